@@ -1,0 +1,40 @@
+"""Rubric rewards for language model training that do not pay for padding."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rubricate import formulas
+    from rubricate.data import Criterion, Dimension, Example, Score, read_examples
+    from rubricate.errors import InputError, JudgeUnavailable, RubricateError
+    from rubricate.scorer import Scorer
+
+__version__ = "0.1.0"
+__all__ = [
+    "Criterion",
+    "Dimension",
+    "Example",
+    "InputError",
+    "JudgeUnavailable",
+    "RubricateError",
+    "Score",
+    "Scorer",
+    "formulas",
+    "read_examples",
+]
+
+# Names load on first use, so that importing the package costs a trainer's workers nothing.
+_HOMES = {
+    "data": ("Criterion", "Dimension", "Example", "Score", "read_examples"),
+    "errors": ("InputError", "JudgeUnavailable", "RubricateError"),
+    "scorer": ("Scorer",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("formulas", "trainers"):
+        return import_module(f"rubricate.{name}")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"rubricate.{module}"), name)
+    raise AttributeError(f"module 'rubricate' has no attribute {name!r}")

@@ -1,0 +1,31 @@
+"""Rows in, scores out."""
+
+from rubricate.data.example import Criterion, Dimension, Example, Message
+from rubricate.data.files import read_rows
+from rubricate.data.formats import Row, parse_prompt, parse_response, to_example
+from rubricate.data.reasoning import Reasoning, final_answer
+from rubricate.data.responses import read_examples
+from rubricate.data.score import DimensionResult, Score, UnitResult, Verdict, read_scores
+from rubricate.data.writers import replacing, write_rows
+
+__all__ = [
+    "Criterion",
+    "Dimension",
+    "DimensionResult",
+    "Example",
+    "Message",
+    "Reasoning",
+    "Row",
+    "Score",
+    "UnitResult",
+    "Verdict",
+    "final_answer",
+    "parse_prompt",
+    "parse_response",
+    "read_examples",
+    "read_rows",
+    "read_scores",
+    "replacing",
+    "to_example",
+    "write_rows",
+]

@@ -1,0 +1,66 @@
+"""Read examples, with their responses from the same file or from a second one."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from os import PathLike
+
+from rubricate.data.example import Example
+from rubricate.data.files import read_rows
+from rubricate.data.formats import RESPONSE, Row, parse_id, parse_response, pick, to_example
+from rubricate.errors import InputError
+
+_RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")
+
+
+def read_examples(
+    data: str | PathLike[str], responses: str | PathLike[str] | None = None
+) -> Iterator[Example]:
+    """The file's rows, checked and in order.
+
+    With `responses`, a row comes once for each response that has its id, or once with none.
+    """
+    examples = _checked(data)
+    return examples if responses is None else _joined(examples, responses)
+
+
+def _checked(data: str | PathLike[str]) -> Iterator[Example]:
+    number = 0
+    for number, (where, row) in enumerate(read_rows(data), 1):
+        yield to_example(row, number, where)
+    if not number:
+        raise InputError(f"{data}: the file has no rows")
+
+
+def _joined(examples: Iterator[Example], responses: str | PathLike[str]) -> Iterator[Example]:
+    # An unnamed database spills to a temporary file, so the join needs no memory to speak of.
+    with closing(sqlite3.connect("", check_same_thread=False)) as db:
+        db.execute("CREATE TABLE responses (id TEXT, place TEXT, response TEXT)")
+        db.execute("CREATE TABLE seen (id TEXT PRIMARY KEY)")
+        db.executemany(
+            "INSERT INTO responses VALUES (?, ?, ?)",
+            (_response(where, row) for where, row in read_rows(responses)),
+        )
+        db.execute("CREATE INDEX by_id ON responses (id)")
+        for example in examples:
+            key = (str(example.id),)
+            if not db.execute("INSERT OR IGNORE INTO seen VALUES (?)", key).rowcount:
+                raise InputError(f"{example.where}: joining responses needs ids that are unique")
+            found = db.execute("SELECT response FROM responses WHERE id = ? ORDER BY rowid", key)
+            for (response,) in found.fetchall() or [(None,)]:
+                yield example.replace(response=response)
+        stray = db.execute("SELECT place, id FROM responses WHERE id NOT IN seen").fetchone()
+        if stray:
+            raise InputError(f"{stray[0]}: no row of the data has the id {stray[1]!r}")
+
+
+def _response(where: str, row: Row) -> tuple[str, str, str]:
+    try:
+        identifier, response = parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
+        if identifier is None or response is None:
+            raise ValueError("each row of a responses file needs an `id` and a `response`")
+        if isinstance(response, list) and response is row.get("messages"):
+            response = response[-1:]
+        return str(identifier), where, parse_response(response)
+    except ValueError as error:
+        raise InputError(f"{where}: {error}") from None

@@ -1,0 +1,138 @@
+"""Write rows to a file that appears whole or not at all."""
+
+import csv
+import gzip
+import io
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from itertools import chain, islice
+from os import PathLike, fsync
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import orjson
+
+from rubricate.data.cells import as_text_cell
+from rubricate.data.files import file_type
+from rubricate.data.score import Score
+from rubricate.errors import InputError
+
+Rows = Iterable[dict[str, Any] | Score]
+
+
+@contextmanager
+def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes `path`'s place only if the block ends without an error."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it exists and is not a regular file")
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file = partial.open("xb")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with file:
+            yield file
+            file.flush()
+            fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_rows(path: str | PathLike[str], rows: Rows) -> None:
+    """Write in the format that the name asks for. A bad path fails before a row is drawn."""
+    path = Path(path)
+    writer = _WRITERS.get(file_type(path))
+    if writer is None:
+        raise InputError(f"cannot write {path}: end its name in {', '.join(_WRITERS)}")
+    with replacing(path) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile(filename="", fileobj=file, mode="wb", mtime=0) as zipped:
+                writer(cast(BinaryIO, zipped), rows)
+        else:
+            writer(file, rows)
+
+
+def _dumps(value: Any) -> bytes:
+    return orjson.dumps(value, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _json_lines(file: BinaryIO, rows: Rows) -> None:
+    for row in rows:
+        file.write(_dumps(row) + b"\n")
+
+
+def _json(file: BinaryIO, rows: Rows) -> None:
+    file.write(b"[")
+    for index, row in enumerate(rows):
+        file.write((b",\n" if index else b"\n") + _dumps(row))
+    file.write(b"\n]\n")
+
+
+def _cells(row: dict[str, Any] | Score) -> dict[str, Any]:
+    return {
+        name: _dumps(value).decode() if isinstance(value, list | dict | tuple) else value
+        for name, value in (vars(row) if isinstance(row, Score) else row).items()
+    }
+
+
+def _columns(rows: Rows) -> tuple[list[str], Iterable[Any], bool]:
+    """A table's columns, its rows, and whether they are scores, which alone can be streamed."""
+    remaining = iter(rows)
+    first = list(islice(remaining, 1))
+    if first and isinstance(first[0], Score):
+        return [field.name for field in fields(Score)], chain(first, remaining), True
+    everything: list[Any] = [*first, *remaining]
+    return list(dict.fromkeys(chain.from_iterable(everything))), everything, False
+
+
+def _csv(file: BinaryIO, rows: Rows) -> None:
+    columns, records, _ = _columns(rows)
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+    writer = csv.DictWriter(text, columns)
+    writer.writeheader()
+    for row in records:
+        writer.writerow({name: as_text_cell(value) for name, value in _cells(row).items()})
+    text.detach()
+
+
+def _parquet(file: BinaryIO, rows: Rows) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    columns, records, are_scores = _columns(rows)
+    if not are_scores:
+        table = pyarrow.table({name: _array([r.get(name) for r in records]) for name in columns})
+        pyarrow.parquet.write_table(table, file)
+        return
+    types = dict.fromkeys(("reward", "raw", "recall", "precision"), "double") | {"version": "int32"}
+    schema = pyarrow.schema([(name, types.get(name, "string")) for name in columns])
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        while batch := [_cells(row) | {"id": str(row.id)} for row in islice(records, 4096)]:
+            writer.write_table(pyarrow.Table.from_pylist(batch, schema))
+
+
+def _array(values: list[Any]) -> Any:
+    import pyarrow
+
+    try:
+        return pyarrow.array(values)
+    except pyarrow.ArrowException:
+        # A column of mixed types, such as prompts that are text in one row and messages in the
+        # next, goes as text, which the readers decode again.
+        return pyarrow.array(
+            [v if v is None or isinstance(v, str) else _dumps(v).decode() for v in values]
+        )
+
+
+_WRITERS: dict[str, Callable[[BinaryIO, Rows], None]] = {
+    ".jsonl": _json_lines,
+    ".json": _json,
+    ".parquet": _parquet,
+    ".csv": _csv,
+}

@@ -1,0 +1,54 @@
+"""What can go wrong, sorted by who has to act on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+Blame = Literal["judge", "response"]
+
+
+class RubricateError(Exception):
+    """Stops a run. The message says what to change."""
+
+
+class InputError(RubricateError, ValueError):
+    """A file, a row or an option cannot be used."""
+
+
+class JudgeUnavailable(RubricateError):
+    """The judge will answer nothing until someone acts: a wrong key, a dead server."""
+
+
+class JudgeFailure(Exception):
+    """One request got no usable answer, which leaves its row unscored.
+
+    `blame` is "response" when the graded text caused it (too long, refused by a filter). Trainers
+    give those the lowest reward, so that a policy gains nothing from breaking the judge.
+    """
+
+    def __init__(self, message: str, blame: Blame = "judge") -> None:
+        super().__init__(message)
+        self.blame: Blame = blame
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import into the command that fixes it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs {error.name}, which comes with the `{extra}` extra: install "
+            f'rubricate[{extra}] (in a clone: pip install ".[{extra}]")'
+        ) from error
+
+
+def first_problem(error: "ValidationError") -> str:
+    """One line from a pydantic error, without the offending input, which may be huge."""
+    problem = error.errors(include_url=False)[0]
+    place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place.lstrip('.')}: {message}" if place else message

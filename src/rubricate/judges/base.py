@@ -1,0 +1,81 @@
+"""The interface that every judge has."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Self
+
+from rubricate.data import Example
+from rubricate.errors import InputError
+from rubricate.judges.questions import Answer, Batch, Writing
+
+
+@dataclass
+class Usage:
+    """What a judge has been asked so far. `input_tokens` includes `cached_tokens`."""
+
+    requests: int = 0
+    retries: int = 0
+    cache_hits: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    without_logprobs: int = 0
+    """Verdicts that were read from the text, because the server gave no probability."""
+
+    def __add__(self, other: Self) -> "Usage":
+        return Usage(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    def __sub__(self, other: Self) -> "Usage":
+        return Usage(*(getattr(self, f.name) - getattr(other, f.name) for f in fields(self)))
+
+
+class Judge(ABC):
+    """Answers questions about a response. It knows nothing of weights or rewards.
+
+    Its coroutines run on the loop of `rubricate.loop`. It must pickle, so it opens connections and
+    loads models on first use and leaves them out of its state.
+    """
+
+    name: str
+    """Short, for tables and messages. It never holds a key."""
+    identity: str | None = None
+    """All that decides its answers besides the questions. None if they are not worth caching."""
+    caveat: str | None = None
+    """What a user must know before trusting it."""
+    literal = False
+    """It looks up a question's claims and cannot follow its text."""
+    asks_singly = False
+    """Each question is its own request, and so its own cache entry."""
+
+    def __init__(self) -> None:
+        self._usage = Usage()
+
+    @property
+    def usage(self) -> Usage:
+        return self._usage
+
+    @abstractmethod
+    async def answer(self, batch: Batch) -> list[Answer | None]:
+        """One answer a question, or None where the judge has no basis for one.
+
+        Raises JudgeFailure when this batch failed, and JudgeUnavailable when all of them will.
+        """
+
+    async def write(self, writing: Writing) -> str:
+        """Free text, or JSON that is valid under the writing's schema."""
+        raise InputError(
+            f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
+        )
+
+    def check(self, example: Example) -> None:
+        """Raise ValueError if the row cannot be judged, so that a run fails before it costs."""
+        for index, criterion in enumerate(example.rubric):
+            if criterion.verifier and not criterion.pattern:
+                raise ValueError(
+                    f"rubric[{index}] is meant for the rule verifier {criterion.verifier!r}, not "
+                    "for a model: give it a `pattern`, or take it out and score it with that "
+                    "verifier"
+                )
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections. The judge opens them again if it is used again."""

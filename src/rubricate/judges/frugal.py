@@ -1,0 +1,142 @@
+"""Wrap a judge so that it is never paid for an answer that can be had for free."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from hashlib import sha256
+from typing import Any, TypeVar
+
+import orjson
+
+from rubricate.data import Example
+from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.judges.base import Judge, Usage
+from rubricate.judges.cache import Cache, to_answers
+from rubricate.judges.literal import claims_of, find_patterns, from_claims
+from rubricate.judges.questions import Answer, Batch, Question, Writing
+
+T = TypeVar("T")
+
+FAILURES_IN_A_ROW = 50
+
+
+class FrugalJudge(Judge):
+    """Tries patterns, then the cache, then a request already in flight, and only then the judge.
+
+    It also stops a run in which nothing but failures come back.
+    """
+
+    def __init__(self, judge: Judge, cache: Cache | None = None) -> None:
+        super().__init__()
+        self.judge, self.cache = judge, cache
+        self.name, self.caveat, self.literal = judge.name, judge.caveat, judge.literal
+        self._in_flight: dict[bytes, _Shared] = {}
+        self._failures = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrugalJudge, (self.judge, self.cache)
+
+    @property
+    def usage(self) -> Usage:
+        return self.judge.usage + self._usage
+
+    def check(self, example: Example) -> None:
+        self.judge.check(example)
+
+    async def close(self) -> None:
+        await self.judge.close()
+
+    async def answer(self, batch: Batch) -> list[Answer | None]:
+        if self.literal or not any(c.pattern for q in batch.questions for c in q.claims):
+            return await self._ask(batch)
+        found = find_patterns(batch, claims_of(batch.questions))
+        unsettled = tuple(q for q in batch.questions if not _settled_by_patterns(q))
+        replies = iter(await self._ask(replace(batch, questions=unsettled)) if unsettled else ())
+        answers = []
+        for question in batch.questions:
+            by_pattern = from_claims(question, found)
+            answer = by_pattern if _settled_by_patterns(question) else next(replies)
+            if answer and by_pattern and question.kind == "yes_no" and not by_pattern.yes:
+                answer = by_pattern  # One part that fails its pattern fails the whole.
+            answers.append(answer)
+        return answers
+
+    async def write(self, writing: Writing) -> str:
+        schema = writing.schema.model_json_schema() if writing.schema else None
+        request = orjson.dumps(vars(writing) | {"schema": schema}, default=list)
+        return await self._once("writing", request, partial(self.judge.write, writing), str)
+
+    async def _ask(self, batch: Batch) -> list[Answer | None]:
+        if self.judge.identity is None:
+            return await self.judge.answer(batch)
+        if self.judge.asks_singly and len(batch.questions) > 1:
+            # Every request runs to its end, so that one failure wastes none of the others.
+            results = await asyncio.gather(
+                *(self._ask(replace(batch, questions=(q,))) for q in batch.questions),
+                return_exceptions=True,
+            )
+            answers = []
+            for result in results:
+                if isinstance(result, BaseException):
+                    raise result
+                answers += result
+            return answers
+        request = orjson.dumps(batch, default=list)
+        return await self._once("batch", request, partial(self.judge.answer, batch), to_answers)
+
+    async def _once(
+        self, kind: str, request: bytes, ask: Callable[[], Awaitable[T]], load: Callable[[Any], T]
+    ) -> T:
+        key = sha256(f"{self.judge.identity}\0{kind}\0".encode() + request).digest()
+        if self.cache and (stored := self.cache.get(key)) is not None:
+            self._usage.cache_hits += 1
+            return load(stored)
+        shared = self._in_flight.get(key)
+        if shared:
+            self._usage.cache_hits += 1
+        else:
+            shared = self._in_flight[key] = _Shared(self._pay(key, kind, request, ask))
+        shared.waiting += 1
+        try:
+            result: T = await asyncio.shield(shared.task)
+            return result
+        finally:
+            shared.waiting -= 1
+            if not shared.waiting:
+                del self._in_flight[key]
+                shared.task.cancel()
+
+    async def _pay(
+        self, key: bytes, kind: str, request: bytes, ask: Callable[[], Awaitable[T]]
+    ) -> T:
+        try:
+            result = await ask()
+        except JudgeFailure as failure:
+            self._failures += failure.blame == "judge"
+            if self._failures >= FAILURES_IN_A_ROW:
+                raise JudgeUnavailable(
+                    f"the judge {self.name} failed {self._failures} times in a row, so check the "
+                    f"server and the model. The last failure: {failure}"
+                ) from None
+            raise
+        self._failures = 0
+        if self.cache:
+            self.cache.put(key, self.name, kind, result, request)
+        return result
+
+
+class _Shared:
+    """One call that several rows wait for. It is cancelled only when none is left."""
+
+    def __init__(self, call: Awaitable[Any]) -> None:
+        self.task = asyncio.ensure_future(call)
+        self.waiting = 0
+
+
+def _settled_by_patterns(question: Question) -> bool:
+    return (
+        bool(question.claims)
+        and not question.open_ended
+        and all(claim.pattern for claim in question.claims)
+    )

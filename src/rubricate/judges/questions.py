@@ -1,0 +1,80 @@
+"""What rewards ask and judges answer. All of it is plain data."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rubricate.data import Message
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A criterion or clause by itself, for judges that look things up and read no instructions."""
+
+    text: str
+    pattern: str | None = None
+    recorded: bool | None = None
+    wanted: bool = True
+    """False for a penalty inside a question that is about a good response."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question about a response.
+
+    kind      a model answers `text` with           a literal judge answers from `claims`
+    yes_no    yes or no                             all are as wanted
+    locate    yes or no, and the units that do it   the same, and the units where they are found
+    choice    one of `labels`, lowest first         the share that is as wanted
+    subset    some of the units                     the units where any is found
+    """
+
+    kind: Literal["yes_no", "locate", "choice", "subset"]
+    text: str
+    claims: tuple[Claim, ...] = ()
+    labels: tuple[str, ...] = ()
+    open_ended: bool = False
+    """The claims only approximate the question, so their patterns never answer for a model."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: float = 0.0
+    """The probability of yes. For a choice, its (expected) place among the labels, from 0 to 1."""
+    units: tuple[int, ...] = ()
+    """From 0. A yes to `locate` has none when the response does it as a whole."""
+    label: str | None = None
+    reason: str | None = None
+
+    @property
+    def yes(self) -> bool:
+        return self.value >= 0.5
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Questions about one response, which a judge needs to read only once."""
+
+    prompt: tuple[Message, ...]
+    response: str
+    questions: tuple[Question, ...]
+    units: tuple[tuple[int, int], ...] = ()
+    """The spans of the response's units, when a question refers to them."""
+    rival: str | None = None
+    """A second response. The questions then compare the two, as A and B."""
+    draw: int = 0
+    """Set above 0 to have the same batch answered afresh, past the cache."""
+
+
+@dataclass(frozen=True)
+class Writing:
+    """A request for free text, or for JSON that fits `schema`."""
+
+    messages: tuple[Message, ...]
+    schema: type[BaseModel] | None = None
+    max_tokens: int = 2048
+    temperature: float = 0.0
+    draw: int = 0
+    keep_cut_off: bool = False
+    """Return free text that ran into `max_tokens` as it is: a policy's answer, not a judge's."""

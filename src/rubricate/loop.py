@@ -1,0 +1,84 @@
+"""The one event loop on which every judge in a process runs.
+
+Connections, locks and limits belong to a loop. Keeping them on a loop of our own lets callers come
+from any thread or loop, one after another or at once, and still share one concurrency limit.
+"""
+
+import asyncio
+import os
+import threading
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import islice
+from typing import Any, TypeVar
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+_CHUNK = 64  # Items handed to the loop at once: crossing threads costs more than a cached answer.
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+_lock = threading.Lock()
+
+
+def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Start `work` on the judges' loop."""
+    with _lock:
+        # Keyed by process, because a fork inherits the loop but not the thread that runs it.
+        loop = _loops.get(os.getpid())
+        if loop is None:
+            loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="rubricate", daemon=True).start()
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the judges' loop and wait. An interrupt cancels it."""
+    future = submit(work)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+async def gather(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first error cancels the rest, so nothing more is paid for."""
+    tasks = [asyncio.ensure_future(item) for item in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def stream(
+    work: Callable[[S], Awaitable[T]], items: Iterable[S], *, ahead: int = 2048
+) -> Iterator[T]:
+    """Yield `work(item)` for each item in order, reading at most `ahead` items in advance."""
+    pending: deque[Future[list[T]]] = deque()
+    broken: Future[list[T]] = Future()
+
+    async def run_chunk(chunk: list[S]) -> list[T]:
+        try:
+            return await gather(map(work, chunk))
+        except Exception as error:
+            # Stop now, also while an earlier chunk still waits on a slow request.
+            if not broken.done():
+                broken.set_exception(error)
+            raise
+
+    def next_chunk() -> list[T]:
+        wait([pending[0], broken], return_when=FIRST_COMPLETED)
+        return (pending.popleft() if pending[0].done() else broken).result()
+
+    remaining = iter(items)
+    try:
+        while chunk := list(islice(remaining, _CHUNK)):
+            pending.append(submit(run_chunk(chunk)))
+            while pending and (len(pending) * _CHUNK >= ahead or pending[0].done()):
+                yield from next_chunk()
+        while pending:
+            yield from next_chunk()
+    finally:
+        for future in pending:
+            future.cancel()
