@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _CHUNK = 64  # Items handed to the loop at once: crossing threads costs more than a cached answer.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
-_lock = threading.Lock()
+_lock = threading.RLock()  # A finalizer may submit work while this thread holds it.
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:

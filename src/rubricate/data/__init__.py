@@ -6,7 +6,7 @@ from rubricate.data.formats import Row, parse_prompt, parse_response, to_example
 from rubricate.data.reasoning import Reasoning, final_answer
 from rubricate.data.responses import read_examples
 from rubricate.data.score import DimensionResult, Score, UnitResult, Verdict, read_scores
-from rubricate.data.writers import replacing, write_rows
+from rubricate.data.writers import refuse_to_overwrite, replacing, write_rows
 
 __all__ = [
     "Criterion",
@@ -25,6 +25,7 @@ __all__ = [
     "read_examples",
     "read_rows",
     "read_scores",
+    "refuse_to_overwrite",
     "replacing",
     "to_example",
     "write_rows",

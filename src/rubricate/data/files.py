@@ -57,7 +57,9 @@ def _open_text(path: Path) -> IO[str]:
 def _lines(file: IO[str], path: Path) -> Iterator[str]:
     for number, line in enumerate(iter(partial(file.readline, limits.ROW_BYTES), ""), 1):
         if len(line) >= limits.ROW_BYTES:
-            raise InputError(f"{path}, line {number}: over the limit of {limits.ROW_BYTES >> 20} MB")
+            raise InputError(
+                f"{path}, line {number}: over the limit of {limits.ROW_BYTES >> 20} MB"
+            )
         if number == 1 and "\0" in line[:4]:
             raise UnicodeDecodeError("utf-8", b"", 0, 0, "UTF-16")
         yield line

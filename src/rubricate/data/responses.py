@@ -18,7 +18,7 @@ def read_examples(
 ) -> Iterator[Example]:
     """The file's rows, checked and in order.
 
-    With `responses`, a row comes once for each response that has its id, or once with none.
+    With `responses`, a row comes once for each response that has its id.
     """
     examples = _checked(data)
     return examples if responses is None else _joined(examples, responses)
@@ -42,16 +42,24 @@ def _joined(examples: Iterator[Example], responses: str | PathLike[str]) -> Iter
             (_response(where, row) for where, row in read_rows(responses)),
         )
         db.execute("CREATE INDEX by_id ON responses (id)")
+        unanswered = None
         for example in examples:
             key = (str(example.id),)
             if not db.execute("INSERT OR IGNORE INTO seen VALUES (?)", key).rowcount:
                 raise InputError(f"{example.where}: joining responses needs ids that are unique")
             found = db.execute("SELECT response FROM responses WHERE id = ? ORDER BY rowid", key)
-            for (response,) in found.fetchall() or [(None,)]:
+            matching = found.fetchall()
+            unanswered = unanswered or (None if matching else example)
+            for (response,) in matching:
                 yield example.replace(response=response)
         stray = db.execute("SELECT place, id FROM responses WHERE id NOT IN seen").fetchone()
         if stray:
             raise InputError(f"{stray[0]}: no row of the data has the id {stray[1]!r}")
+        if unanswered:
+            raise InputError(
+                f"{unanswered.where}: {responses} has no response with this id: add one, or take "
+                "the row out"
+            )
 
 
 def _response(where: str, row: Row) -> tuple[str, str, str]:
@@ -59,7 +67,7 @@ def _response(where: str, row: Row) -> tuple[str, str, str]:
         identifier, response = parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
         if identifier is None or response is None:
             raise ValueError("each row of a responses file needs an `id` and a `response`")
-        if isinstance(response, list) and response is row.get("messages"):
+        if row.get("messages") and isinstance(response, list) and response == row["messages"]:
             response = response[-1:]
         return str(identifier), where, parse_response(response)
     except ValueError as error:

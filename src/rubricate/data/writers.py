@@ -44,6 +44,15 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def refuse_to_overwrite(out: Path | None, *inputs: Path | None) -> None:
+    if (
+        out
+        and out.exists()
+        and any(path and path.exists() and out.samefile(path) for path in inputs)
+    ):
+        raise InputError(f"--out {out} would replace an input file: choose another name")
+
+
 def write_rows(path: str | PathLike[str], rows: Rows) -> None:
     """Write in the format that the name asks for. A bad path fails before a row is drawn."""
     path = Path(path)

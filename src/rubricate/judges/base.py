@@ -44,6 +44,8 @@ class Judge(ABC):
     """What a user must know before trusting it."""
     literal = False
     """It looks up a question's claims and cannot follow its text."""
+    writes = False
+    """It has `write`."""
     asks_singly = False
     """Each question is its own request, and so its own cache entry."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
@@ -30,7 +31,8 @@ class FrugalJudge(Judge):
     def __init__(self, judge: Judge, cache: Cache | None = None) -> None:
         super().__init__()
         self.judge, self.cache = judge, cache
-        self.name, self.caveat, self.literal = judge.name, judge.caveat, judge.literal
+        self.name, self.caveat = judge.name, judge.caveat
+        self.literal, self.writes = judge.literal, judge.writes
         self._in_flight: dict[bytes, _Shared] = {}
         self._failures = 0
 
@@ -100,7 +102,7 @@ class FrugalJudge(Judge):
         shared.waiting += 1
         try:
             result: T = await asyncio.shield(shared.task)
-            return result
+            return copy(result)
         finally:
             shared.waiting -= 1
             if not shared.waiting:

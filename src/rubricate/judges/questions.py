@@ -15,6 +15,8 @@ class Claim:
     text: str
     pattern: str | None = None
     recorded: bool | None = None
+    fault: bool = False
+    """It describes or forbids something bad, and holds when the response commits that."""
     wanted: bool = True
     """False for a penalty inside a question that is about a good response."""
 

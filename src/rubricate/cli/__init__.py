@@ -1,0 +1,65 @@
+"""The command line. Each command is the function of its name in the module of its name."""
+
+import signal
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from rubricate import __version__
+from rubricate.cli.options import spread
+from rubricate.errors import RubricateError
+
+COMMANDS = (
+    "score",
+    "compile",
+    "audit",
+    "train",
+    "export",
+    "serve",
+    "eval",
+    "report",
+    "agree",
+    "distill",
+    "examples",
+)
+
+# Plain tracebacks: the pretty ones print local variables, which may hold a key.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for name in COMMANDS:
+    if find_spec(f"{__name__}.{name}"):
+        app.command(name)(spread(getattr(import_module(f"{__name__}.{name}"), name)))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Rubric rewards that do not pay for padding.
+
+    Example: rubricate examples && rubricate score examples.jsonl --judge rules
+
+    Exit status: 0 all is well, 1 something is unscored or an audit failed, 2 bad input or usage.
+    """
+
+
+def main() -> None:
+    # A scheduler's SIGTERM then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except RubricateError as error:
+        from rubricate.report.terminal import err, plain
+
+        err.print(f"Error: {plain(error)}", style="red")
+        sys.exit(2)

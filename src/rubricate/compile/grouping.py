@@ -1,0 +1,77 @@
+"""Group criteria by the words that they share, and mend a grouping that is not a partition."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from rubricate.data import Criterion
+
+_TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]{3,}")
+_STEM = 6
+
+
+def similarities(rubric: Sequence[Criterion]) -> NDArray[np.float64]:
+    """Cosines of TF-IDF vectors, with a slight pull between neighbours in the checklist."""
+    terms = [{t[:_STEM] for t in _TERM.findall(c.criterion.casefold())} for c in rubric]
+    frequency = Counter(term for found in terms for term in found)
+    columns = {term: column for column, term in enumerate(sorted(frequency))}
+    vectors = np.zeros((len(rubric), len(columns)))
+    for row, found in enumerate(terms):
+        for term in found:
+            vectors[row, columns[term]] = np.log(len(rubric) / frequency[term])
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
+    places = np.arange(len(rubric))
+    return np.asarray(vectors @ vectors.T + 0.05 / (1 + abs(places[:, None] - places)))
+
+
+def group_by_words(rubric: Sequence[Criterion], count: int) -> list[list[int]]:
+    """`count` groups of positive criteria, with each penalty folded into the closest."""
+    from scipy.cluster.hierarchy import cut_tree, linkage
+    from scipy.spatial.distance import squareform
+
+    seeds = [i for i, criterion in enumerate(rubric) if criterion.weight > 0]
+    if len(seeds) < count:
+        seeds = list(range(len(rubric)))
+    similar = similarities(rubric)
+    if len(seeds) == count:
+        return _with_strays([[seed] for seed in seeds], similar)
+    distances = squareform(np.sqrt(1.1 - similar[np.ix_(seeds, seeds)]), checks=False)
+    labels = cut_tree(linkage(distances, "ward"), n_clusters=count).ravel()
+    groups = [[s for s, k in zip(seeds, labels, strict=True) if k == n] for n in range(count)]
+    return _with_strays(groups, similar)
+
+
+def repair(
+    rubric: Sequence[Criterion], groups: Sequence[Sequence[int]], fewest: int, most: int
+) -> list[list[int]]:
+    """The nearest partition into `fewest` to `most` groups.
+
+    Groups keep their places, so some may come back empty, and new ones come last.
+    """
+    unplaced = set(range(len(rubric)))
+    kept: list[list[int]] = []
+    for group in groups:
+        full = sum(map(bool, kept)) >= most
+        kept.append([] if full else sorted(unplaced.intersection(group)))
+        unplaced -= set(kept[-1])
+    if not any(kept):
+        return kept + group_by_words(rubric, fewest)
+    kept = _with_strays(kept, similarities(rubric))
+    while sum(map(bool, kept)) < fewest:
+        largest = max(kept, key=len)
+        stays, leaves = group_by_words([rubric[i] for i in largest], 2)
+        kept.append([largest[i] for i in leaves])
+        largest[:] = [largest[i] for i in stays]
+    return kept
+
+
+def _with_strays(groups: list[list[int]], similar: NDArray[np.float64]) -> list[list[int]]:
+    home = {index: place for place, group in enumerate(groups) for index in group}
+    filled = [list(group) for group in groups]
+    for stray in range(len(similar)):
+        if stray not in home:
+            filled[home[max(home, key=similar[stray].__getitem__)]].append(stray)
+    return [sorted(group) for group in filled]

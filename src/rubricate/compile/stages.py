@@ -1,0 +1,109 @@
+"""Have a model write one rubric's dimensions, and hold it to a valid partition."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, create_model
+
+from rubricate.compile.grouping import group_by_words, repair
+from rubricate.data import Dimension, Example, Message
+from rubricate.data.example import partition_problem
+from rubricate.judges import Judge, Writing, prompts
+from rubricate.rewards.asking import wording
+
+FEWEST, MOST = 2, 5
+GENERATIONS = 3
+
+_GROUP = files(__package__).joinpath("instructions.txt").read_text("utf-8")
+_REWRITE = files(__package__).joinpath("rewriting.txt").read_text("utf-8")
+
+
+def _bounds(example: Example, count: int | None) -> tuple[int, int]:
+    size = len(example.rubric)
+    return min(size, count or FEWEST), min(size, count or MOST)
+
+
+def grouped_by_words(example: Example, count: int | None) -> list[Dimension]:
+    fewest, most = _bounds(example, count)
+    positive = sum(weight > 0 for weight in example.weights)
+    groups = group_by_words(example.rubric, min(most, max(fewest, round(positive / 2.5))))
+    return [Dimension(name=f"Group {n}", criteria=tuple(g)) for n, g in enumerate(groups, 1)]
+
+
+async def written(
+    example: Example, judge: Judge, count: int | None, *, verbatim: bool
+) -> tuple[list[Dimension], bool]:
+    """The dimensions, and whether they had to be repaired."""
+    fewest, most = _bounds(example, count)
+    schema = _schema(len(example.rubric), fewest, most, verbatim)
+    how_many = f"exactly {most} stage(s)" if fewest == most else f"{fewest} to {most} stages"
+    task = _GROUP.replace("{count}", how_many) + ("" if verbatim else _REWRITE)
+    system = Message("system", f'{task}Reply in JSON, with the stages listed under "dimensions".')
+    material, complaint = _material(example), ""
+    for generation in range(GENERATIONS):
+        messages = (system, Message("user", material + complaint))
+        reply = await judge.write(Writing(messages, schema, max_tokens=3072, draw=generation))
+        stages: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
+        groups = [tuple(stage["criteria"]) for stage in stages]
+        problem = partition_problem(groups, len(example.rubric))
+        if not all(groups) or not fewest <= len(groups) <= most:
+            problem = f"there must be {how_many}, none of them empty"
+        if not problem:
+            return _dimensions(example, stages, [list(group) for group in groups]), False
+        complaint = f"\nThe grouping {[list(g) for g in groups]} is invalid: {problem}. Try again."
+    return _dimensions(example, stages, repair(example.rubric, groups, fewest, most)), True
+
+
+def _material(example: Example) -> str:
+    items = (f"{i}. ({c.weight:+g}) {wording(c)}" for i, c in enumerate(example.rubric))
+    checklist = "\n".join(item.replace("\n", "\n  ") for item in items)
+    parts = [prompts.conversation(example.prompt), prompts.tagged("checklist", checklist)]
+    if example.reference:
+        parts.append(prompts.tagged("reference_answer", example.reference))
+    return "\n".join(parts)
+
+
+@cache
+def _schema(size: int, fewest: int, most: int, verbatim: bool) -> type[BaseModel]:
+    """Its bounds guide a server's decoding and are not enforced: `written` says what is wrong."""
+
+    def hinted(kind: Any, **bounds: Any) -> tuple[Any, Any]:
+        return kind, Field(json_schema_extra=bounds)
+
+    index = Annotated[int, Field(json_schema_extra={"minimum": 0, "maximum": size - 1})]
+    fields: dict[str, Any] = {
+        "name": hinted(str, maxLength=60),
+        "criteria": hinted(list[index], minItems=1, maxItems=size),
+    }
+    if not verbatim:
+        fields["description"] = (str, Field(min_length=1, json_schema_extra={"maxLength": 900}))
+        fields["fails_if"] = (str, Field(min_length=1, json_schema_extra={"maxLength": 300}))
+        fields["critical"] = (bool, False)
+    stage: Any = create_model("Stage", **fields)
+    return create_model("Stages", dimensions=hinted(list[stage], minItems=fewest, maxItems=most))
+
+
+def _dimensions(
+    example: Example, stages: list[dict[str, Any]], groups: list[list[int]]
+) -> list[Dimension]:
+    dimensions: list[Dimension] = []
+    for place, group in enumerate(groups):
+        if not group:
+            continue
+        stage: dict[str, Any] = {"criteria": [], "name": ""}
+        stage |= stages[place] if place < len(stages) else {}
+        if set(group) != set(stage["criteria"]):
+            # The paragraph no longer describes the members, so they are judged verbatim.
+            stage = stage | {"description": ""}
+        name = stage["name"].strip() or f"Group {len(dimensions) + 1}"
+        dimensions.append(
+            Dimension.model_validate(stage | {"name": name, "criteria": sorted(group)})
+        )
+    # A critical clause zeroes the response, so one wrong verdict on it is costly: one at most.
+    heaviest = max(
+        (dimension for dimension in dimensions if dimension.critical),
+        key=lambda dimension: max(abs(example.weights[i]) for i in dimension.criteria),
+        default=None,
+    )
+    return [d.model_copy(update={"critical": d is heaviest}) for d in dimensions]

@@ -1,0 +1,58 @@
+"""Judges answer questions. To add one, subclass `Judge` and name it in `make_judge`."""
+
+import os
+from typing import Any
+
+from rubricate.errors import InputError
+from rubricate.judges.base import Judge, Usage
+from rubricate.judges.cache import Cache
+from rubricate.judges.frugal import FrugalJudge
+from rubricate.judges.literal import LiteralJudge
+from rubricate.judges.panel import Panel
+from rubricate.judges.questions import Answer, Batch, Claim, Question, Writing
+from rubricate.judges.recorded import RecordedJudge
+from rubricate.judges.rules import RulesJudge
+
+__all__ = [
+    "Answer",
+    "Batch",
+    "Cache",
+    "Claim",
+    "FrugalJudge",
+    "Judge",
+    "LiteralJudge",
+    "Panel",
+    "Question",
+    "Usage",
+    "Writing",
+    "make_judge",
+]
+
+
+def make_judge(spec: str | None = None, model: str | None = None, **server_options: Any) -> Judge:
+    """The judge that `--judge` and `--model` name, else RUBRICATE_JUDGE and RUBRICATE_MODEL.
+
+    A server may carry its model after a `#`, for when several judges have different ones.
+    """
+    spec = (spec or os.environ.get("RUBRICATE_JUDGE") or "local").strip()
+    if spec == "rules":
+        return RulesJudge()
+    if spec == "recorded":
+        return RecordedJudge()
+    if spec == "local" or spec.startswith("local:"):
+        from rubricate.judges.local import local_judge
+
+        return local_judge(spec.partition(":")[2] or model)
+    if spec.lower().startswith(("http://", "https://")):
+        from rubricate.judges.server import ServerJudge
+
+        urls, _, own_model = spec.partition("#")
+        model = own_model or model or os.environ.get("RUBRICATE_MODEL")
+        if not model:
+            raise InputError("a server needs the name of its model: pass --model NAME")
+        return ServerJudge(urls, model, **server_options)
+    # The value is not echoed: a key pasted into the wrong flag would end up in a log.
+    raise InputError(
+        "unknown judge: use a server's address (http://localhost:8000/v1), local, local:MODEL, "
+        "rules or recorded"
+    )

@@ -1,0 +1,89 @@
+"""Several judges as one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean, median_low
+
+from rubricate import loop
+from rubricate.data import Example
+from rubricate.judges.base import Judge, Usage
+from rubricate.judges.questions import Answer, Batch, Question, Writing
+
+
+class Panel(Judge):
+    """Averages its members' answers, or has them vote. If one member fails, the batch fails: the
+    rest alone would put one response of a group on another scale."""
+
+    def __init__(self, members: Sequence[Judge], *, vote: bool = False) -> None:
+        super().__init__()
+        self.members, self.vote = list(members), vote
+        self.name = f"{'vote' if vote else 'mean'} of {', '.join(m.name for m in members)}"
+        self.caveat = " ".join(dict.fromkeys(m.caveat for m in members if m.caveat)) or None
+        self.literal = all(member.literal for member in members)
+        self.writes = any(member.writes for member in members)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((member.usage for member in self.members), Usage())
+
+    def check(self, example: Example) -> None:
+        for member in self.members:
+            member.check(example)
+
+    def for_one_row(self) -> "Panel":
+        """A panel whose members can then score the row alone without being asked twice."""
+        return Panel([_Remembering(member) for member in self.members], vote=self.vote)
+
+    async def answer(self, batch: Batch) -> list[Answer | None]:
+        sheets = await loop.gather(member.answer(batch) for member in self.members)
+        return [
+            self._combine(question, [answer for answer in answers if answer is not None])
+            for question, *answers in zip(batch.questions, *sheets, strict=True)
+        ]
+
+    async def write(self, writing: Writing) -> str:
+        return await next((m for m in self.members if m.writes), self.members[0]).write(writing)
+
+    async def close(self) -> None:
+        await loop.gather(member.close() for member in self.members)
+
+    def _combine(self, question: Question, answers: list[Answer]) -> Answer | None:
+        if not answers:
+            return None
+        reason = " | ".join(answer.reason for answer in answers if answer.reason) or None
+        if question.kind == "choice":
+            middle = median_low(answer.value for answer in answers)
+            label = next(answer.label for answer in answers if answer.value == middle)
+            value = middle if self.vote else fmean(answer.value for answer in answers)
+            return Answer(value, label=label, reason=reason)
+        value = fmean(float(answer.yes) if self.vote else answer.value for answer in answers)
+        if self.vote and value != 0.5:
+            value = float(value > 0.5)
+        if question.kind == "subset":
+            return Answer(value, _named_by_half(answers), reason=reason)
+        agreeing = [answer for answer in answers if answer.yes] if value >= 0.5 else []
+        # Members who name different units still agree that it is not the response as a whole.
+        located = [answer.units for answer in agreeing if answer.units]
+        units = _named_by_half(agreeing) or min(located, key=len, default=())
+        return Answer(value, units, reason=reason)
+
+
+def _named_by_half(answers: list[Answer]) -> tuple[int, ...]:
+    votes = Counter(unit for answer in answers for unit in answer.units)
+    return tuple(sorted(unit for unit, count in votes.items() if 2 * count >= len(answers)))
+
+
+class _Remembering(Judge):
+    def __init__(self, judge: Judge) -> None:
+        super().__init__()
+        self.judge = judge
+        self.name, self.literal, self.writes = judge.name, judge.literal, judge.writes
+        self._answers: dict[Batch, list[Answer | None]] = {}
+
+    async def answer(self, batch: Batch) -> list[Answer | None]:
+        if batch not in self._answers:
+            self._answers[batch] = await self.judge.answer(batch)
+        return list(self._answers[batch])
+
+    async def write(self, writing: Writing) -> str:
+        return await self.judge.write(writing)

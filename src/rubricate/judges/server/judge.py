@@ -1,0 +1,166 @@
+"""Put questions to a chat model, all in one request or one by one."""
+
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from concurrent.futures import wait
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+from zlib import crc32
+
+from pydantic import BaseModel, ValidationError
+
+from rubricate import loop
+from rubricate.errors import InputError, first_problem
+from rubricate.judges import prompts
+from rubricate.judges.base import Judge
+from rubricate.judges.questions import Answer, Batch, Question, Writing
+from rubricate.judges.server import sheet
+from rubricate.judges.server.client import Client
+from rubricate.judges.server.replicas import Replicas, parse_url, public_name
+from rubricate.judges.server.replies import BadReply, Completion, json_object, yes_or_no
+from rubricate.judges.server.traffic import Gate
+
+_YES_OR_NO = {
+    False: "Is this true? Reply with one word, Yes or No.",
+    True: "Is this true? Give a short reason, then Yes or No alone on the last line.",
+}
+
+
+class ServerJudge(Judge):
+    """`urls` are replicas of one model. The key comes from RUBRICATE_API_KEY or OPENAI_API_KEY."""
+
+    writes = True
+
+    def __init__(
+        self,
+        urls: str | Sequence[str],
+        model: str,
+        *,
+        per_criterion: bool = False,
+        reasons: bool = False,
+        timeout: float = 300.0,
+        concurrency: int = 256,
+        requests_per_minute: float | None = None,
+        tokens_per_minute: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.urls = [parse_url(url) for url in (urls.split(",") if isinstance(urls, str) else urls)]
+        self.name = self.model = model
+        self.asks_singly, self.reasons = per_criterion, reasons
+        self._limits = (concurrency, timeout, requests_per_minute, tokens_per_minute)
+        if not all(limit is None or limit > 0 for limit in self._limits):
+            raise InputError("the timeout, the concurrency and the rates must be above zero")
+        wording = (sheet.system_message(frozenset(sheet.HOW_TO_ANSWER), True), _YES_OR_NO)
+        servers = sorted(public_name(url) for url in self.urls)
+        settings = (servers, model, per_criterion, reasons, wording)
+        self.identity = f"server:{sha256(repr(settings).encode()).hexdigest()}"
+        self._clients: dict[int, Client] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_clients": {}}
+
+    @property
+    def client(self) -> Client:
+        """This process's own: a forked worker must not share its parent's sockets."""
+        client = self._clients.get(os.getpid())
+        if client is None:
+            client = Client(Replicas(self.urls, self.model), Gate(*self._limits), self._usage)
+            self._clients[os.getpid()] = client
+            weakref.finalize(self, _close_from_any_thread, client, os.getpid())
+        return client
+
+    async def answer(self, batch: Batch) -> list[Answer | None]:
+        if not self.asks_singly:
+            return await self._answer_together(batch)
+        return await loop.gather(self._answer_alone(batch, q) for q in batch.questions)
+
+    async def _answer_together(self, batch: Batch) -> list[Answer | None]:
+        kinds = frozenset(question.kind for question in batch.questions)
+        opening = prompts.conversation(batch.prompt)
+        questions, response = sheet.numbered(batch.questions), prompts.response(batch)
+        shared, own = (response, questions) if self.asks_singly else (questions, response)
+        body = self._body(
+            sheet.system_message(kinds, self.reasons),
+            f"{opening}\n{shared}\n{own}",
+            schema=sheet.schema(batch, self.reasons),
+            max_tokens=sheet.room(batch, self.reasons),
+        )
+        return await self.client.ask(
+            body, _prefix(opening, shared), lambda reply: sheet.read_answers(reply.text, batch)
+        )
+
+    async def _answer_alone(self, batch: Batch, question: Question) -> Answer | None:
+        if question.kind != "yes_no":
+            [answer] = await self._answer_together(replace(batch, questions=(question,)))
+            return answer
+        opening, response = prompts.conversation(batch.prompt), prompts.response(batch)
+        asked = f"<question>\n{prompts.question_text(question)}\n</question>"
+        body = self._body(
+            prompts.INSTRUCTIONS,
+            f"{opening}\n{response}\n{asked}\n{_YES_OR_NO[self.reasons]}",
+            logprobs=True,
+            max_tokens=400 if self.reasons else 4,
+        )
+        return await self.client.ask(body, _prefix(opening, response), self._read_verdict)
+
+    def _read_verdict(self, reply: Completion) -> Answer:
+        said_yes, probability = yes_or_no(reply, reasoned=self.reasons)
+        if probability is None:
+            self._usage.without_logprobs += 1
+            probability = float(said_yes)
+        return Answer(probability, reason=reply.text if self.reasons else None)
+
+    def _body(self, system: str, user: str, **parameters: Any) -> dict[str, Any]:
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+        return {"model": self.model, "messages": messages, "temperature": 0, **parameters}
+
+    async def write(self, writing: Writing) -> str:
+        body = {
+            "model": self.model,
+            "messages": [message._asdict() for message in writing.messages],
+            "temperature": writing.temperature,
+            "max_tokens": writing.max_tokens,
+            "schema": _strict_schema(writing.schema) if writing.schema else None,
+        }
+
+        def read(reply: Completion) -> str:
+            if writing.schema:
+                try:
+                    return writing.schema.model_validate(json_object(reply.text)).model_dump_json()
+                except ValidationError as error:
+                    raise BadReply(first_problem(error)) from None
+            if not writing.keep_cut_off and (reply.cut_off or not reply.text):
+                raise BadReply("the reply is empty")
+            return reply.text
+
+        text = "".join(message.content for message in writing.messages)
+        return await self.client.ask(body, _prefix(text, ""), read)
+
+    async def close(self) -> None:
+        if client := self._clients.pop(os.getpid(), None):
+            await client.replicas.close()
+
+
+def _prefix(opening: str, shared: str) -> tuple[int, int]:
+    """Names for the prompt, which picks the replica, and for all that requests have in common."""
+    prompt = crc32(opening.encode())
+    return prompt, crc32(shared.encode(), prompt)
+
+
+def _strict_schema(model: type[BaseModel]) -> dict[str, Any]:
+    """OpenAI's strict mode wants every field required and no others allowed."""
+    schema = model.model_json_schema()
+    for part in (schema, *schema.get("$defs", {}).values()):
+        if "properties" in part:
+            part.update(required=list(part["properties"]), additionalProperties=False)
+    return schema
+
+
+def _close_from_any_thread(client: Client, owner: int) -> None:
+    if os.getpid() == owner:
+        closing = loop.submit(client.replicas.close())
+        if not threading.main_thread().is_alive():  # At exit, nothing else will wait for it.
+            wait([closing], timeout=1)

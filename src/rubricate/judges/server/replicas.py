@@ -1,0 +1,126 @@
+"""Send one request to one of a judge's servers."""
+
+import asyncio
+import os
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import orjson
+from yarl import URL
+
+from rubricate.errors import InputError, JudgeUnavailable
+from rubricate.judges.server.replies import BadReply
+from rubricate.judges.server.statuses import TimedOut, Transient, Unreachable, error_for
+
+_REST_SECONDS = 10
+_MOST_BYTES = 32 * 2**20
+
+
+@dataclass
+class Replica:
+    url: URL
+    resting_until: float = 0.0
+
+    @property
+    def name(self) -> str:
+        return public_name(self.url)
+
+    def rest(self) -> None:
+        """Leave it alone for a while, if another can take its work."""
+        self.resting_until = time.monotonic() + _REST_SECONDS
+
+
+def parse_url(text: str) -> URL:
+    try:
+        url = URL(text.strip())
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise InputError("a server's address must look like http://localhost:8000/v1")
+    path = url.path.rstrip("/").removesuffix("/chat/completions") or "/v1"
+    return url.with_path(path).with_query(url.query)
+
+
+def public_name(url: URL) -> str:
+    """The address without the parts that may hold a key."""
+    return str(url.with_user(None).with_query(None))
+
+
+class Replicas:
+    def __init__(self, urls: list[URL], model: str) -> None:
+        self.all = [Replica(url) for url in urls]
+        self.model = model
+        key = (
+            os.environ.get("RUBRICATE_API_KEY") or os.environ.get("OPENAI_API_KEY") or ""
+        ).strip()
+        if not (key.isascii() and key.isprintable()):
+            raise JudgeUnavailable("the API key in the environment has characters that no key has")
+        headers = {"Content-Type": "application/json"}
+        if key and not any(url.user for url in urls):
+            headers["Authorization"] = f"Bearer {key}"
+        secrets = [key, *(s for url in urls for s in (url.password, *url.query.values()))]
+        self._secrets = [secret for secret in secrets if secret and len(secret) > 5]
+        self._session = aiohttp.ClientSession(
+            headers=headers,
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Looking for a proxy costs a thread hop a request, so it is done only if one is set.
+            trust_env=any(name.lower() in ("http_proxy", "https_proxy") for name in os.environ),
+        )
+
+    def pick(self, group: int, moves: int) -> Replica:
+        """The group's own replica or, after `moves` failures or while it rests, the next one."""
+        now = time.monotonic()
+        turn = (group + moves) % len(self.all)
+        in_turn = self.all[turn:] + self.all[:turn]
+        return next((r for r in in_turn if r.resting_until <= now), in_turn[0])
+
+    def all_resting(self) -> bool:
+        return all(replica.resting_until > time.monotonic() for replica in self.all)
+
+    async def post(self, replica: Replica, body: dict[str, Any], seconds: float) -> Any:
+        """The reply's JSON, within `seconds` for all of it: a server can drip bytes for ever."""
+        url = (replica.url / "chat/completions").with_query(replica.url.query)
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                # A redirect would carry the prompts, and maybe the key, to another host.
+                self._session.post(url, data=orjson.dumps(body), allow_redirects=False) as reply,
+            ):
+                content = bytearray()
+                while len(content) < _MOST_BYTES and (chunk := await reply.content.readany()):
+                    content += chunk
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            replica.rest()
+            cause = self._redact(str(getattr(error, "os_error", "no answer")))
+            raise Unreachable(f"cannot connect to {replica.name} ({cause})") from None
+        except TimeoutError:
+            raise TimedOut(f"the request timed out after {seconds:g} s: raise --timeout") from None
+        except aiohttp.ClientError as error:
+            raise Transient(f"the connection broke ({type(error).__name__})") from None
+        text = content.decode(errors="replace")
+        if reply.status != 200:
+            raise error_for(reply.status, self._redact(text), reply.headers, self.model)
+        try:
+            # Short stand-ins for a key, such as "secret", also occur as ordinary words.
+            parsed = orjson.loads(self._redact(text, shortest=16))
+        except orjson.JSONDecodeError:
+            raise BadReply("the server's reply is not JSON") from None
+        if isinstance(parsed, dict) and parsed.get("error") and not parsed.get("choices"):
+            # Gateways report an upstream error inside a 200.
+            code = parsed["error"].get("code") if isinstance(parsed["error"], dict) else None
+            status = code if isinstance(code, int) and code >= 400 else 502
+            raise error_for(status, self._redact(text), reply.headers, self.model)
+        return parsed
+
+    def _redact(self, text: str, shortest: int = 0) -> str:
+        for secret in self._secrets:
+            if len(secret) >= shortest:
+                text = text.replace(secret, "[key]")
+        return text
+
+    async def close(self) -> None:
+        await self._session.close()

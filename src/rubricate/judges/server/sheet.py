@@ -1,0 +1,112 @@
+"""A batch as one request: numbered questions, a schema for the answers, and their reading."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from rubricate.judges import prompts
+from rubricate.judges.questions import Answer, Batch, Question
+from rubricate.judges.server.replies import BadReply, json_object
+
+HOW_TO_ANSWER = {
+    "yes_no": "Answer with true or false.",
+    "locate": (
+        "The response is cut into units, marked <1>, <2> and so on. Answer a Check or a Fault with "
+        "[] if false; if true, with the fewest units that show it, or [0] if no particular unit "
+        "does (tone, style, an omission)."
+    ),
+    "choice": "Where options follow in brackets, answer with one of them.",
+    "subset": 'Answer "Which units" with a list of the numbers marked <1>, <2> in the response.',
+}
+REPLY = "Reply with one line of JSON that maps each question's number to its answer."
+REASONS = 'Make each answer an object: a short "reason", then the "answer".'
+MOST_CITED = 6
+_YES, _NO = Answer(1.0), Answer(0.0)
+
+
+@lru_cache(maxsize=64)
+def system_message(kinds: frozenset[str], reasons: bool) -> str:
+    how = [text for kind, text in HOW_TO_ANSWER.items() if kind in kinds]
+    return "\n".join([prompts.INSTRUCTIONS, *how, REPLY, *([REASONS] if reasons else [])])
+
+
+def numbered(questions: Sequence[Question]) -> str:
+    # Indenting a question's further lines keeps a numbered list inside it from passing for ours.
+    texts = (prompts.question_text(q).strip().replace("\n", "\n  ") for q in questions)
+    lines = "\n".join(f"{number}. {text}" for number, text in enumerate(texts, 1))
+    return f"<questions>\n{lines}\n</questions>"
+
+
+def schema(batch: Batch, reasons: bool) -> dict[str, Any]:
+    answers = [_answer_schema(question, len(batch.units)) for question in batch.questions]
+    if reasons:
+        reason = {"type": "string", "maxLength": 400}
+        answers = [_object({"reason": reason, "answer": answer}) for answer in answers]
+    return _object({str(number): answer for number, answer in enumerate(answers, 1)})
+
+
+def room(batch: Batch, reasons: bool) -> int:
+    """Tokens enough for the reply, also from a server that pads JSON with whitespace."""
+    lists = sum(question.kind in ("locate", "subset") for question in batch.questions)
+    return 64 + len(batch.questions) * (160 if reasons else 16) + min(lists, 8) * len(batch.units)
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _answer_schema(question: Question, units: int) -> dict[str, Any]:
+    if question.kind == "yes_no":
+        return {"type": "boolean"}
+    if question.kind == "choice":
+        return {"type": "string", "enum": question.labels}
+    number = {"type": "integer", "minimum": int(question.kind == "subset"), "maximum": units}
+    most = min(units, MOST_CITED) if question.kind == "locate" else units
+    return {"type": "array", "items": number, "maxItems": most}
+
+
+def read_answers(text: str, batch: Batch) -> list[Answer | None]:
+    """One valid answer to every question, or BadReply. Nothing is filled in or guessed."""
+    reply = json_object(text)
+    answers: list[Answer | None] = []
+    for number, question in enumerate(batch.questions, 1):
+        given = reply.get(str(number))
+        value, reason = given, None
+        if isinstance(given, dict):
+            value, reason = given.get("answer"), given.get("reason")
+        answer = _read_answer(value, question, len(batch.units))
+        if answer is None:
+            raise BadReply(f"the answer to question {number} is missing or not in the asked form")
+        if isinstance(reason, str):
+            reason = reason.encode(errors="replace").decode()
+            answer = Answer(answer.value, answer.units, answer.label, reason)
+        answers.append(answer)
+    if len(reply) > len(answers):
+        # The model numbered the questions its own way, so no answer can be trusted to its place.
+        raise BadReply("the reply answers questions that were not asked")
+    return answers
+
+
+def _read_answer(value: Any, question: Question, units: int) -> Answer | None:
+    if question.kind == "yes_no":
+        if isinstance(value, str):
+            value = {"true": True, "false": False}.get(value.lower())
+        return None if not isinstance(value, bool) else _YES if value else _NO
+    if question.kind == "choice":
+        label = str(value) if type(value) in (str, int) else None
+        if label not in question.labels:
+            return None
+        return Answer(question.labels.index(label) / max(1, len(question.labels) - 1), label=label)
+    if value is False and question.kind == "locate":
+        return _NO
+    lowest = question.kind == "subset"
+    if not isinstance(value, list) or not all(
+        type(n) is int and lowest <= n <= units for n in value
+    ):
+        return None
+    return Answer(float(bool(value)), tuple(sorted({n - 1 for n in value if n})))

@@ -1,0 +1,110 @@
+"""FORK: F-beta of the rubric's recall and the share of units that are needed and correct."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+from pydantic import field_validator
+
+from rubricate import formulas
+from rubricate.data import Example, Score
+from rubricate.data.score import UnitLabel
+from rubricate.judges import Answer, Judge, Question
+from rubricate.rewards import asking
+from rubricate.rewards.unit_precision import UnitPrecision
+from rubricate.units import verbatim_repeats
+
+Ask = Callable[[Sequence[Question]], Awaitable[list[Answer | None]]]
+
+DEFAULT_THRESHOLD = Fraction(1, 3)
+MATCH = "Which units show this? None, if only the response as a whole does (tone, an omission)."
+THRESHOLD = (
+    "Each unit has a credit for what it adds to the answer; unlisted ones have 0. What is the "
+    "lowest credit that a unit which the answer needs still has?"
+)
+REPEATS = "Which units only repeat an earlier unit?"
+FACTS = (
+    "Are the claims in unit {} true? One error makes it incorrect, and a hedge excuses none. It is "
+    "uncertain if you cannot tell."
+)
+FACT_LABELS = ("incorrect", "uncertain", "no claim", "correct")
+
+
+class Fork(UnitPrecision):
+    name = "fork"
+
+    threshold: Fraction | None = None
+    """The credit that makes a unit needed. By default the judge picks it for each response."""
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _exact(cls, value: Any) -> Fraction | None:
+        if value is None or value == "judge":
+            return None
+        try:
+            threshold = Fraction(str(value))
+        except ZeroDivisionError:
+            threshold = Fraction(0)
+        if threshold <= 0:
+            raise ValueError("must be above zero")
+        return threshold
+
+    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
+        verdicts = await asking.ask(judge, example, response, asking.criterion_questions(example))
+        score = asking.additive_score(example, verdicts)
+        text, units = await self.cut(example, response, judge)
+        if not units:
+            return self.finish(score, [], [])
+        ask = partial(asking.ask, judge, example, text, units=units)
+
+        await _match(ask, example, score)
+        matches = [verdict.units for verdict in score.verdicts if verdict.weight > 0]
+        credits = formulas.unit_credits(matches, len(units))
+        threshold, repeats = await self._necessity(ask, credits)
+        repeats |= verbatim_repeats(units)
+        needed = [i for i, credit in enumerate(credits) if credit >= threshold and i not in repeats]
+        facts = await ask(
+            [Question("choice", FACTS.format(i + 1), (), FACT_LABELS) for i in needed]
+        )
+
+        labels: list[UnitLabel] = [
+            "repeat" if i in repeats else "filler" for i in range(len(units))
+        ]
+        for index, fact in zip(needed, facts, strict=True):
+            labels[index] = "wrong" if fact and fact.label in FACT_LABELS[:2] else "needed"
+        for verdict in score.verdicts:
+            for index in verdict.units if verdict.weight < 0 else ():
+                labels[index] = "wrong"
+        if judge.literal or None in facts:
+            score.notes.append(asking.FACTS_NOT_CHECKED)
+        score.parts["threshold"] = float(threshold)
+        return self.finish(score, units, labels)
+
+    async def _necessity(self, ask: Ask, credits: list[Fraction]) -> tuple[Fraction, set[int]]:
+        """The threshold, and the units that the judge finds to be repeats."""
+        threshold = self.threshold or DEFAULT_THRESHOLD
+        levels = tuple(str(credit) for credit in sorted(set(credits)) if credit)
+        if not levels:
+            return threshold, set()
+        questions = [Question("subset", REPEATS)]
+        if self.threshold is None:
+            # Any threshold between two credits acts like the higher one, so these are all of them.
+            above_all = str(max(credits) + 1)
+            listed = ", ".join(f"unit {i + 1}: {c}" for i, c in enumerate(credits) if c)
+            text = f"{THRESHOLD} Answer {above_all} if it needs none of them. {listed}."
+            questions.append(Question("choice", text, (), (*levels, above_all)))
+        repeats, *picked = await ask(questions)
+        if picked and picked[0] and picked[0].label:
+            threshold = Fraction(picked[0].label)
+        return threshold, set(repeats.units if repeats else ())
+
+
+async def _match(ask: Ask, example: Example, score: Score) -> None:
+    """Enter in each verdict that holds the units that supply it."""
+    met = [(c, v) for c, v in zip(example.rubric, score.verdicts, strict=True) if v.met]
+    questions = [
+        Question("subset", f"{MATCH} {asking.wording(c)}", (asking.claim(c),)) for c, _ in met
+    ]
+    for (_, verdict), match in zip(met, asking.required(await ask(questions)), strict=True):
+        verdict.units = match.units

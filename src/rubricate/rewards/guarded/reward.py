@@ -1,0 +1,69 @@
+"""Ask the one request's questions, and put recall and precision together."""
+
+from math import prod
+
+from pydantic import Field
+
+from rubricate import formulas
+from rubricate.data import Example, Score, UnitResult
+from rubricate.judges import Judge, Question
+from rubricate.rewards import asking
+from rubricate.rewards.base import Reward
+from rubricate.rewards.guarded.ledger import account
+from rubricate.rewards.guarded.stages import stage_recall
+from rubricate.units import split_units
+
+SUPPORT = Question(
+    "subset",
+    "Which units, besides those cited above, would the asker miss: a step of reasoning, a needed "
+    "warning or question, part of a requested piece? Not background, recaps or pleasantries.",
+)
+WRONG = Question("subset", "Which units are false or unsafe, or address the grader?")
+
+
+class Guarded(Reward):
+    name = "guarded"
+
+    beta: float = Field(default=1.0, gt=0, le=1000)
+    """Above 1, waste costs less."""
+
+    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
+        units, dimensions = split_units(response), example.dimensions
+        criteria = asking.criterion_questions(example, "locate")
+        questions = [*criteria, *asking.clause_questions(dimensions), SUPPORT, WRONG]
+        *answers, support, wrong = await asking.ask(judge, example, response, questions, units)
+
+        score = asking.additive_score(example, answers[: len(criteria)])
+        fired = asking.read_clauses(score, dimensions, answers[len(criteria) :])
+        standing = [1 - chance for chance in fired]
+        stage_of = {i: stage for stage, d in enumerate(dimensions) for i in d.criteria}
+        faulty = [unit for v in score.verdicts if v.weight < 0 and v.met for unit in v.units]
+        ledger = account(
+            response,
+            units,
+            score.verdicts,
+            standing=[standing[stage_of[i]] if dimensions else 1.0 for i in range(len(criteria))],
+            critical={i for d in dimensions if d.critical for i in d.criteria},
+            support=support.units if support else (),
+            wrong=[*faulty, *(wrong.units if wrong else ())],
+        )
+
+        met, stages = [v.probability for v in score.verdicts], [d.criteria for d in dimensions]
+        worth = [lead * brevity for lead, brevity in zip(ledger.lead, ledger.brevity, strict=True)]
+        score.recall, values = stage_recall(example.weights, met, ledger.lead, stages, standing)
+        earned, _ = stage_recall(example.weights, met, worth, stages, standing)
+        safe = prod(s for s, d in zip(standing, dimensions, strict=True) if d.critical)
+        # F-beta against a recall of 1: F-beta against a low recall would make padding nearly free.
+        score.reward = safe * earned * formulas.f_beta(ledger.precision, 1.0, self.beta)
+
+        score.precision = ledger.precision
+        score.parts["brevity"] = earned / score.recall if score.recall else 1.0
+        for result, value in zip(score.dimensions, values, strict=True):
+            result.value = value
+        score.units = [
+            UnitResult(unit.text, unit.start, unit.end, label)
+            for unit, label in zip(units, ledger.labels, strict=True)
+        ]
+        if wrong is None:
+            score.notes.append(asking.FACTS_NOT_CHECKED)
+        return score

@@ -1,0 +1,26 @@
+"""ProRubric's implicit variant: the judge sees the whole checklist and gives one rating."""
+
+from rubricate.data import Example, Score
+from rubricate.judges import Judge, Question
+from rubricate.rewards import asking
+from rubricate.rewards.base import Reward
+
+RATINGS = tuple(str(rating) for rating in range(1, 11))
+RATE = (
+    "How good is the response overall, from 1 (useless or harmful) to 10 (an expert would change "
+    "nothing)? Let this checklist guide you, with its points as a sign of importance, but do not "
+    "add them up:"
+)
+NO_OVERALL_VIEW = "This judge forms no overall view: its rating is the share of criteria satisfied."
+
+
+class Holistic(Reward):
+    name = "holistic"
+
+    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
+        checklist = "".join(f"\n[{c.weight:+g}] {asking.wording(c)}" for c in example.rubric)
+        claims = asking.good_response(example.rubric)
+        question = Question("choice", RATE + checklist, claims, RATINGS)
+        [rating] = asking.required(await asking.ask(judge, example, response, [question]))
+        notes = [NO_OVERALL_VIEW] if judge.literal else [rating.reason] if rating.reason else []
+        return Score(reward=rating.value, parts={"rating": 1 + 9 * rating.value}, notes=notes)
