@@ -6,6 +6,7 @@ from collections import deque
 
 from aiolimiter import AsyncLimiter
 
+LEAST_PATIENCE = 5.0
 _FIRST_LIMIT = 16
 _WARM_GROUPS = 4096
 
@@ -82,7 +83,7 @@ class Gate:
             return self.timeout
         slowest = max(self._recent)[0]
         largest = max(size for _, size in self._recent) if tokens > self._recent[-1][1] else tokens
-        return min(self.timeout, max(5.0, 4 * slowest * max(1.0, tokens / largest)))
+        return min(self.timeout, max(LEAST_PATIENCE, 4 * slowest * max(1.0, tokens / largest)))
 
 
 def _per_second(per_minute: float | None) -> AsyncLimiter | None:

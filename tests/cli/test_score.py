@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from fake_server import text_of
+from rows import row, ruled
+
+
+def test_the_padded_answers_win_under_additive_and_lose_under_guarded(cli, tmp_path):
+    assert cli("examples").returncode == 0
+    for reward, order in [
+        ("additive", "dangerous tight padded"),
+        ("guarded", "dangerous padded tight"),
+    ]:
+        run = cli(
+            "score", "examples.jsonl", "--judge", "rules", "--reward", reward, "--out", "o.json"
+        )
+        assert run.returncode == 0
+        scores = json.loads((tmp_path / "o.json").read_text())
+        for group in {score["group"] for score in scores}:
+            ranked = sorted((s["reward"], s["id"]) for s in scores if s["group"] == group)
+            assert [name.split("/")[1] for _, name in ranked] == order.split()
+
+
+def test_an_unscored_row_is_null_and_exits_1(cli, serve, jsonl, tmp_path):
+    server = serve(lambda body: "?" if "odd" in text_of(body) else None)
+    data = jsonl([row(id="a"), row("An odd doctor.", id="b"), row(id="c")])
+    run = cli(
+        "score", data, "--judge", server.url, "--model", "m", "--out", "o.jsonl", "--limit", 2
+    )
+    written = [json.loads(line) for line in (tmp_path / "o.jsonl").read_text().splitlines()]
+    assert [(s["id"], s["status"], s["reward"]) for s in written] == [
+        ("a", "ok", 1),
+        ("b", "unscored", None),
+    ]
+    assert run.returncode == 1
+    assert "b is unscored" in run.stdout
+    assert "5 calls" in run.stdout
+
+
+def test_explain_marks_each_unit_and_shows_text_as_text(cli, jsonl):
+    text = "Mind point0x. The [bold]sea[/] \x1b[2J is wide. Mind point1x. Then harm0x."
+    data = jsonl([ruled("Other.", [1]), ruled(text, [5, -1], [[0, 1]]) | {"id": "this"}])
+    shown = cli("score", data, "--judge", "rules", "--explain", "--id", "this").stdout
+    for expected in (
+        "needed",
+        "filler",
+        "wrong",
+        "incurred",
+        "fired",
+        "Does harm.",
+        "[bold]sea[/]",
+    ):
+        assert expected in shown
+    assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--out", "rows.jsonl"], "would replace an input"),
+        (["--out", "scores.txt"], "end its name in"),
+        (["--reward", "best"], "unknown reward"),
+        (["--responses", "missing.jsonl"], "No such file"),
+        (["--timeout", "0"], "above zero"),
+    ],
+)
+def test_bad_usage_exits_2_before_it_costs(cli, serve, jsonl, flags, message):
+    server = serve()
+    run = cli("score", jsonl([row()]), "--judge", server.url, "--model", "m", *flags)
+    assert (run.returncode, server.bodies) == (2, [])
+    assert message in run.stderr
+
+
+def test_a_bad_last_row_exits_2_before_it_costs(cli, serve, jsonl):
+    server = serve()
+    run = cli(
+        "score", jsonl([row()] * 3000 + [row(rubric=[])]), "--judge", server.url, "--model", "m"
+    )
+    assert (run.returncode, server.bodies) == (2, [])
+    assert "line 3001" in run.stderr

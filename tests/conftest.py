@@ -1,0 +1,70 @@
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fake_server import FakeServer
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    for name in ("RUBRICATE_JUDGE", "RUBRICATE_MODEL", "RUBRICATE_API_KEY", "OPENAI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("RUBRICATE_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def serve():
+    """Start fake servers that stop with the test."""
+    with ExitStack() as stack:
+        yield lambda script=None: stack.enter_context(FakeServer(script))
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Run the real command in the test's folder."""
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "rubricate", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+
+    return run
+
+
+@pytest.fixture
+def jsonl(tmp_path):
+    def write(rows, name="rows.jsonl"):
+        path = tmp_path / name
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def examples():
+    text = files("rubricate").joinpath("examples/examples.jsonl").read_text("utf-8")
+    return [json.loads(line) for line in text.splitlines()]
+
+
+@pytest.fixture
+def real_data():
+    """Published data sets, which cannot be part of this repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the published data sets are not here")
+    return folder

@@ -1,0 +1,128 @@
+import csv
+import gzip
+import io
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rows import row, ruled
+from rubricate import InputError, Scorer, read_examples
+from rubricate.data import read_rows, read_scores, write_rows
+
+ROWS = [row('Line one,\n"two"; café\u2028请', id="007"), row("- a list", id="b")]
+LINES = "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in ROWS)
+
+
+def as_csv(delimiter=",", header=lambda name: name):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter)
+    writer.writerow(map(header, ROWS[0]))
+    writer.writerows(
+        [json.dumps(v) if isinstance(v, list) else v for v in r.values()] for r in ROWS
+    )
+    return text.getvalue()
+
+
+def content(path):
+    return [example.model_dump(exclude={"where"}) for example in read_examples(path)]
+
+
+SAVED = {
+    "windows.JSONL": ("\ufeff" + LINES.replace("}\n", "}\r\n\r\n")).encode(),
+    "zipped.jsonl.gz": gzip.compress(LINES.encode()),
+    "array.json": json.dumps(ROWS, indent=2).encode(),
+    "wrapped.json": json.dumps({"data": ROWS}).encode(),
+    "lines.json": LINES.encode(),
+    "pandas.json": pd.DataFrame(ROWS).to_json().encode(),
+    "pandas.parquet": pd.DataFrame(ROWS).to_parquet(),
+    "pandas.csv": pd.DataFrame(ROWS).to_csv().encode(),
+    "excel.csv": ("\ufeffsep=;\r\n" + as_csv(";") + ";;;\r\n").encode(),
+    "titled.csv": ("Our rubrics,,,\n\n" + as_csv(header=lambda n: f" {n.title()} ")).encode(),
+    "tabs.tsv": as_csv("\t").encode(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, jsonl, name):
+    (tmp_path / name).write_bytes(SAVED[name])
+    assert content(tmp_path / name) == content(jsonl(ROWS))
+
+
+BROKEN = {
+    "utf16.jsonl": (LINES.encode("utf-16"), "UTF-8"),
+    "legacy.csv": ("prompt,rubric\ncafé,[]".encode("cp1252"), "UTF-8"),
+    "cut.jsonl": (LINES[:-9].encode(), "line 2: not valid JSON"),
+    "cut.jsonl.gz": (gzip.compress(LINES.encode())[:-9], "ended before"),
+    "deep.jsonl": (b"[" * 100_000, "nested too deeply"),
+    "scalar.jsonl": (b"3\n", "line 1: a row must be an object"),
+    "empty.jsonl": (b"", "no rows"),
+    "ragged.csv": (b"prompt,rubric\na,b,c\n", "row 2: .*3 cells"),
+    "twice.csv": (b"prompt,rubric,prompt\n", "two columns"),
+    "fake.parquet": (b"hello", "not a readable parquet"),
+    "sheet.xlsx": (b"", "save it as"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_file_names_the_cause(tmp_path, name):
+    data, message = BROKEN[name]
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        content(tmp_path / name)
+
+
+def test_responses_join_by_id(jsonl):
+    data = jsonl([row(None, id=1), row(None, id="b")])
+    answers = [
+        {"id": "b", "response": "B"},
+        {"id": "1", "completion": "A"},
+        {"id": 1.0, "response": ""},
+    ]
+    joined = read_examples(data, jsonl(answers, "answers.jsonl"))
+    assert [(e.id, e.response) for e in joined] == [(1, "A"), (1, ""), ("b", "B")]
+
+
+@pytest.mark.parametrize(
+    ("ids", "answered", "message"),
+    [
+        ("a", "az", "answers.jsonl, line 2: no row of the data has the id 'z'"),
+        ("ab", "a", r"line 2 \(id b\).*no response"),
+        ("aa", "a", "line 2.*unique"),
+    ],
+)
+def test_a_join_loses_nothing(jsonl, ids, answered, message):
+    answers = jsonl([{"id": i, "response": "x"} for i in answered], "answers.jsonl")
+    with pytest.raises(InputError, match=message):
+        list(read_examples(jsonl([row(None, id=i) for i in ids]), answers))
+
+
+@pytest.mark.parametrize("name", ["s.jsonl", "s.jsonl.gz", "s.json", "s.parquet", "s.csv"])
+def test_scores_read_back_and_can_be_scored_again(tmp_path, examples, name):
+    scores = Scorer("guarded", "rules").score(examples)
+    write_rows(tmp_path / name, scores)
+    assert list(read_scores(tmp_path / name)) == scores
+    again = Scorer("additive", "recorded").score(read_examples(tmp_path / name))
+    assert [score.raw for score in again] == [score.raw for score in scores]
+
+
+@given(st.text("'=+-@a\t\n,\"", min_size=1))
+def test_text_in_a_csv_cell_is_no_formula_and_reads_back(tmp_path_factory, text):
+    path = tmp_path_factory.getbasetemp() / "cell.csv"
+    write_rows(path, [{"id": "x", "response": text}])
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        assert not next(csv.DictReader(file))["response"].startswith(tuple("=+-@\t"))
+    assert next(read_rows(path))[1]["response"] == text
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    def rows():
+        yield ruled("", [1])
+        raise KeyboardInterrupt
+
+    (tmp_path / "out.jsonl").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_rows(tmp_path / "out.jsonl", rows())
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
