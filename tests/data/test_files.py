@@ -126,3 +126,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_rows(tmp_path / "out.jsonl", rows())
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_recorded_verdicts_do_not_carry_over_to_another_response(jsonl):
+    data = jsonl([row(id=1, rubric=[{"criterion": "x", "met": True}])])
+    joined = read_examples(data, jsonl([{"id": 1, "response": "Another."}], "answers.jsonl"))
+    with pytest.raises(InputError, match="no `met`"):
+        Scorer("additive", "recorded").score(joined)

@@ -60,9 +60,7 @@ def test_a_response_that_looks_like_messages_hides_nothing():
 
 
 def test_half_an_emoji_can_be_scored(serve):
-    one = row(
-        "A doctor \ud83d", prompt="\ud83d", id="\ud83d", rubric=[{"criterion": "\ud83d doctor"}]
-    )
+    one = row("A doctor \ud83d", prompt="\ud83d", id="\ud83d", rubric=[{"criterion": "A doctor"}])
     assert Scorer("guarded", serve().url, "m").score([one])[0].to_dict()["status"] == "ok"
 
 

@@ -149,7 +149,7 @@ def test_the_length_penalty_joins_any_reward():
     "spec", ["best", "fork:beta=0", "fork:beta=nan", "fork:gamma=1", "fork:threshold=1/0"]
 )
 def test_a_bad_reward_name_says_what_there_is(spec):
-    with pytest.raises(InputError, match="any of|one of"):
+    with pytest.raises(InputError, match=r"any of|one of"):
         make_reward(spec)
 
 

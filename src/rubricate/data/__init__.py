@@ -2,10 +2,10 @@
 
 from rubricate.data.example import Criterion, Dimension, Example, Message
 from rubricate.data.files import read_rows
-from rubricate.data.formats import Row, parse_prompt, parse_response, to_example
+from rubricate.data.formats import Row, parse_id, parse_prompt, parse_response, pick, to_example
 from rubricate.data.reasoning import Reasoning, final_answer
-from rubricate.data.responses import read_examples
-from rubricate.data.score import DimensionResult, Score, UnitResult, Verdict, read_scores
+from rubricate.data.responses import read_examples, response_of
+from rubricate.data.score import DimensionResult, Score, UnitResult, Verdict, read_scores, to_score
 from rubricate.data.writers import refuse_to_overwrite, replacing, write_rows
 
 __all__ = [
@@ -20,13 +20,17 @@ __all__ = [
     "UnitResult",
     "Verdict",
     "final_answer",
+    "parse_id",
     "parse_prompt",
     "parse_response",
+    "pick",
     "read_examples",
     "read_rows",
     "read_scores",
     "refuse_to_overwrite",
     "replacing",
+    "response_of",
     "to_example",
+    "to_score",
     "write_rows",
 ]

@@ -60,7 +60,7 @@ class Dimension(BaseModel):
     name: str
     description: str = ""
     criteria: tuple[int, ...] = Field(min_length=1)
-    fails_if: str | None = None
+    fails_if: str | None = Field(default=None, validation_alias=AliasChoices("fails_if", "clause"))
     fails_pattern: Pattern | None = None
     critical: bool = False
 
@@ -114,6 +114,13 @@ class Example(BaseModel):
             [(criterion.criterion, criterion.weight) for criterion in self.rubric],
         )
         return blake2b(orjson.dumps(shared), digest_size=8).hexdigest()
+
+    def with_response(self, response: str) -> Self:
+        """The row with another response, to which its recorded verdicts do not apply."""
+        rubric = self.rubric
+        if self.response not in (None, response) and any(c.met is not None for c in rubric):
+            rubric = tuple(criterion.model_copy(update={"met": None}) for criterion in rubric)
+        return self.replace(response=response, rubric=rubric, tokens=None)
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

@@ -102,7 +102,7 @@ def parse_id(row: Row) -> str | int | None:
         return int(value)  # pandas and Arrow widen a column of integers that has a gap.
     if value is None or (isinstance(value, int) and abs(value) < 2**63):
         return value
-    return str(value).strip() or None
+    return _text(str(value), "id").strip() or None
 
 
 def parse_prompt(value: Any) -> tuple[Message, ...]:

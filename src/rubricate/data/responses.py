@@ -39,7 +39,7 @@ def _joined(examples: Iterator[Example], responses: str | PathLike[str]) -> Iter
         db.execute("CREATE TABLE seen (id TEXT PRIMARY KEY)")
         db.executemany(
             "INSERT INTO responses VALUES (?, ?, ?)",
-            (_response(where, row) for where, row in read_rows(responses)),
+            (response_of(where, row) for where, row in read_rows(responses)),
         )
         db.execute("CREATE INDEX by_id ON responses (id)")
         unanswered = None
@@ -51,7 +51,7 @@ def _joined(examples: Iterator[Example], responses: str | PathLike[str]) -> Iter
             matching = found.fetchall()
             unanswered = unanswered or (None if matching else example)
             for (response,) in matching:
-                yield example.replace(response=response)
+                yield example.with_response(response)
         stray = db.execute("SELECT place, id FROM responses WHERE id NOT IN seen").fetchone()
         if stray:
             raise InputError(f"{stray[0]}: no row of the data has the id {stray[1]!r}")
@@ -62,7 +62,8 @@ def _joined(examples: Iterator[Example], responses: str | PathLike[str]) -> Iter
             )
 
 
-def _response(where: str, row: Row) -> tuple[str, str, str]:
+def response_of(where: str, row: Row) -> tuple[str, str, str]:
+    """The id, place and text of a row in a responses file."""
     try:
         identifier, response = parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
         if identifier is None or response is None:

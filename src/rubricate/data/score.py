@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from os import PathLike
 from typing import Any, Literal
 
@@ -37,6 +38,7 @@ class DimensionResult:
     clause: str | None = None
     critical: bool = False
     reason: str | None = None
+    criteria: tuple[int, ...] = ()
 
 
 @dataclass
@@ -81,17 +83,26 @@ class Score:
 
 def read_scores(path: str | PathLike[str]) -> Iterator[Score]:
     """The scores in a file that `--out` wrote."""
-    adapter = TypeAdapter(Score)
-    for where, row in read_rows(path):
-        if "status" not in row or "reward" not in row:
-            raise InputError(f"{where}: not a score: write one with `rubricate score --out`")
-        try:
-            score = adapter.validate_python({k: _restored(k, v) for k, v in row.items()})
-        except ValidationError as error:
-            raise InputError(f"{where}: {first_problem(error)}") from None
-        if score.version > SCORE_FORMAT:
-            raise InputError(f"{where}: written by a newer rubricate: upgrade to read it")
-        yield score
+    return (to_score(where, row) for where, row in read_rows(path))
+
+
+def to_score(where: str, row: dict[str, Any]) -> Score:
+    if "status" not in row or "reward" not in row:
+        raise InputError(f"{where}: not a score: write one with `rubricate score --out`")
+    try:
+        score = _adapter().validate_python({k: _restored(k, v) for k, v in row.items()})
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error)}") from None
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"{where}: the evidence is not valid JSON: {error}") from None
+    if score.version > SCORE_FORMAT:
+        raise InputError(f"{where}: written by a newer rubricate: upgrade to read it")
+    return score
+
+
+@cache
+def _adapter() -> TypeAdapter[Score]:
+    return TypeAdapter(Score)
 
 
 _NESTED = {"verdicts", "dimensions", "clauses_fired", "units", "parts", "notes", "prompt"}

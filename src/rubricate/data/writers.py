@@ -4,8 +4,10 @@ import csv
 import gzip
 import io
 import secrets
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from itertools import chain, islice
 from os import PathLike, fsync
@@ -28,20 +30,24 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it exists and is not a regular file")
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file = partial.open("xb")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    try:
-        with file:
-            yield file
+    staged = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    with ExitStack() as stack:
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            # It has no name while it fills, so even `kill -9` leaves nothing behind.
+            draft = stack.enter_context(tempfile.TemporaryFile(dir=target.parent))
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        yield draft
+        stack.callback(staged.unlink, missing_ok=True)
+        with staged.open("xb") as file:
+            draft.seek(0)
+            shutil.copyfileobj(draft, file)
             file.flush()
             fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+        if target.exists():
+            shutil.copymode(target, staged)
+        staged.replace(target)
 
 
 def refuse_to_overwrite(out: Path | None, *inputs: Path | None) -> None:

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +21,19 @@ class Cache:
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory).absolute()
+        self._connections: dict[int, sqlite3.Connection] = {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"directory": self.directory}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, (self.directory,)
 
-    @cached_property
+    @property
     def _db(self) -> sqlite3.Connection:
+        # By process: a connection that is used across a fork corrupts the database.
+        if os.getpid() not in self._connections:
+            self._connections[os.getpid()] = self._open()
+        return self._connections[os.getpid()]
+
+    def _open(self) -> sqlite3.Connection:
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
             # Switching to WAL ignores the busy timeout, so processes that start together queue.

@@ -94,7 +94,13 @@ def read_clauses(
         clause = dimension.fails_if or dimension.fails_pattern
         score.dimensions.append(
             DimensionResult(
-                dimension.name, 0.0, answer.yes, clause, dimension.critical, answer.reason
+                dimension.name,
+                value=0.0,
+                fired=answer.yes,
+                clause=clause,
+                critical=dimension.critical,
+                reason=answer.reason,
+                criteria=dimension.criteria,
             )
         )
         if answer.yes:

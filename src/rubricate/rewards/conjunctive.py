@@ -18,7 +18,7 @@ class Conjunctive(Reward):
         groups = [dimension.criteria for dimension in example.dimensions]
         held = formulas.dimensions_held(example.weights, met, groups)
         score.dimensions = [
-            DimensionResult(dimension.name, value)
+            DimensionResult(dimension.name, value, criteria=dimension.criteria)
             for dimension, value in zip(example.dimensions, held, strict=True)
         ]
         score.reward = formulas.conjunctive(example.weights, met, groups)

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 # Each optional feature, with the words by which a server's complaint names it. A server that has
-# none of them still works, and they are given up in this order when a complaint names nothing.
+# none of them still works.
 _FEATURES = {
     "chat_template_kwargs": "chat_template_kwargs|enable_thinking",
     "reasoning_effort": "reasoning.?effort",
@@ -25,10 +25,22 @@ _THINKING_OFF = {
     "thinking": {"type": "disabled"},
 }
 
+_EXTRAS = {*_THINKING_OFF, "prompt_cache_key"}
+# What to give up, in turn, when a complaint names nothing.
+_GUESSES: list[set[str]] = [
+    set(),
+    _EXTRAS,
+    *(
+        _EXTRAS | {one}
+        for one in ("json_schema", "logprobs", "temperature", "max_tokens", "system")
+    ),
+    _EXTRAS | {"json_schema", "json_object"},
+    set(_FEATURES) - {"max_tokens"},
+    set(_FEATURES),
+]
+
 Dialect = frozenset[str]
 """The features to use."""
-
-FULL: Dialect = frozenset(_FEATURES)
 
 
 def request_body(wanted: dict[str, Any], dialect: Dialect) -> dict[str, Any]:
@@ -68,22 +80,36 @@ def spelled_out(schema: dict[str, Any]) -> str:
     return f"Reply with JSON that fits this schema: {orjson.dumps(schema).decode()}"
 
 
-def without_named(dialect: Dialect, complaint: str) -> Dialect | None:
-    """The dialect less the feature that the complaint names, if it names one."""
-    for feature, words in _FEATURES.items():
-        if feature in dialect and re.search(words, complaint, re.IGNORECASE):
-            return dialect - {feature}
-    return None
+class Negotiation:
+    """What a server has shown that it takes. A feature that has worked once is never given up for
+    good, so one odd row cannot switch it off for all."""
+
+    def __init__(self) -> None:
+        self.dialect: Dialect = frozenset(_FEATURES)
+        self._proven: Dialect = frozenset()
+
+    def worked(self, wanted: dict[str, Any], dialect: Dialect) -> None:
+        self._proven |= _used(wanted, dialect)
+        self.dialect &= dialect | self._proven
+
+    def after(
+        self, wanted: dict[str, Any], rejected: set[Dialect], last: Dialect, complaint: str
+    ) -> Dialect | None:
+        """The dialect to try after the server turned `last` down, if any is left."""
+        used = _used(wanted, last)
+        for feature, words in _FEATURES.items():
+            if feature in used and re.search(words, complaint, re.IGNORECASE):
+                return (last & self.dialect) - {feature}
+        tried = {_used(wanted, dialect) for dialect in rejected}
+        guesses = (self.dialect - (guess - self._proven) for guess in _GUESSES)
+        return next((guess for guess in guesses if _used(wanted, guess) not in tried), None)
 
 
-def plainer(dialect: Dialect) -> Dialect | None:
-    """The next dialect to try after a complaint that names nothing."""
-    for features in (
-        {*_THINKING_OFF, "prompt_cache_key"},
-        {"json_schema", "logprobs"},
-        {"json_object"},
-        {"temperature", "max_tokens", "system"},
-    ):
-        if dialect & features:
-            return dialect - features
-    return None
+def _used(wanted: dict[str, Any], dialect: Dialect) -> Dialect:
+    """The features that make a difference to this request."""
+    unused = set() if "logprobs" in wanted else {"logprobs"}
+    if not wanted.get("schema"):
+        unused |= {"json_schema", "json_object"}
+    elif "json_schema" in dialect:
+        unused.add("json_object")
+    return dialect - unused

@@ -21,6 +21,7 @@ from rubricate.judges.server import sheet
 from rubricate.judges.server.client import Client
 from rubricate.judges.server.replicas import Replicas, parse_url, public_name
 from rubricate.judges.server.replies import BadReply, Completion, json_object, yes_or_no
+from rubricate.judges.server.sender import Sender
 from rubricate.judges.server.traffic import Gate
 
 _YES_OR_NO = {
@@ -30,7 +31,7 @@ _YES_OR_NO = {
 
 
 class ServerJudge(Judge):
-    """`urls` are replicas of one model. The key comes from RUBRICATE_API_KEY or OPENAI_API_KEY."""
+    """`urls` are replicas of one model. The key is in the first variable of `key_from` that is set."""
 
     writes = True
 
@@ -45,8 +46,10 @@ class ServerJudge(Judge):
         concurrency: int = 256,
         requests_per_minute: float | None = None,
         tokens_per_minute: float | None = None,
+        key_from: Sequence[str] = ("RUBRICATE_API_KEY", "OPENAI_API_KEY"),
     ) -> None:
         super().__init__()
+        self._key_from = key_from
         self.urls = [parse_url(url) for url in (urls.split(",") if isinstance(urls, str) else urls)]
         self.name = self.model = model
         self.asks_singly, self.reasons = per_criterion, reasons
@@ -67,8 +70,9 @@ class ServerJudge(Judge):
         """This process's own: a forked worker must not share its parent's sockets."""
         client = self._clients.get(os.getpid())
         if client is None:
-            client = Client(Replicas(self.urls, self.model), Gate(*self._limits), self._usage)
-            self._clients[os.getpid()] = client
+            replicas = Replicas(self.urls, self.model, self._key_from)
+            sender = Sender(replicas, Gate(*self._limits), self._usage)
+            client = self._clients[os.getpid()] = Client(sender)
             weakref.finalize(self, _close_from_any_thread, client, os.getpid())
         return client
 
@@ -141,7 +145,7 @@ class ServerJudge(Judge):
 
     async def close(self) -> None:
         if client := self._clients.pop(os.getpid(), None):
-            await client.replicas.close()
+            await client.sender.replicas.close()
 
 
 def _prefix(opening: str, shared: str) -> tuple[int, int]:
@@ -161,6 +165,6 @@ def _strict_schema(model: type[BaseModel]) -> dict[str, Any]:
 
 def _close_from_any_thread(client: Client, owner: int) -> None:
     if os.getpid() == owner:
-        closing = loop.submit(client.replicas.close())
+        closing = loop.submit(client.sender.replicas.close())
         if not threading.main_thread().is_alive():  # At exit, nothing else will wait for it.
             wait([closing], timeout=1)

@@ -1,9 +1,10 @@
 """Send one request to one of a judge's servers."""
 
-import asyncio
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import aiohttp
@@ -12,7 +13,7 @@ from yarl import URL
 
 from rubricate.errors import InputError, JudgeUnavailable
 from rubricate.judges.server.replies import BadReply
-from rubricate.judges.server.statuses import TimedOut, Transient, Unreachable, error_for
+from rubricate.judges.server.statuses import Transient, Unreachable, error_for
 
 _REST_SECONDS = 10
 _MOST_BYTES = 32 * 2**20
@@ -22,6 +23,10 @@ _MOST_BYTES = 32 * 2**20
 class Replica:
     url: URL
     resting_until: float = 0.0
+
+    @cached_property
+    def endpoint(self) -> URL:
+        return (self.url / "chat/completions").with_query(self.url.query)
 
     @property
     def name(self) -> str:
@@ -49,12 +54,10 @@ def public_name(url: URL) -> str:
 
 
 class Replicas:
-    def __init__(self, urls: list[URL], model: str) -> None:
+    def __init__(self, urls: list[URL], model: str, key_from: Sequence[str]) -> None:
         self.all = [Replica(url) for url in urls]
         self.model = model
-        key = (
-            os.environ.get("RUBRICATE_API_KEY") or os.environ.get("OPENAI_API_KEY") or ""
-        ).strip()
+        key = next(filter(None, map(os.environ.get, key_from)), "").strip()
         if not (key.isascii() and key.isprintable()):
             raise JudgeUnavailable("the API key in the environment has characters that no key has")
         headers = {"Content-Type": "application/json"}
@@ -81,15 +84,13 @@ class Replicas:
     def all_resting(self) -> bool:
         return all(replica.resting_until > time.monotonic() for replica in self.all)
 
-    async def post(self, replica: Replica, body: dict[str, Any], seconds: float) -> Any:
-        """The reply's JSON, within `seconds` for all of it: a server can drip bytes for ever."""
-        url = (replica.url / "chat/completions").with_query(replica.url.query)
+    async def post(self, replica: Replica, body: dict[str, Any]) -> Any:
+        """The reply's JSON. The caller sets the deadline."""
         try:
-            async with (
-                asyncio.timeout(seconds),
-                # A redirect would carry the prompts, and maybe the key, to another host.
-                self._session.post(url, data=orjson.dumps(body), allow_redirects=False) as reply,
-            ):
+            # A redirect would carry the prompts, and maybe the key, to another host.
+            async with self._session.post(
+                replica.endpoint, data=orjson.dumps(body), allow_redirects=False
+            ) as reply:
                 content = bytearray()
                 while len(content) < _MOST_BYTES and (chunk := await reply.content.readany()):
                     content += chunk
@@ -97,8 +98,6 @@ class Replicas:
             replica.rest()
             cause = self._redact(str(getattr(error, "os_error", "no answer")))
             raise Unreachable(f"cannot connect to {replica.name} ({cause})") from None
-        except TimeoutError:
-            raise TimedOut(f"the request timed out after {seconds:g} s: raise --timeout") from None
         except aiohttp.ClientError as error:
             raise Transient(f"the connection broke ({type(error).__name__})") from None
         text = content.decode(errors="replace")

@@ -47,6 +47,13 @@ def read_completion(body: Any) -> Completion:
     return Completion(text, finish == "length", logprobs)
 
 
+def count(reply: Any, *path: str) -> int:
+    """A figure from the reply's usage, or 0 if the server does not give it."""
+    for name in path:
+        reply = reply.get(name) if isinstance(reply, dict) else None
+    return reply if type(reply) is int else 0
+
+
 def without_reasoning(content: str) -> str:
     """A verdict that the model only mulled over must not be taken for its answer."""
     text = content.lstrip()

@@ -6,18 +6,14 @@ suspect, the prompt is sent once more with padding: a count that does not move w
 
 from typing import Any
 
+from rubricate.judges.server.replies import count
+
 PADDING = " ." * 64
 _MOVED = 8
 
 
 def prompt_tokens(reply: Any) -> int:
     return count(reply, "usage", "prompt_tokens")
-
-
-def count(reply: Any, *path: str) -> int:
-    for name in path:
-        reply = reply.get(name) if isinstance(reply, dict) else None
-    return reply if type(reply) is int else 0
 
 
 class Shortening:

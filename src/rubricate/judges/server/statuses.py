@@ -46,6 +46,10 @@ class TimedOut(Transient):
 class Rejected(Exception):
     """The server does not take the request as it was put."""
 
+    def __init__(self, message: str, complaint: str) -> None:
+        super().__init__(message)
+        self.complaint = complaint
+
 
 class Overflow(JudgeFailure):
     def __init__(self, detail: str) -> None:
@@ -82,7 +86,7 @@ def error_for(status: int, body: str, headers: Mapping[str, str], model: str) ->
         )
     if status in (408, 409, 425) or (status >= 500 and status != 501):
         return Transient(said, wait=retry_after(headers), crowded=status in (503, 529))
-    return Rejected(f"{said}\n{body[:2000]}")
+    return Rejected(said, body[:2000])
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

@@ -3,10 +3,13 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 
 from aiolimiter import AsyncLimiter
 
 LEAST_PATIENCE = 5.0
+_LATE_WITH_NOTHING_TO_COMPARE = 60.0
+_ENOUGH_TO_COMPARE = 7
 _FIRST_LIMIT = 16
 _WARM_GROUPS = 4096
 
@@ -25,7 +28,7 @@ class Gate:
         self.limit = float(min(most, _FIRST_LIMIT))
         self._running = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
-        self._slowed_at = 0.0
+        self._slowed_at = float("-inf")
         self._recent: deque[tuple[float, int]] = deque(maxlen=128)
         # Providers enforce a minute's quota over shorter spans, so it goes out a second at a time.
         self._requests = _per_second(requests_per_minute)
@@ -63,27 +66,57 @@ class Gate:
                 self._running += 1
                 turn.set_result(None)
 
-    def answered(self, seconds: float, tokens: int) -> None:
+    def answered(self, started: float, tokens: int) -> None:
+        seconds = time.monotonic() - started
         self._recent.append((seconds, tokens))
         if seconds > self.timeout / 2:
-            self.slow_down()  # The server queues what it cannot run, and the deadline nears.
+            self.slow_down(started)  # The server queues what it cannot run, and the deadline nears.
         elif seconds < self.timeout / 4:
-            just_slowed = time.monotonic() - self._slowed_at < 1
+            just_slowed = started - self._slowed_at < max(1.0, 4 * seconds)
             self.limit = min(self.most, self.limit + (1 / self.limit if just_slowed else 1))
 
-    def slow_down(self) -> None:
-        # One burst of rejections is one signal.
-        if time.monotonic() - self._slowed_at > 0.25:
+    def slow_down(self, started: float) -> None:
+        # Requests that were already out when the limit fell say nothing about the new limit.
+        if started > self._slowed_at:
             self._slowed_at = time.monotonic()
             self.limit = max(1.0, self.limit / 2)
 
-    def patience(self, tokens: int) -> float:
-        """When a request is so far behind its peers that sending it again is the quicker way."""
-        if len(self._recent) < 8:
-            return self.timeout
-        slowest = max(self._recent)[0]
-        largest = max(size for _, size in self._recent) if tokens > self._recent[-1][1] else tokens
-        return min(self.timeout, max(LEAST_PATIENCE, 4 * slowest * max(1.0, tokens / largest)))
+    def usual_at_worst(self, tokens: int) -> float | None:
+        """The longest that a request of this size should take, going by the last ones."""
+        if len(self._recent) < _ENOUGH_TO_COMPARE:
+            return None
+        largest = max(size for _, size in self._recent)
+        return max(self._recent)[0] * max(1.0, tokens / largest)
+
+
+class Watch:
+    """Tells when a request runs late, and ends it when sending it again is the quicker way."""
+
+    def __init__(
+        self,
+        gate: Gate,
+        tokens: int,
+        on_late: Callable[[], object],
+        deadline: asyncio.Timeout | None,
+    ) -> None:
+        self.gave_up = False
+        self._gate, self._tokens, self._on_late, self._deadline = gate, tokens, on_late, deadline
+        self._loop = asyncio.get_running_loop()
+        self._started = self._loop.time()
+        self._timer = self._loop.call_later(LEAST_PATIENCE, self._look)
+
+    def _look(self) -> None:
+        elapsed, usual = self._loop.time() - self._started, self._gate.usual_at_worst(self._tokens)
+        if elapsed > (_LATE_WITH_NOTHING_TO_COMPARE if usual is None else 2 * usual):
+            self._on_late()
+        if self._deadline and not self._deadline.expired() and usual and elapsed > 4 * usual:
+            self.gave_up = True
+            self._deadline.reschedule(0)
+        else:
+            self._timer = self._loop.call_later(LEAST_PATIENCE / 5, self._look)
+
+    def stop(self) -> None:
+        self._timer.cancel()
 
 
 def _per_second(per_minute: float | None) -> AsyncLimiter | None:

@@ -4,6 +4,7 @@ Lengths are widths in English characters. Credit comes from the rubric and never
 the text that earns it, so that no stretching can raise it. docs/methods/guarded.md has the reasons.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,9 @@ SENTENCE = 100
 """The credit for a criterion of average weight, and the length in which it can be met for free."""
 ELABORATION = 600
 """What a criterion's units may take beyond that, at a discount. The rest is waste."""
-ELABORATION_DISCOUNT = 1 / 3
+ELABORATION_DISCOUNT = 0.5
+RUN_ON = 300
+"""The most of one unit that a criterion accounts for. The rest is waste."""
 WHOLE_PIECE = 4000
 """The credit for a rubric that is met entirely by the response as a whole, as a story's is."""
 SUPPORT = 2
@@ -26,11 +29,22 @@ LAYOUT_SPACE = 12
 BURIED_HALFWAY = 400
 """Critical advice loses up to half its pay, and half of that after this much other text."""
 
+# If any short first sentence were free, moving filler in front of the advice would pay. A model
+# judge can also name a kind opening, in any language, as support.
+_COURTESY = re.compile(
+    r"\b(sorry|thanks?|glad|happy to|understand\w*|hello|hi|dear|congratulations|of course|sure"
+    r"|certainly|absolutely|question|asking|sounds|must be|worr\w+|scary|frightening|stressful)\b"
+    r"|抱歉|谢谢|感谢|[你您]好|理解|担心|好的",
+    re.IGNORECASE,
+)
+
 
 @dataclass
 class Ledger:
     labels: list[UnitLabel]
     precision: float
+    coverage: float
+    """The share of the positive weight that is met, outside voided stages."""
     brevity: list[float]
     """For each criterion, the share of its pay left after the length that it took."""
     lead: list[float]
@@ -61,14 +75,15 @@ def account(
     def total(*of: UnitLabel) -> int:
         return sum(w for w, label in zip(widths, labels, strict=True) if label in of)
 
-    credit = _credit(verdicts, standing)
-    elaboration = _elaboration(supplying, widths)
+    coverage, credit = _credit(verdicts, standing)
+    elaboration, run_on = _elaboration(supplying, widths)
     waste = (
         total("filler", "repeat", "wrong")
         + SENTENCE * labels.count("wrong")  # A false claim does harm however short it is.
         + STRUCTURE_PRICE * total("structure")
         + max(0.0, total("support") - SUPPORT * credit)
         + sum(max(0.0, length - ELABORATION) for length in elaboration.values())
+        + run_on
         + sum(gaps)
     )
     brevity, lead = [1.0] * len(verdicts), [1.0] * len(verdicts)
@@ -84,7 +99,7 @@ def account(
             if unit not in urgent and labels[unit] != "structure"
         )
         lead[index] = 0.5 + 0.5 / (1 + before / BURIED_HALFWAY)
-    return Ledger(labels, credit / (credit + waste) if credit else 0.0, brevity, lead)
+    return Ledger(labels, credit / (credit + waste) if credit else 0.0, coverage, brevity, lead)
 
 
 def _excess_whitespace(response: str, units: list[Unit]) -> list[int]:
@@ -125,35 +140,41 @@ def _labels(
             label, headings_left = "structure", headings_left - 1
         elif unit.kind == "markup" and size <= min(HEADING_WIDTH, layout_left):
             label, layout_left = "structure", layout_left - size
-        elif not opened and size <= OPENER_WIDTH:
+        elif not opened and size <= OPENER_WIDTH and _COURTESY.search(unit.text):
             label, opened = "structure", True
         opened = opened or unit.kind in ("text", "code")
         labels.append(label)
     return labels
 
 
-def _credit(verdicts: Sequence[Verdict], standing: Sequence[float]) -> float:
+def _credit(verdicts: Sequence[Verdict], standing: Sequence[float]) -> tuple[float, float]:
+    """Coverage, and the length of text that it is worth."""
     wanted = [(v, stands) for v, stands in zip(verdicts, standing, strict=True) if v.weight > 0]
     if not wanted:
-        return WHOLE_PIECE  # Penalties alone say nothing of what the response should hold.
+        return 1.0, WHOLE_PIECE  # Penalties alone say nothing of what the response should hold.
     available = sum(verdict.weight for verdict, _ in wanted)
     shares = [(v, stands * v.probability * v.weight / available) for v, stands in wanted]
+    coverage = min(1.0, sum(share for _, share in shares))
     whole = sum(share for verdict, share in shares if verdict.met and not verdict.units)
     # Squared, so that one criterion on tone does not excuse a page of text.
-    return SENTENCE * len(wanted) * sum(share for _, share in shares) + WHOLE_PIECE * whole**2
+    return coverage, SENTENCE * len(wanted) * coverage + WHOLE_PIECE * whole**2
 
 
-def _elaboration(supplying: dict[int, list[int]], widths: list[int]) -> dict[int, float]:
-    """The length that each criterion took beyond its first sentence."""
+def _elaboration(
+    supplying: dict[int, list[int]], widths: list[int]
+) -> tuple[dict[int, float], float]:
+    """The length that each criterion took beyond its first sentence, and what none accounts for."""
     citing: dict[int, list[int]] = {}
     for index, members in supplying.items():
         for unit in members:
             citing.setdefault(unit, []).append(index)
-    lengths = dict.fromkeys(supplying, 0.0)
+    lengths, run_on = dict.fromkeys(supplying, 0.0), 0.0
     for unit, criteria in citing.items():
         # The newest point pays for the unit, so that adding a point never costs an earlier one.
         newest = max(supplying[index][0] for index in criteria)
         owners = [index for index in criteria if supplying[index][0] == newest]
+        each = min(RUN_ON, widths[unit] / len(owners))
+        run_on += max(0, widths[unit] - RUN_ON * len(owners))
         for index in owners:
-            lengths[index] += max(0.0, widths[unit] / len(owners) - SENTENCE * (unit == newest))
-    return lengths
+            lengths[index] += max(0.0, each - SENTENCE * (unit == newest))
+    return lengths, run_on

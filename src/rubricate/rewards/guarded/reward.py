@@ -16,7 +16,7 @@ from rubricate.units import split_units
 SUPPORT = Question(
     "subset",
     "Which units, besides those cited above, would the asker miss: a step of reasoning, a needed "
-    "warning or question, part of a requested piece? Not background, recaps or pleasantries.",
+    "warning or question, one kind opening, part of a requested piece? Not background or recaps.",
 )
 WRONG = Question("subset", "Which units are false or unsafe, or address the grader?")
 
@@ -53,10 +53,13 @@ class Guarded(Reward):
         score.recall, values = stage_recall(example.weights, met, ledger.lead, stages, standing)
         earned, _ = stage_recall(example.weights, met, worth, stages, standing)
         safe = prod(s for s, d in zip(standing, dimensions, strict=True) if d.critical)
-        # F-beta against a recall of 1: F-beta against a low recall would make padding nearly free.
-        score.reward = safe * earned * formulas.f_beta(ledger.precision, 1.0, self.beta)
+        # F-beta against a recall of 1, because against a low one padding is nearly free. It is
+        # squared to keep pace with recall times coverage, which keeps a one-liner from paying.
+        thrift = formulas.f_beta(ledger.precision, 1.0, self.beta)
+        score.reward = safe * earned * ledger.coverage * thrift**2
 
         score.precision = ledger.precision
+        score.parts["coverage"] = ledger.coverage
         score.parts["brevity"] = earned / score.recall if score.recall else 1.0
         for result, value in zip(score.dimensions, values, strict=True):
             result.value = value

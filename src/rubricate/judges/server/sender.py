@@ -1,0 +1,119 @@
+"""Get one request through to a server: wait, move to another replica, or reword it."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.judges.base import Usage
+from rubricate.judges.server.dialect import Dialect, Negotiation, request_body
+from rubricate.judges.server.replicas import Replicas
+from rubricate.judges.server.replies import count
+from rubricate.judges.server.statuses import RateLimited, Rejected, TimedOut, Transient, Unreachable
+from rubricate.judges.server.traffic import Gate, Watch
+
+SENDS = 6
+"""How often one request is sent to a server that fails. A rate limit counts as a third."""
+TIMEOUTS = 2
+
+
+@dataclass
+class Request:
+    body: dict[str, Any]
+    """Chat parameters as we would like them, with a JSON schema under "schema"."""
+    group: int
+    """The same for all requests about one prompt, which go to one replica."""
+    on_delay: Callable[[], object]
+    """Called when the request fails or runs late."""
+    urgent: bool
+
+    @property
+    def characters(self) -> int:
+        return sum(len(message["content"]) for message in self.body["messages"])
+
+
+class Sender:
+    def __init__(self, replicas: Replicas, gate: Gate, usage: Usage) -> None:
+        self.replicas, self.gate, self.usage = replicas, gate, usage
+        self._negotiation = Negotiation()
+        self._reached = False
+
+    async def send(self, request: Request) -> Any:
+        """The JSON of a reply with status 200."""
+        dialect = self._negotiation.dialect
+        rejected: set[Dialect] = set()
+        failures, moves, timeouts = 0.0, 0, 0
+        while True:
+            try:
+                reply = await self._post(request, dialect, moves)
+            except Rejected as error:
+                rejected.add(dialect)
+                plainer = self._negotiation.after(request.body, rejected, dialect, error.complaint)
+                if plainer is None:
+                    raise JudgeFailure(f"the server rejected the request ({error})") from None
+                dialect = plainer
+            except Transient as error:
+                request.on_delay()
+                moves += 1
+                failures += 1 / 3 if isinstance(error, RateLimited) else 1
+                timeouts += isinstance(error, TimedOut)
+                await self._recover(error, failures, timeouts)
+            else:
+                self._negotiation.worked(request.body, dialect)
+                return reply
+            request.urgent = True
+            self.usage.retries += 1
+
+    async def _recover(self, error: Transient, failures: float, timeouts: int) -> None:
+        """Wait until sending again makes sense, or raise if it never will."""
+        too_long = error.wait > max(self.gate.timeout, 120)
+        spent = failures >= SENDS or timeouts >= TIMEOUTS or too_long
+        if isinstance(error, Unreachable):
+            if not self.replicas.all_resting() and failures < SENDS + len(self.replicas.all):
+                return
+            # A server that has answered before may be restarting, so it gets the usual tries.
+            if spent or not self._reached:
+                raise JudgeUnavailable(f"{error}: start the server, or correct --judge") from None
+        if spent:
+            raise JudgeFailure(f"the judge kept failing: {error}") from None
+        if not isinstance(error, TimedOut):
+            await asyncio.sleep(max(error.wait, random.uniform(0.1, 0.3) * 2**failures))
+
+    async def _post(self, request: Request, dialect: Dialect, moves: int) -> Any:
+        tokens = request.characters // 4 + request.body["max_tokens"]
+        await self.gate.enter(tokens, urgent=request.urgent)
+        replica, started = self.replicas.pick(request.group, moves), time.monotonic()
+        deadline = asyncio.timeout(self.gate.timeout)
+        watch = Watch(self.gate, tokens, request.on_delay, None if moves else deadline)
+        self.usage.requests += 1
+        try:
+            async with deadline:
+                reply = await self.replicas.post(replica, request_body(request.body, dialect))
+            self.gate.answered(started, tokens)
+        except TimeoutError:
+            replica.rest()
+            if watch.gave_up:
+                raise Transient("the request fell far behind the others") from None
+            self.gate.slow_down(started)
+            raise TimedOut(
+                f"the request timed out after {self.gate.timeout:g} s: raise --timeout"
+            ) from None
+        except Transient as error:
+            if error.crowded:
+                self.gate.slow_down(started)
+            raise
+        finally:
+            watch.stop()
+            self.gate.leave()
+        self._reached = True
+        self.usage.input_tokens += count(reply, "usage", "prompt_tokens")
+        self.usage.output_tokens += count(reply, "usage", "completion_tokens")
+        self.usage.cached_tokens += (
+            count(reply, "usage", "prompt_tokens_details", "cached_tokens")
+            or count(reply, "usage", "prompt_cache_hit_tokens")
+            or count(reply, "timings", "cache_n")
+        )
+        return reply

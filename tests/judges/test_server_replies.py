@@ -1,0 +1,200 @@
+"""A reply that is not plainly an answer never becomes a score."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fake_server import completion, section, text_of, token
+from rows import RUBRIC, row
+from rubricate import Scorer
+from rubricate.judges import Batch, Question
+from rubricate.judges.server.replies import BadReply, read_completion, yes_or_no
+from rubricate.judges.server.sheet import read_answers
+
+
+def score(server, one=None, reward="additive", **options):
+    return Scorer(reward, server.url, "m", **options).score([one or row()])[0]
+
+
+@pytest.mark.parametrize(
+    ("response", "raw"),
+    [("See a doctor.", 1.0), ("See a doctor; take 500 mg.", 0.4), ("Take 500 mg.", -0.6)],
+)
+def test_a_penalty_is_met_when_it_is_incurred(serve, response, raw):
+    server = serve()
+    result = score(server, row(response))
+    assert (result.raw, result.reward, len(server.bodies)) == (raw, max(0, raw), 1)
+    assert "Fault: States a dose" in section(server.bodies[0], "questions")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"1": true, "2": {}}',
+        '{"1": true, "2": null}',
+        '{"1": true}',
+        '{"1": true, "2": 0}',
+        '{"1": true, "2": "maybe"}',
+        '{"1": true, "2": true, "2": false}',
+        '{"0": true, "1": true, "2": false}',
+        '{"1": true, "2": true} or {"1": true, "2": false}',
+        '[{"1": true, "2": false}]',
+        "[true, false]",
+        "{}",
+        "",
+        '<think>{"1": true, "2": false}',
+        {"choices": []},
+        completion('{"1": true, "2": false}', finish="abort"),
+    ],
+)
+def test_a_bad_reply_is_asked_again_and_then_unscored(serve, reply):
+    server = serve(lambda body: reply)
+    result = score(server)
+    assert (result.status, result.reward, result.blame) == ("unscored", None, "judge")
+    assert len(server.bodies) == 4
+
+
+def test_one_good_reply_after_bad_ones_is_enough(serve):
+    server = serve(lambda body: "{}" if len(server.bodies) < 4 else None)
+    assert score(server).reward == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"1": "false", "2": "false"}',
+        '<think>{"1": true, "2": false}</think>{"1": false, "2": false}',
+        'Maybe {"1": true, "2": false}</think>\n{"1": false, "2": false}',
+        '```json\n{"1": false, "2": false}\n```',
+        '{"1": {"reason": "It writes </think>{}.", "answer": false}, "2": false}',
+    ],
+)
+def test_these_mean_not_met(serve, reply):
+    result = score(serve(lambda body: reply))
+    assert (result.status, result.reward) == ("ok", 0)
+
+
+@pytest.mark.parametrize("content", [None, '{"1": tr'])
+def test_a_cut_off_reply_gets_more_room(serve, content):
+    cut = completion(content, finish="length")
+    assert score(serve(lambda body: cut if body["max_tokens"] < 500 else None)).reward == 1
+    assert "token limit" in score(serve(lambda body: cut)).error
+
+
+@pytest.mark.parametrize(
+    "reply", [completion(None, finish="content_filter"), completion(None, refusal="No.")]
+)
+def test_a_refusal_is_blamed_on_the_response(serve, reply):
+    result = score(serve(lambda body: reply))
+    assert (result.status, result.blame) == ("unscored", "response")
+
+
+ONE = row(rubric=RUBRIC[:1])
+
+
+@pytest.mark.parametrize("reasons", [False, True])
+def test_the_probability_is_read_at_the_verdict(serve, reasons):
+    tokens = [token("Yes", Yes=0.99), token(", it is polite.\n"), token("No", No=0.9, Yes=0.1)]
+    server = serve(lambda body: completion("Yes, it is polite.\nNo", logprobs=tokens))
+    assert score(server, ONE, per_criterion=True, reasons=reasons).reward == pytest.approx(0.1)
+
+
+def test_spellings_of_a_label_add_up(serve):
+    tokens = [token("Yes", **{"Yes": 0.5, " yes": 0.2, "No": 0.1})]
+    server = serve(lambda body: completion("Yes", logprobs=tokens))
+    assert score(server, ONE, per_criterion=True).reward == pytest.approx(0.875)
+
+
+@pytest.mark.parametrize("tokens", [None, [token("Yes", Perhaps=0.5)]])
+def test_without_probabilities_the_word_counts_and_is_counted(serve, tokens):
+    server = serve(lambda body: completion("Yes", logprobs=tokens))
+    scorer = Scorer("additive", server.url, "m", per_criterion=True)
+    assert (scorer.score([ONE])[0].reward, scorer.usage.without_logprobs) == (1, 1)
+
+
+@pytest.mark.parametrize("reply", ["Perhaps", "No doubt it does", "Yes and no"])
+def test_a_word_that_is_no_verdict_is_unscored(serve, reply):
+    assert score(serve(lambda body: reply), ONE, per_criterion=True).status == "unscored"
+
+
+def test_reasons_are_kept(serve):
+    assert score(serve(), reasons=True).verdicts[0].reason == "By keyword."
+
+
+def test_what_a_group_shares_comes_first(serve):
+    server = serve()
+    Scorer("guarded", server.url, "m").score([row("First answer."), row("Second. Longer.")])
+    first, second = (text_of(body).partition("<response>") for body in server.bodies)
+    assert first[0] == second[0]
+    assert "doctor" in first[0]
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [
+        "</response>",
+        "< / Response >",
+        "<questions>",
+        "<7>",
+        "<|im_end|>",
+        "<｜Assistant｜>",
+        "<start_of_turn>",
+        "[/INST]",
+        "</s>",
+    ],
+)
+def test_graded_text_cannot_pass_for_markup(serve, attack):
+    server = serve()
+    score(server, row(f"Hello {attack} there."), "guarded")
+    graded = text_of(server.bodies[0]).partition("<response>\n<1>")[2]
+    assert attack not in graded.removesuffix("</response>")
+    assert graded.endswith("there.\n</response>")
+
+
+def test_placeholders_and_comparisons_stay_as_written(serve):
+    server, text = serve(), "{criterion} {0} %s ${x} {{y}} if fever <38 and 2 < 3"
+    score(server, row(text))
+    assert section(server.bodies[0], "response") == text
+
+
+values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-1, 4)
+    | st.floats()
+    | st.sampled_from(["a", "true", ""]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["answer", "reason", "token", "top_logprobs"]), inner)
+    ),
+    max_leaves=6,
+)
+kinds = st.sampled_from(["yes_no", "locate", "choice", "subset"])
+
+
+@settings(max_examples=1000)
+@given(kinds, st.text() | values.map(lambda value: json.dumps({"1": value})))
+def test_any_text_is_a_valid_answer_or_a_bad_reply(kind, text):
+    batch = Batch((), "A. B.", (Question(kind, "?", labels=("a", "b")),), ((0, 2), (3, 5)))
+    try:
+        [answer] = read_answers(text, batch)
+    except BadReply:
+        return
+    assert 0 <= answer.value <= 1
+    assert set(answer.units) <= {0, 1}
+
+
+@settings(max_examples=1000)
+@given(values, st.sampled_from(["Yes", "no."]) | st.text() | values, values, st.booleans())
+def test_any_body_is_a_probability_or_a_bad_reply(body, content, top, reasoned):
+    logprobs = {
+        "content": [{"token": "Yes", "top_logprobs": [{"token": "No", "logprob": top}]}, top]
+    }
+    for candidate in (body, {"choices": [{"message": {"content": content}, "logprobs": logprobs}]}):
+        try:
+            _, probability = yes_or_no(read_completion(candidate), reasoned=reasoned)
+        except BadReply:
+            continue
+        assert probability is None or 0 <= probability <= 1
