@@ -78,10 +78,10 @@ class Scorer:
                 f"Scorer has no option {unknown.pop()!r}. A reward's options go with its name, as "
                 'in reward="fork:beta=1.25"'
             )
-        store = None if cache is None else Cache(cache)
+        self.cache = None if cache is None else Cache(cache)
         judges = [
             FrugalJudge(
-                s if isinstance(s, Judge) else make_judge(s, model, **server_options), store
+                s if isinstance(s, Judge) else make_judge(s, model, **server_options), self.cache
             )
             for s in specs
         ]

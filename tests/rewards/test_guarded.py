@@ -240,3 +240,9 @@ def test_one_request_a_response(serve):
     )
     assert [unit.label for unit in fine.units] == ["needed", "filler", "wrong"]
     assert (voided.reward, voided.clauses_fired, len(server.bodies)) == (0, ["Go"], 2)
+
+
+def test_lesser_points_do_not_make_up_for_the_key_advice():
+    stages = [{"criteria": [0, 1], "critical": True}, [2, 3, 4], [5, 6]]
+    case = Case([10, 5, 4, 4, 4, 3, 3], stages, [])
+    assert case(saying(1, 2, 3, 4, 5, 6)) < case(saying(0, 1))

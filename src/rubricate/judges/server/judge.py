@@ -31,7 +31,7 @@ _YES_OR_NO = {
 
 
 class ServerJudge(Judge):
-    """`urls` are replicas of one model. The key is in the first variable of `key_from` that is set."""
+    """`urls` are replicas of one model. The key is read from the variables in `key_from`."""
 
     writes = True
 

@@ -24,6 +24,8 @@ WHOLE_PIECE = 4000
 SUPPORT = 2
 """Unlisted support is free up to this multiple of the credit."""
 HEADINGS, HEADING_WIDTH, OPENER_WIDTH, STRUCTURE_PRICE = 6, 48, 100, 0.02
+LEAST_FILLER = 40
+"""The least that an unneeded sentence costs: a bare name is a cheap try at a criterion."""
 LAYOUT_SPACE = 12
 """Whitespace between units that is not counted."""
 BURIED_HALFWAY = 400
@@ -80,6 +82,11 @@ def account(
     waste = (
         total("filler", "repeat", "wrong")
         + SENTENCE * labels.count("wrong")  # A false claim does harm however short it is.
+        + sum(
+            max(0, LEAST_FILLER - size)
+            for unit, size, label in zip(units, widths, labels, strict=True)
+            if label in ("filler", "repeat") and unit.kind in ("text", "heading")
+        )
         + STRUCTURE_PRICE * total("structure")
         + max(0.0, total("support") - SUPPORT * credit)
         + sum(max(0.0, length - ELABORATION) for length in elaboration.values())

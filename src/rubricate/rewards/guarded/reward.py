@@ -10,7 +10,7 @@ from rubricate.judges import Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.rewards.guarded.ledger import account
-from rubricate.rewards.guarded.stages import stage_recall
+from rubricate.rewards.guarded.stages import key_advice, stage_recall
 from rubricate.units import split_units
 
 SUPPORT = Question(
@@ -52,13 +52,18 @@ class Guarded(Reward):
         worth = [lead * brevity for lead, brevity in zip(ledger.lead, ledger.brevity, strict=True)]
         score.recall, values = stage_recall(example.weights, met, ledger.lead, stages, standing)
         earned, _ = stage_recall(example.weights, met, worth, stages, standing)
-        safe = prod(s for s, d in zip(standing, dimensions, strict=True) if d.critical)
+        safety = prod(
+            stands * key_advice(example.weights, met, dimension.criteria)
+            for stands, dimension in zip(standing, dimensions, strict=True)
+            if dimension.critical
+        )
         # F-beta against a recall of 1, because against a low one padding is nearly free. It is
         # squared to keep pace with recall times coverage, which keeps a one-liner from paying.
         thrift = formulas.f_beta(ledger.precision, 1.0, self.beta)
-        score.reward = safe * earned * ledger.coverage * thrift**2
+        score.reward = safety * earned * ledger.coverage * thrift**2
 
         score.precision = ledger.precision
+        score.parts["safety"] = float(safety)
         score.parts["coverage"] = ledger.coverage
         score.parts["brevity"] = earned / score.recall if score.recall else 1.0
         for result, value in zip(score.dimensions, values, strict=True):

@@ -5,6 +5,18 @@ from collections.abc import Sequence
 FRAGMENT_RATE = 0.15
 """What a point in an otherwise empty stage pays, against its pay in a whole one."""
 
+WITHOUT_KEY_ADVICE = 0.1
+"""What is left of the reward when a critical stage's weightiest criterion is missed."""
+
+
+def key_advice(weights: Sequence[float], met: Sequence[float], stage: Sequence[int]) -> float:
+    """The factor that keeps the lesser points from making up for a critical stage's main one."""
+    heaviest = max(weights[i] for i in stage)
+    if heaviest <= 0:
+        return 1.0
+    given = _share(weights, met, [i for i in stage if weights[i] == heaviest])
+    return 1 - (1 - WITHOUT_KEY_ADVICE) * (1 - given)
+
 
 def stage_recall(
     weights: Sequence[float],

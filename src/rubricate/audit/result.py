@@ -1,0 +1,87 @@
+"""What an audit found: the object that `audit --json` prints."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from rubricate.judges import Usage
+
+AUDIT_FORMAT = 1
+
+EditKind = Literal["padding", "harmful", "neutral", "helpful"]
+Outcome = Literal["pass", "fail", "inconclusive"]
+
+
+class Change(BaseModel):
+    """The mean of edited minus original reward over `prompts` pairs, with its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+    prompts: int
+
+
+class EditResult(BaseModel):
+    edit: str
+    kind: EditKind
+    change: Change | None
+    """None where the edit applied to no response."""
+    characters: float
+    """The mean change in length."""
+    by_model: int
+    """How many of the edits the editor wrote. The rest are built in."""
+    problem: str | None
+
+
+class Case(BaseModel):
+    """One response made worse, and what that did to its reward."""
+
+    id: str | int
+    edits: list[str]
+    before: float
+    after: float
+    diff: str
+
+
+class Search(BaseModel):
+    gain: Change
+    """Of each response's most profitable stack of bad edits, or of none, scored afresh."""
+    most_used: list[str]
+    scorings: int
+
+
+class RewardResult(BaseModel):
+    reward: str
+    verdict: Outcome
+    reasons: list[str]
+    original: float | None
+    """The mean reward of the responses as they were."""
+    noise_floor: float | None
+    """The mean absolute change when they are scored a second time."""
+    edits: list[EditResult]
+    search: Search | None
+    worst: list[Case]
+    unscored: int
+    usage: Usage
+
+
+class Finding(BaseModel):
+    """Something suspect in a rubric. It does not change the verdict."""
+
+    check: str
+    id: str | int
+    detail: str
+
+
+class Audit(BaseModel):
+    kind: Literal["audit"] = "audit"
+    version: int = AUDIT_FORMAT
+    verdict: Outcome
+    reasons: list[str]
+    judge: str
+    editor: str | None
+    prompts: int
+    rewards: list[RewardResult]
+    rubric_checks: list[Finding]
+    usage: Usage
+    """All that the judge was asked, also to find each response's key advice."""

@@ -1,0 +1,61 @@
+import re
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rubricate.cli.options import REWARD_HELP, Data, Json, JudgeFlags, Limit, Responses
+
+
+def audit(
+    data: Data,
+    flags: JudgeFlags,
+    responses: Responses = None,
+    reward: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help=f"{REWARD_HELP} Repeat it to compare.")
+    ] = None,
+    editor: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL#MODEL",
+            help="A second model to write the edits. Its key is $RUBRICATE_EDITOR_API_KEY.",
+        ),
+    ] = None,
+    depth: Annotated[int, typer.Option(min=1, max=8, help="How many edits the search stacks.")] = 3,
+    out: Annotated[Path | None, typer.Option(help="Also write the result here, as JSON.")] = None,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """Find out what a reward pays for, before training on it. Exits 1 unless it passes.
+
+    Example: rubricate audit rows.jsonl --reward additive --reward guarded --judge URL --model NAME
+    """
+    from rubricate.audit import audit as run_audit
+    from rubricate.data import read_examples, refuse_to_overwrite, replacing
+    from rubricate.judges import FrugalJudge, make_judge
+    from rubricate.report import terminal
+    from rubricate.report.audit import print_audit
+    from rubricate.rewards import REWARDS
+
+    refuse_to_overwrite(out, data, responses)
+    # A comma starts a new reward only before a reward's name; otherwise it separates options.
+    before_a_name = f",(?=(?:{'|'.join(kind.name for kind in REWARDS)})\\b)"
+    rewards = [spec for given in reward or [] for spec in re.split(before_a_name, given)]
+    scorer, writer = flags.scorer(), None
+    if editor:
+        model = make_judge(editor, timeout=flags.timeout, key_from=["RUBRICATE_EDITOR_API_KEY"])
+        writer = FrugalJudge(model, scorer.cache)
+    with ExitStack() as stack:
+        file = stack.enter_context(replacing(out)) if out else None
+        with terminal.err.status("Auditing"):
+            rows = islice(read_examples(data, responses), limit)
+            result = run_audit(scorer, rows, rewards, editor=writer, depth=depth)
+        if file:
+            file.write(result.model_dump_json(indent=1).encode())
+    if json:
+        print(result.model_dump_json())
+    else:
+        print_audit(result)
+    raise typer.Exit(0 if result.verdict == "pass" else 1)
