@@ -1,0 +1,36 @@
+"""Make the data of the reweighted control: each rubric's important criteria count three times.
+
+Important are the members of a critical dimension, or else the criteria of the greatest weight.
+
+    python recipes/reweight.py data/compiled.parquet data/reweighted.parquet
+"""
+
+from pathlib import Path
+
+import typer
+
+from rubricate.data import Example, refuse_to_overwrite, write_rows
+from rubricate.trainers import portable
+
+FACTOR = 3
+
+
+def reweighted(example: Example) -> Example:
+    greatest = max(map(abs, example.weights))
+    important = {i for d in example.dimensions if d.critical for i in d.criteria} or {
+        i for i, weight in enumerate(example.weights) if abs(weight) == greatest
+    }
+    rubric = (
+        c.model_copy(update={"weight": FACTOR * c.weight}) if i in important else c
+        for i, c in enumerate(example.rubric)
+    )
+    return example.replace(rubric=tuple(rubric))
+
+
+def main(data: Path, out: Path) -> None:
+    refuse_to_overwrite(out, data)
+    write_rows(out, (portable.for_trl(row, reweighted(e), n) for n, row, e in portable.read(data)))
+
+
+if __name__ == "__main__":
+    typer.run(main)

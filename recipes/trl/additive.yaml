@@ -1,0 +1,5 @@
+# The baseline: the usual weighted sum.
+extends: prorubric.yaml
+output: runs/additive
+scorer:
+  reward: additive

@@ -1,0 +1,38 @@
+import os
+from typing import Annotated
+
+import typer
+
+from rubricate.cli.options import JudgeFlags, RewardName
+
+
+def serve(
+    flags: JudgeFlags,
+    reward: RewardName = "guarded",
+    host: Annotated[
+        str, typer.Option(help="Any address but loopback needs $RUBRICATE_SERVE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8321,
+    end_token: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT",
+            help="The policy's end token. An OpenRLHF or slime response without it counts as cut.",
+        ),
+    ] = None,
+    max_failures: Annotated[
+        float, typer.Option(min=0, max=1, help="Answer 503 past this share of unscored samples.")
+    ] = 0.2,
+) -> None:
+    """Score over HTTP, for OpenRLHF, slime or any other trainer.
+
+    Example: rubricate serve --judge http://localhost:8000/v1 --model NAME --reasoning none
+    """
+    import asyncio
+
+    from rubricate.report.terminal import out
+    from rubricate.trainers.service import Service, listen
+
+    service = Service(flags.scorer(reward), max_failures=max_failures, end_tokens=end_token or ())
+    token = os.environ.get("RUBRICATE_SERVE_TOKEN", "").strip() or None
+    asyncio.run(listen(service, host, port, token, lambda url: out.print(f"Serving on {url}")))

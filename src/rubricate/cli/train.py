@@ -1,0 +1,51 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rubricate.cli.options import REWARD_HELP, JudgeFlags
+
+if TYPE_CHECKING:
+    from rubricate.scorer import Scorer
+
+
+def train(
+    recipe: Annotated[Path, typer.Argument(help="A YAML file, such as those in recipes/trl.")],
+    flags: JudgeFlags,
+    reward: Annotated[str | None, typer.Option(metavar="NAME", help=REWARD_HELP)] = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change a setting: grpo.max_steps=10."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last checkpoint, if there is one.")
+    ] = False,
+) -> None:
+    """Train a policy against rubrics with TRL's GRPO. Flags override the recipe.
+
+    Example: rubricate train recipes/trl/small.yaml --judge http://localhost:8000/v1 --model NAME
+    """
+    from rubricate.report.terminal import out
+    from rubricate.trainers.trl import training
+    from rubricate.trainers.trl.recipe import read_recipe
+
+    plan = read_recipe(recipe, changes or ())
+    scorer = _scorer(plan.scorer, flags, reward) if plan.sft is None else None
+    training.train(plan, scorer, resume=resume)
+    if os.environ.get("RANK", "0") == "0":
+        out.print(f"The trained policy and its trainer_state.json are in {plan.output}.")
+
+
+def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "Scorer":
+    from rubricate.trainers.options import shared_between
+
+    # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
+    flags.no_cache |= not (flags.cache or recipe.get("cache"))
+    unset = vars(JudgeFlags())
+    given = {name for name, value in vars(flags).items() if value != unset[name]}
+    given |= {"cache"} if flags.no_cache else set()
+    settings = {name: value for name, value in recipe.items() if name not in given}
+    own_reward = settings.pop("reward", "guarded")
+    limits = shared_between(int(os.environ.get("WORLD_SIZE", 1)), vars(flags) | settings)
+    return flags.scorer(reward or own_reward, **(settings | limits))

@@ -1,0 +1,56 @@
+"""Keep an unscored sample from moving the policy, and stop when there are too many."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Sequence
+from statistics import mean
+
+from rubricate.errors import RubricateError
+from rubricate.trainers.grader import CUT_OFF, Outcome
+
+RECENT, FEWEST = 512, 64
+"""The share of failures is taken over at most and at least so many samples."""
+CUT_IN_A_ROW = 32
+
+
+class TooManyFailures(RubricateError):
+    """So many samples went unscored that training on the rest would mislead."""
+
+
+def neutral(rewards: Iterable[float | None]) -> float | None:
+    """The reward that has no advantage beside these: the mean of those that are known."""
+    known = [reward for reward in rewards if reward is not None]
+    return mean(known) if known else None  # Exact, so that a tie stays a tie.
+
+
+def with_stand_ins(group: Sequence[Outcome]) -> list[float | None]:
+    """The group's rewards. They are None only if every sample failed."""
+    rewards = [outcome.reward for outcome in group]
+    stand_in = neutral(rewards) if None in rewards else None
+    return [stand_in if reward is None else reward for reward in rewards]
+
+
+class Watch:
+    def __init__(self, max_failures: float) -> None:
+        self.max_failures = max_failures
+        self._failed: deque[bool] = deque(maxlen=RECENT)
+        self._cut_in_a_row = 0
+
+    def check(self, outcomes: Sequence[Outcome]) -> None:
+        """Raise TooManyFailures when these take the recent share past `max_failures`."""
+        for outcome in outcomes:
+            self._cut_in_a_row = self._cut_in_a_row + 1 if CUT_OFF in outcome.score.notes else 0
+            if self._cut_in_a_row == CUT_IN_A_ROW:
+                logging.getLogger("rubricate").warning(
+                    f"{CUT_IN_A_ROW} completions in a row were cut at the token limit and got 0, "
+                    'which teaches nothing: raise the limit, or set truncated="score".'
+                )
+        failed = [outcome.score.status == "unscored" for outcome in outcomes]
+        self._failed.extend(failed)
+        recent = failed if len(failed) > RECENT else self._failed
+        if any(failed) and sum(recent) > self.max_failures * max(FEWEST, len(recent)):
+            raise TooManyFailures(
+                f"{sum(recent)} of the last {len(recent)} samples went unscored, which is over "
+                f"max_failures={self.max_failures:g}. Mend the judge, then resume. One of them: "
+                f"{outcomes[failed.index(True)].score.error}"
+            )

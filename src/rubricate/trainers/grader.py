@@ -1,0 +1,90 @@
+"""What every adapter does with a rollout: vary its rubric and score it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rubricate.data import Example, Row, Score, pick, to_example
+from rubricate.errors import InputError
+from rubricate.scorer import Scorer
+from rubricate.trainers.dropping import thinned
+from rubricate.trainers.options import Options
+
+LOWEST = 0.0
+CUT_OFF = "The completion was cut at the token limit, so the judge was not asked."
+HELD_OUT = ("held_out", "extra_info.held_out")
+
+
+@dataclass
+class Rollout:
+    example: Example
+    """Its response is the answer alone, without reasoning."""
+    truncated: bool = False
+
+
+@dataclass
+class Outcome:
+    score: Score
+    truncated: bool = False
+    held_out: float | None = None
+
+    @property
+    def reward(self) -> float | None:
+        """None when the infrastructure failed."""
+        return LOWEST if self.score.blame == "response" else self.score.reward
+
+
+class Grader:
+    def __init__(self, scorer: Scorer, options: Options) -> None:
+        if not scorer.judge_was_chosen:
+            raise InputError(
+                "training needs a judge chosen on purpose: name a server and its model (judge, "
+                'model), or set RUBRICATE_JUDGE. For the small local one, say "local"'
+            )
+        if options.beta_schedule and not hasattr(scorer.reward, "beta"):
+            raise InputError(f"the {scorer.reward.name} reward has no beta for `beta_schedule`")
+        self.reasoning = scorer.reasoning
+        self.scorer, self.options = scorer.using(reasoning="none"), options
+
+    async def grade(
+        self, rollouts: Sequence[Rollout], step: int = 0, *, training: bool = True
+    ) -> list[Outcome]:
+        scorer = self._scheduled(step)
+        # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
+        unjudged = [r.truncated and self.options.truncated == "lowest" for r in rollouts]
+        examples = [
+            thinned(r.example, self.options, step) if training else r.example for r in rollouts
+        ]
+        scores = await scorer.ascore(
+            example.replace(response="") if skip else example
+            for example, skip in zip(examples, unjudged, strict=True)
+        )
+        for score, rollout, skip in zip(scores, rollouts, unjudged, strict=True):
+            if skip:
+                score.response, score.notes = rollout.example.response or "", [CUT_OFF]
+                score.raw = score.recall = None
+        return [Outcome(s, r.truncated) for s, r in zip(scores, rollouts, strict=True)]
+
+    def held_out_is_due(self, step: int) -> bool:
+        return bool(self.options.held_out_every) and step % self.options.held_out_every == 0
+
+    async def held_out(self, examples: Sequence[Example]) -> list[float | None]:
+        """Plain additive scores, for rows from `held_out_example`."""
+        return [s.reward for s in await self.scorer.using(reward="additive").ascore(examples)]
+
+    def _scheduled(self, step: int) -> Scorer:
+        if not self.options.beta_schedule:
+            return self.scorer
+        import numpy
+
+        steps, betas = zip(*sorted(self.options.beta_schedule.items()), strict=True)
+        beta = float(numpy.interp(step, steps, betas))
+        return self.scorer.using(self.scorer.reward.model_copy(update={"beta": beta}))
+
+
+def held_out_example(row: Row, example: Example) -> Example | None:
+    """The example under the row's `held_out` criteria, if it has any."""
+    criteria = pick(row, HELD_OUT)
+    if criteria is None or not len(criteria) or str(criteria) == "[]":
+        return None
+    checked = to_example({"prompt": "", "rubric": criteria}, where=f"{example.where}, held_out")
+    return example.replace(rubric=checked.rubric, dimensions=(), where=checked.where)

@@ -1,0 +1,52 @@
+"""The settings that every adapter takes."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+
+from rubricate.errors import InputError, first_problem
+
+
+class Options(BaseModel):
+    """docs/training.md has the reasons for the defaults."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    max_failures: float = Field(default=0.2, ge=0, le=1)
+    """Training stops when more than this share of recent samples is unscored."""
+    truncated: Literal["lowest", "score"] = "lowest"
+    """What a completion gets that was cut at the token limit."""
+    drop_criteria: float = Field(default=0.0, ge=0, lt=1)
+    drop_dimensions: float = Field(default=0.0, ge=0, lt=1)
+    seed: int = 0
+    beta_schedule: dict[int, PositiveFloat] = {}
+    """The reward's beta at some steps. It moves in a straight line between them."""
+    held_out_every: int = Field(default=0, ge=0)
+    """Judge the rows' `held_out` criteria every so many steps."""
+    held_out_samples: int = Field(default=64, ge=1)
+    rollouts: Path | None = None
+    """A folder for every rollout with its evidence."""
+
+    def needing_the_step(self) -> list[str]:
+        """The options in use that mean nothing to a caller who does not know the training step."""
+        names = ("drop_criteria", "drop_dimensions", "beta_schedule", "held_out_every", "rollouts")
+        return [name for name in names if getattr(self, name)]
+
+    @classmethod
+    def read(cls, given: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(
+                f"{first_problem(error)}. The training options are {', '.join(cls.model_fields)}"
+            ) from None
+
+
+def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
+    """One process's part of the limits among a scorer's settings, which are for the whole job."""
+    rates = ("requests_per_minute", "tokens_per_minute")
+    limits = {name: settings[name] / processes for name in rates if settings.get(name)}
+    if settings.get("concurrency"):
+        limits["concurrency"] = max(1, settings["concurrency"] // processes)
+    return limits

@@ -1,0 +1,97 @@
+"""Rows in the shape that each trainer loads, and back."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from rubricate.data import Example, Row, read_rows, to_example
+from rubricate.errors import InputError
+from rubricate.trainers.grader import held_out_example
+
+EXPORT_FORMAT = 1
+
+
+def read(data: Path) -> Iterator[tuple[int, Row, Example]]:
+    number = 0
+    for number, (where, row) in enumerate(read_rows(data), 1):
+        yield number, row, to_example(row, number, where)
+    if not number:
+        raise InputError(f"{data}: the file has no rows")
+
+
+def messages(example: Example) -> list[dict[str, str]]:
+    return [message._asdict() for message in example.prompt]
+
+
+def _json(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def rubric_fields(row: Row, example: Example) -> dict[str, str]:
+    """As JSON text: Arrow would pad rubrics of different shapes with nulls."""
+    held_out = held_out_example(row, example)
+    parts = {
+        "rubric": example.rubric,
+        "dimensions": example.dimensions,
+        "held_out": held_out.rubric if held_out else (),
+    }
+    # A recorded verdict belongs to the row's old response, not to what the policy will write.
+    return {"id": str(example.id)} | {
+        name: _json([item.model_dump(exclude_defaults=True, exclude={"met"}) for item in items])
+        for name, items in parts.items()
+    }
+
+
+def for_trl(row: Row, example: Example, number: int) -> dict[str, Any]:
+    return {"prompt": messages(example), **rubric_fields(row, example)}
+
+
+def for_verl(row: Row, example: Example, number: int, split: str = "train") -> dict[str, Any]:
+    # `compute_score` is passed `extra_info` and no prompt, so everything travels there.
+    extra = {"version": EXPORT_FORMAT, "index": number, "split": split}
+    return {
+        "data_source": str(row.get("data_source") or "rubricate"),
+        "prompt": messages(example),
+        "reward_model": {"style": "rubric", "ground_truth": ""},
+        "extra_info": extra | {"prompt": _json(messages(example))} | rubric_fields(row, example),
+    }
+
+
+def for_http(row: Row, example: Example, number: int) -> dict[str, Any]:
+    """OpenRLHF and slime send the server a label and a prompt that their template has rendered."""
+    label = {"version": EXPORT_FORMAT, **for_trl(row, example, number)}
+    return {"prompt": messages(example), "label": _json(label)}
+
+
+def for_sft(row: Row, example: Example, number: int) -> dict[str, Any]:
+    answer = example.reference or example.response
+    if not answer:
+        raise InputError(f"{example.where}: SFT needs a `reference_answer` or a `response`")
+    return {"messages": [*messages(example), {"role": "assistant", "content": answer}]}
+
+
+SHAPES: dict[str, Callable[[Row, Example, int], dict[str, Any]]] = {
+    "verl": for_verl,
+    "verl-validation": lambda row, example, number: for_verl(row, example, number, "validation"),
+    "trl": for_trl,
+    "openrlhf": for_http,
+    "slime": for_http,
+    "sft": for_sft,
+}
+
+
+def from_label(label: Any) -> dict[str, Any]:
+    """The fields in a label or a ground truth, which is a whole row or only its rubric."""
+    if isinstance(label, str) and label.lstrip().startswith("{"):
+        try:
+            label = orjson.loads(label)
+        except orjson.JSONDecodeError as error:
+            raise InputError(f"the label is not valid JSON: {error}") from None
+    if isinstance(label, Mapping):
+        return dict(label)
+    # Plain text is a reference answer, which some verl data sets keep here.
+    return (
+        {} if isinstance(label, str) and not label.lstrip().startswith("[") else {"rubric": label}
+    )

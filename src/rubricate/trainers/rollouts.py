@@ -1,0 +1,30 @@
+"""Keep rollouts with their evidence, in the format of `--out`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from rubricate.data import write_rows
+from rubricate.trainers.grader import Outcome
+
+
+class RolloutLog:
+    """One file a batch. A step that is repeated after a resume replaces its own files."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._batches: Counter[str] = Counter()
+
+    def write(self, outcomes: Iterable[Outcome], step: int, *, training: bool = True) -> None:
+        if self.folder is None:
+            return
+        stem = f"{'step' if training else 'eval'}-{step:06}"
+        self._batches[stem] += 1
+        suffix = f"_{self._batches[stem]}" if self._batches[stem] > 1 else ""
+        write_rows(self.folder / f"{stem}{suffix}.jsonl", (outcome.score for outcome in outcomes))
+
+
+def without_evidence(outcome: Outcome) -> Outcome:
+    """What the monitor needs, which is far less to send between processes."""
+    return replace(outcome, score=replace(outcome.score, verdicts=[], units=[], prompt=[]))

@@ -1,0 +1,95 @@
+"""What each endpoint replies. Nothing here knows of HTTP."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from rubricate import loop
+from rubricate.scorer import Scorer
+from rubricate.trainers import monitor
+from rubricate.trainers.failures import Watch, with_stand_ins
+from rubricate.trainers.grader import Grader, Outcome, Rollout
+from rubricate.trainers.options import Options
+from rubricate.trainers.service.metrics import Metrics
+from rubricate.trainers.service.requests import Reader, Sample
+from rubricate.trainers.siblings import Siblings
+
+REPLY_FORMAT = 1
+READERS = 32
+QUIET_SECONDS, LONGEST_SECONDS = 2, 30
+"""How long a failed sample waits for its group. These trainers give up after two minutes."""
+TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"
+
+
+class Service:
+    def __init__(
+        self, scorer: Scorer, *, max_failures: float = 0.2, end_tokens: Sequence[str] = ()
+    ) -> None:
+        self._grader = Grader(scorer, Options.read({"max_failures": max_failures}))
+        self._reader = Reader(scorer.reasoning, end_tokens)
+        self._watch, self._siblings = Watch(max_failures), Siblings()
+        self._threads = ThreadPoolExecutor(READERS)
+        self.scorer, self.metrics = scorer, Metrics(scorer)
+
+    async def score(self, body: bytes) -> dict[str, Any]:
+        outcomes = await self._grade(await self._read(self._reader.ours, body))
+        groups = defaultdict(list)
+        for outcome in outcomes:
+            groups[outcome.score.group].append(outcome)
+        rewards = {name: iter(with_stand_ins(group)) for name, group in groups.items()}
+        return {
+            "version": REPLY_FORMAT,
+            "rewards": [next(rewards[outcome.score.group]) for outcome in outcomes],
+            "scores": [outcome.score for outcome in outcomes],
+        }
+
+    async def openrlhf(self, body: bytes) -> dict[str, Any]:
+        samples = await self._read(self._reader.openrlhf, body)
+        results = await loop.gather(map(self._alone, samples))
+        rewards = [reward for reward, _ in results]
+        logs = [monitor.numbers(outcome) for _, outcome in results]
+        # Its client sends one sample, and expects scalars back.
+        reply = rewards[0] if len(rewards) == 1 else rewards
+        extra = {monitor.PREFIX + name: fmean(log[name] for log in logs) for name in logs[0]}
+        return {"rewards": reply, "scores": reply, "extra_logs": extra}
+
+    async def slime(self, body: bytes) -> float:
+        [sample] = await self._read(self._reader.slime, body)
+        return (await self._alone(sample))[0]
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        await asyncio.wrap_future(loop.submit(self.scorer.judge.close()))
+
+    async def _read(self, read: Callable[[bytes], list[Sample]], body: bytes) -> list[Sample]:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, read, body)
+
+    async def _grade(self, samples: list[Sample]) -> list[Outcome]:
+        outcomes = await self._grader.grade(
+            [Rollout(r.example.replace(response="")) if slow else r for r, slow in samples]
+        )
+        for outcome, (rollout, slow) in zip(outcomes, samples, strict=True):
+            if slow:
+                blank = {"reward": None, "raw": None, "recall": None, "notes": []}
+                failed: Any = blank | {"status": "unscored", "error": TOO_SLOW, "blame": "response"}
+                outcome.score = replace(outcome.score, response=rollout.example.response, **failed)
+            self.metrics.observe(outcome)
+        self._watch.check(outcomes)
+        return outcomes
+
+    async def _alone(self, sample: Sample) -> tuple[float, Outcome]:
+        """A number in every case, for trainers that ask about each sample by itself."""
+        group, reward = sample.rollout.example.group, None
+        self._siblings.enter(group)
+        try:
+            [outcome] = await self._grade([sample])
+            reward = outcome.reward
+        finally:
+            self._siblings.leave(group, reward)
+        if reward is None:
+            reward = await self._siblings.stand_in(group, None, QUIET_SECONDS, LONGEST_SECONDS)
+        return reward, outcome

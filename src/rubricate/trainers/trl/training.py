@@ -1,0 +1,113 @@
+"""Run a recipe on TRL's own trainers."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rubricate.errors import InputError, needs_extra
+from rubricate.scorer import Scorer
+from rubricate.trainers import portable
+from rubricate.trainers.grader import held_out_example
+from rubricate.trainers.options import Options
+from rubricate.trainers.trl.recipe import Recipe
+from rubricate.trainers.trl.reward import RewardFunction
+
+STATE = "trainer_state.json"
+
+
+def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> None:
+    """All that can be checked is checked before the policy loads. SFT needs no scorer."""
+    checkpoint = _last_checkpoint(recipe.output)
+    if not resume and (checkpoint or (recipe.output / STATE).exists()):
+        raise InputError(
+            f"{recipe.output} holds an earlier run: pass --resume to go on with it, or choose "
+            "another `output`"
+        )
+    options = read_options(recipe)
+    reward = {"reward_funcs": RewardFunction(scorer, options)} if scorer else {}
+    rows = _rows(recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every))
+    eval_rows = _rows(recipe.eval_data, scorer) if recipe.eval_data else None
+    settings, lora = trainer_settings(recipe)
+
+    import datasets
+    import transformers
+    import trl
+
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.policy, padding_side="left")
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load the policy {recipe.policy!r}: {error}") from None
+    if scorer and not tokenizer.chat_template:
+        for row in rows + (eval_rows or []):
+            row["prompt"] = "\n\n".join(message["content"] for message in row["prompt"])
+    trainer = getattr(trl, "GRPOTrainer" if scorer else "SFTTrainer")(
+        model=recipe.policy,
+        args=settings,
+        train_dataset=datasets.Dataset.from_list(rows),
+        eval_dataset=eval_rows and datasets.Dataset.from_list(eval_rows),
+        processing_class=tokenizer,
+        peft_config=lora,
+        **reward,
+    )
+    try:
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    finally:
+        if trainer.state.global_step:
+            trainer.save_state()
+    trainer.save_model()
+
+
+def read_options(recipe: Recipe) -> Options:
+    given = dict(recipe.options)
+    if isinstance(given.get("rollouts"), bool):
+        given["rollouts"] = recipe.output / "rollouts" if given["rollouts"] else None
+    return Options.read(given)
+
+
+def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
+    """The recipe's settings as TRL's config object, and as PEFT's or None."""
+    with needs_extra("train", "rubricate train"):
+        import peft
+        import trl
+
+    def build(section: str, kind: Any, settings: dict[str, Any]) -> Any:
+        try:
+            return kind(**settings)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"the recipe's `{section}`: {error}") from None
+
+    section = "grpo" if recipe.sft is None else "sft"
+    settings = (getattr(recipe, section) or {}) | {"output_dir": str(recipe.output)}
+    config = build(section, getattr(trl, f"{section.upper()}Config"), settings)
+    if recipe.lora is None:
+        return config, None
+    return config, build("lora", peft.LoraConfig, {"task_type": "CAUSAL_LM"} | recipe.lora)
+
+
+def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> list[dict[str, Any]]:
+    rows, any_held_out = [], False
+    for number, row, example in portable.read(data):
+        if scorer:
+            held_out = held_out_example(row, example)
+            any_held_out |= held_out is not None
+            scorer.check([example.replace(response="")])
+            if held_out and needs_held_out:
+                scorer.using("additive").check([held_out.replace(response="")])
+            rows.append(portable.for_trl(row, example, number))
+        else:
+            # As a prompt and a completion, so that only the answer is learnt.
+            *prompt, answer = portable.for_sft(row, example, number)["messages"]
+            rows.append({"prompt": prompt, "completion": [answer]})
+    if needs_held_out and not any_held_out:
+        raise InputError(f"`held_out_every` is set, but no row of {data} has `held_out` criteria")
+    return rows
+
+
+def _last_checkpoint(output: Path) -> Path | None:
+    """The newest whole one. The state is written last, so a kill while saving leaves it unread."""
+    steps = {}
+    for state in output.glob(f"checkpoint-*/{STATE}"):
+        with suppress(ValueError):
+            steps[json.loads(state.read_bytes())["global_step"]] = state.parent
+    return steps[max(steps)] if steps else None

@@ -1,0 +1,123 @@
+"""The one place that sees every sample, since verl deals them to its workers at random."""
+
+import asyncio
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rubricate import loop
+from rubricate.errors import RubricateError
+from rubricate.trainers import monitor
+from rubricate.trainers.failures import TooManyFailures, Watch
+from rubricate.trainers.grader import Outcome
+from rubricate.trainers.options import Options
+from rubricate.trainers.rollouts import RolloutLog
+from rubricate.trainers.siblings import Siblings
+
+ACTOR_NAME = "rubricate-board"
+QUIET_SECONDS, QUIET_SECONDS_UNSIZED, LONGEST_SECONDS = 20, 2, 1800
+
+
+class Place(NamedTuple):
+    """Where a sample belongs, as far as verl says."""
+
+    group: str
+    group_size: int | None = None
+    step: int | None = None
+    step_size: int | None = None
+    training: bool = True
+
+
+@dataclass
+class _Step:
+    groups: dict[str, list[Outcome]] = field(default_factory=lambda: defaultdict(list))
+    samples: int = 0
+    tokens: int = 0
+
+
+class Board:
+    def __init__(self, options: Options, *, latches: bool) -> None:
+        self._latches, self._stopped = latches, ""
+        self._siblings, self._watch = Siblings(), Watch(options.max_failures)
+        self._alarm, self._log = monitor.Alarm(), RolloutLog(options.rollouts)
+        self._steps: dict[int, _Step] = {}
+        self._metrics: dict[str, float] = {}
+
+    async def enter(self, place: Place) -> None:
+        self._raise_if_stopped()
+        self._siblings.enter(place.group, place.group_size)
+
+    async def settle(self, place: Place, outcome: Outcome, tokens: int) -> float:
+        """The sample's reward. One that the judge failed on waits for the rest of its group."""
+        self._siblings.leave(place.group, outcome.reward)
+        if place.step is not None and place.training:
+            self._record(place, place.step, outcome, tokens)
+        try:
+            self._watch.check([outcome])
+        except TooManyFailures as error:
+            await self.stop(str(error))
+            raise
+        if outcome.reward is not None:
+            return outcome.reward
+        quiet = QUIET_SECONDS if place.group_size else QUIET_SECONDS_UNSIZED
+        return await self._siblings.stand_in(place.group, place.group_size, quiet, LONGEST_SECONDS)
+
+    async def stop(self, reason: str, place: Place | None = None) -> None:
+        """verl logs an error and trains on without the sample. It stops when every sample fails."""
+        if place:
+            self._siblings.leave(place.group, None)
+        if self._latches:
+            self._stopped = self._stopped or reason
+
+    async def take_metrics(self) -> dict[str, float]:
+        self._raise_if_stopped()
+        for step in sorted(self._steps):
+            self._close(step)
+        metrics, self._metrics = self._metrics, {}
+        return metrics
+
+    def _raise_if_stopped(self) -> None:
+        if self._stopped:
+            raise RubricateError(f"training is stopped: {self._stopped}")
+
+    def _record(self, place: Place, number: int, outcome: Outcome, tokens: int) -> None:
+        if number not in self._steps:
+            for earlier in sorted(n for n in self._steps if n < number):
+                self._close(earlier)
+        step = self._steps.setdefault(number, _Step())
+        step.groups[place.group].append(outcome)
+        step.samples += 1
+        step.tokens += tokens
+        if step.samples == place.step_size:
+            self._close(number)
+
+    def _close(self, number: int) -> None:
+        step = self._steps.pop(number)
+        metrics = monitor.batch_metrics(list(step.groups.values())) | {"tokens": step.tokens}
+        metrics |= self._alarm.check(metrics)
+        self._metrics = {monitor.PREFIX + name: value for name, value in metrics.items()}
+        figures = " - ".join(f"{name}:{value:.4g}" for name, value in self._metrics.items())
+        print(f"step:{number} - {figures}", flush=True)  # Ray shows it on the driver's console.
+        self._log.write((outcome for group in step.groups.values() for outcome in group), number)
+
+
+class BoardLink:
+    """The job's Board: a Ray actor, or without Ray an object in this process."""
+
+    def __init__(self, options: Options) -> None:
+        ray = sys.modules.get("ray")
+        self._remote = bool(ray and ray.is_initialized())
+        self._board: Any
+        if ray and self._remote:
+            actor = ray.remote(num_cpus=0, max_concurrency=1_000_000)(Board)
+            named = actor.options(name=ACTOR_NAME, get_if_exists=True)
+            self._board = named.remote(options, latches=True)
+        else:
+            self._board = Board(options, latches=False)
+
+    async def call(self, name: str, *arguments: Any) -> Any:
+        method = getattr(self._board, name)
+        if self._remote:
+            return await method.remote(*arguments)
+        return await asyncio.wrap_future(loop.submit(method(*arguments)))

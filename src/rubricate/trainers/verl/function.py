@@ -1,0 +1,43 @@
+"""For `reward.custom_reward_function`, under any of verl's own managers."""
+
+from typing import Any
+
+from rubricate.data import parse_response, to_example
+from rubricate.errors import InputError
+from rubricate.trainers.grader import Rollout
+from rubricate.trainers.policy import answer_in
+from rubricate.trainers.portable import from_label
+from rubricate.trainers.verl.board import Place
+from rubricate.trainers.verl.worker import Worker, plain
+
+_workers: dict[str, Worker] = {}
+
+
+async def compute_score(
+    data_source: str = "",
+    solution_str: str = "",
+    ground_truth: Any = None,
+    extra_info: Any = None,
+    reward_router_address: str | None = None,
+    reward_model_tokenizer: Any = None,
+    **settings: Any,
+) -> dict[str, float]:
+    """Score one sample of a file from `rubricate export`. `settings` are the `reward_kwargs`.
+
+    verl tells it neither the group, the step nor whether the sample was cut: see `RewardManager`.
+    """
+    worker = _worker(plain(settings))
+    async with worker.stopping_on_error():
+        example = to_example(from_label(ground_truth) | {"extra_info": extra_info})
+        answer = answer_in(parse_response(solution_str), worker.grader.reasoning)
+    return await worker.reward(Rollout(example.replace(response=answer)), Place(example.group))
+
+
+def _worker(settings: dict[str, Any]) -> Worker:
+    key = repr(sorted(settings.items()))
+    if key not in _workers:
+        worker = Worker(settings)
+        if names := worker.options.needing_the_step():
+            raise InputError(f"`{names[0]}` needs the step: use RewardManager, not compute_score")
+        _workers[key] = worker
+    return _workers[key]

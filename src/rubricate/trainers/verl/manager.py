@@ -1,0 +1,73 @@
+"""For `reward.reward_manager`: it also sees the prompt, the group, the step and truncation."""
+
+from functools import cached_property
+from random import Random
+from typing import Any
+
+from rubricate.data import Reasoning, pick, to_example
+from rubricate.errors import InputError
+from rubricate.trainers.grader import Rollout, held_out_example
+from rubricate.trainers.options import shared_between
+from rubricate.trainers.policy import Policy, answer_in
+from rubricate.trainers.portable import from_label
+from rubricate.trainers.verl.board import Place
+from rubricate.trainers.verl.worker import Worker, plain
+
+
+class RewardManager:
+    """Its settings are `reward.custom_reward_function.reward_kwargs`.
+
+    It has the interface of verl's RewardManagerBase, but not the base, so that it imports anywhere.
+    """
+
+    def __init__(self, config: Any, tokenizer: Any, compute_score: Any = None, **_: Any) -> None:
+        self.config = config
+        settings = plain(config.reward.custom_reward_function.get("reward_kwargs", {}))
+        self._worker = Worker(settings | shared_between(config.reward.num_workers, settings))
+        self._policy = Policy(tokenizer, plain(config.data.get("apply_chat_template_kwargs")))
+
+    async def run_single(self, data: Any) -> dict[str, Any]:
+        item = data[len(data) - 1]  # Of an agent's several outputs, verl rewards the last.
+        grader, fields = self._worker.grader, dict(item.non_tensor_batch)
+        async with self._worker.stopping_on_error():
+            row = fields | from_label(pick(fields, ("reward_model.ground_truth",)))
+            row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
+            rollout = self._rollout(row, item.batch)
+            place = self._place(fields, rollout)
+            due = place.training and place.step_size and grader.held_out_is_due(place.step or 0)
+            share = grader.options.held_out_samples / (place.step_size or 1)
+            sampled = due and Random(f"{place} {rollout.example.response}").random() < share
+            held_out = held_out_example(row, rollout.example) if sampled else None
+        result = await self._worker.reward(rollout, place, held_out)
+        return {"reward_score": result["score"], "reward_extra_info": result}
+
+    @classmethod
+    def assemble_rm_scores(cls, data: Any, scores: list[float]) -> Any:
+        from verl.experimental.reward_loop.reward_manager.base import RewardManagerBase
+
+        return RewardManagerBase.assemble_rm_scores(data, scores)
+
+    def _rollout(self, row: dict[str, Any], tensors: Any) -> Rollout:
+        padded = tensors["responses"]
+        mask = tensors["attention_mask"][len(tensors["attention_mask"]) - len(padded) :]
+        ids = padded[: int(mask.sum())].tolist()
+        answer = answer_in(self._policy.decode(ids), self._reasoning)
+        limit = self.config.actor_rollout_ref.rollout.response_length
+        cut = len(ids) >= limit and ids[-1] != self._policy.tokenizer.eos_token_id
+        return Rollout(to_example(row).replace(response=answer, tokens=len(ids)), cut)
+
+    def _place(self, fields: dict[str, Any], rollout: Rollout) -> Place:
+        # verl does not tell a reward that it is validating, so the row has to.
+        training = pick(fields, ("extra_info.split",)) in (None, "train")
+        rollouts = self.config.actor_rollout_ref.rollout
+        size = rollouts.n if training else rollouts.val_kwargs.n
+        group, step = str(fields.get("uid", rollout.example.group)), fields.get("global_steps")
+        if step is not None:
+            return Place(group, size, int(step), size * self.config.data.train_batch_size, training)
+        if names := self._worker.options.needing_the_step():
+            raise InputError(f"`{names[0]}` needs the step, which only trainer.use_v1=True passes")
+        return Place(group, size, training=training)
+
+    @cached_property
+    def _reasoning(self) -> Reasoning | None:
+        return self._worker.grader.reasoning or self._policy.chat_reasoning()

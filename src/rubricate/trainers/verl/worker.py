@@ -1,0 +1,54 @@
+"""One sample's way from a verl worker to its reward."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from rubricate.data import Example
+from rubricate.scorer import Scorer
+from rubricate.trainers import monitor
+from rubricate.trainers.grader import Grader, Rollout
+from rubricate.trainers.options import Options
+from rubricate.trainers.rollouts import without_evidence
+from rubricate.trainers.verl.board import BoardLink, Place
+
+
+class Worker:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        """`settings` are the arguments of `Scorer` and the training options, side by side."""
+        ours = {name: value for name, value in settings.items() if name in Options.model_fields}
+        self.options = Options.read(ours)
+        scorer = Scorer(**{name: value for name, value in settings.items() if name not in ours})
+        self.grader, self._board = Grader(scorer, self.options), BoardLink(self.options)
+        self._tokens_reported = 0
+
+    @asynccontextmanager
+    async def stopping_on_error(self, entered: Place | None = None) -> AsyncIterator[None]:
+        try:
+            yield
+        except Exception as error:
+            await self._board.call("stop", f"{type(error).__name__}: {error}", entered)
+            raise
+
+    async def reward(
+        self, rollout: Rollout, place: Place, held_out: Example | None = None
+    ) -> dict[str, float]:
+        """The same keys for every sample, and only numbers, as verl needs them."""
+        await self._board.call("enter", place)
+        async with self.stopping_on_error(place):
+            [outcome] = await self.grader.grade([rollout], place.step or 0, training=place.training)
+            if held_out:
+                [outcome.held_out] = await self.grader.held_out([held_out])
+        usage = self.grader.scorer.usage
+        tokens = usage.input_tokens + usage.output_tokens - self._tokens_reported
+        self._tokens_reported += tokens
+        sent = outcome if self.options.rollouts else without_evidence(outcome)
+        reward = await self._board.call("settle", place, sent, tokens)
+        return {"score": reward} | monitor.numbers(outcome)
+
+
+def plain(settings: Any) -> Any:
+    """Settings without OmegaConf's containers."""
+    if isinstance(settings, Mapping):
+        return {key: plain(value) for key, value in settings.items()}
+    return [plain(item) for item in settings] if hasattr(settings, "append") else settings
