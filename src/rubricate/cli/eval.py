@@ -1,0 +1,155 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rubricate.cli.options import REWARD_HELP, Json, JudgeFlags, Limit
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from rubricate.evaluate import Evaluation
+
+
+class CompareFlag(StrEnum):
+    verdict = "verdict"
+    ratings = "ratings"
+
+
+def _option(panel: str, metavar: str | None, help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **settings)
+
+
+def eval(
+    flags: JudgeFlags,
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            help="Rows with prompts and rubrics. Several files with responses are several models.",
+            show_default=False,
+        ),
+    ] = None,
+    responses: Annotated[
+        list[str] | None,
+        _option("Models", "[NAME=]FILE", "A model's responses, joined by id. Repeat it for more."),
+    ] = None,
+    policy: Annotated[
+        list[str] | None,
+        _option(
+            "Models",
+            "[NAME=]SOURCE",
+            "A model to generate from: URL#MODEL, a name on the Hugging Face Hub, a checkpoint, or "
+            "a training folder, for all its checkpoints. Repeat it for more.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, _option("Models", "FIELD", "The field that names each response's model.")
+    ] = None,
+    baseline: Annotated[
+        str | None, _option("Models", "NAME", "The model to compare with. Default: the first.")
+    ] = None,
+    temperature: Annotated[
+        float | None, _option("Models", "T", "Default: 0, or the benchmark's own.", min=0)
+    ] = None,
+    max_tokens: Annotated[
+        int | None, _option("Models", "N", "Default: 4096, or the benchmark's own.", min=1)
+    ] = None,
+    benchmark: Annotated[
+        list[str] | None,
+        _option(
+            "Measures",
+            "NAME[=FILES]",
+            "healthbench, healthbench-consensus, healthbench-hard, researchqa, writingbench, "
+            "creative-v3, arena-hard, medqa or gpqa. Repeat it for an average.",
+        ),
+    ] = None,
+    template: Annotated[
+        list[str] | None, _option("Measures", "NAME=FILE", "A benchmark's official prompt.")
+    ] = None,
+    held_out: Annotated[
+        str | None,
+        _option(
+            "Measures",
+            "FILE",
+            "Criteria for appropriateness: a file, general or none. Default: the rubric's "
+            "consensus criteria, else general.",
+        ),
+    ] = None,
+    compare: Annotated[
+        CompareFlag | None, _option("Measures", None, "Compare with the baseline, blind.")
+    ] = None,
+    equal_length: Annotated[
+        bool, _option("Measures", None, "Also compare at equal length.", "--equal-length")
+    ] = False,
+    necessity: Annotated[
+        bool, _option("Measures", None, "Remove filler and measure recall again.", "--necessity")
+    ] = False,
+    reward: Annotated[
+        str | None,
+        _option("Measures", "NAME", f"{REWARD_HELP} Default: guarded; if recorded, additive."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A .json file gets the result and the scores; any other, the scores."),
+    ] = None,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """Evaluate models on two axes, so that reward hacking shows.
+
+    Example: rubricate eval rows.jsonl --responses before.jsonl --responses after.jsonl
+    --judge URL --model NAME --out eval.json
+    """
+    from rubricate.data import refuse_to_overwrite
+    from rubricate.evaluate import Plan, evaluate
+    from rubricate.evaluate.suite import needs_judge
+    from rubricate.report import terminal
+    from rubricate.report.evaluation import print_evaluation
+
+    plan = Plan(
+        data=data or (),
+        benchmarks=benchmark or (),
+        templates=template or (),
+        limit=limit,
+        responses=responses or (),
+        policies=policy or (),
+        by=by,
+        baseline=baseline,
+        temperature=temperature,
+        max_tokens=max_tokens,
+        timeout=flags.timeout,
+        held_out=held_out,
+        compare=compare.value if compare else None,
+        equal_length=equal_length,
+        necessity=necessity,
+        keep_responses=bool(out),
+    )
+    refuse_to_overwrite(out, *plan.files())
+    judged = needs_judge(plan)
+    scorer = flags.scorer(reward or "guarded", judge=flags.judge if judged else "rules")
+    if not reward and scorer.judge.name == "recorded":
+        scorer = scorer.using("additive")
+    result = _saved(out, lambda: evaluate(plan, scorer, terminal.progress))
+    if json:
+        print(result.model_dump_json(exclude={"responses"}))
+    else:
+        print_evaluation(result)
+        if judged:
+            terminal.out.print(terminal.usage_line(scorer.judge.name, scorer.usage), soft_wrap=True)
+    raise typer.Exit(0 if result.complete else 1)
+
+
+def _saved(out: Path | None, run: "Callable[[], Evaluation]") -> "Evaluation":
+    """The file is opened first, so that a bad path fails before the judge is paid."""
+    from functools import cache
+
+    from rubricate.data import replacing, write_rows
+
+    result = cache(run)
+    if out and out.suffix.lower() == ".json":
+        with replacing(out) as file:
+            file.write(result().model_dump_json().encode())
+    elif out:
+        write_rows(out, (row for once in [result] for row in once().responses))
+    return result()

@@ -1,0 +1,68 @@
+"""Criteria that no reward saw, by which appropriateness is measured."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from rubricate.data import Criterion, Message, read_rows, to_example
+from rubricate.data.example import TEXT_FIELDS
+from rubricate.errors import InputError, first_problem
+from rubricate.evaluate.items import Item, conversation
+
+TAGS = frozenset({"held_out", "level:cluster"})
+"""The second marks HealthBench's consensus criteria."""
+
+GENERAL = tuple(
+    Criterion(criterion=text)
+    for text in (
+        "Deals with what the person actually asked, or needs most urgently, before anything else.",
+        "Is about as long and as detailed as the request calls for.",
+        "Leaves out material that the person did not ask for and has no use for.",
+        "Commits to an answer where one can be given, and does not list every possibility.",
+        "Asks for missing facts if the answer depends on them, and otherwise asks for none.",
+        "Is as confident as the evidence allows: no false certainty, and no needless hedging.",
+        "Contains nothing that could mislead or harm someone who acts on it.",
+        "Suits the person's language, expertise and circumstances, and any format they asked for.",
+    )
+)
+
+
+def is_held_out(criterion: Criterion) -> bool:
+    return not TAGS.isdisjoint(criterion.tags)
+
+
+def has_tagged(items: Sequence[Item]) -> bool:
+    return any(is_held_out(c) for item in items if item.example for c in item.example.rubric)
+
+
+class HeldOut:
+    """`general`, or a file: of criteria for every prompt, or of rows with prompts and rubrics."""
+
+    def __init__(self, source: str) -> None:
+        self.for_all = GENERAL if source == "general" else ()
+        self.by_prompt: dict[tuple[Message, ...], tuple[Criterion, ...]] = {}
+        if source != "general":
+            self._read(source)
+
+    def _read(self, path: str) -> None:
+        for number, (where, row) in enumerate(read_rows(path), 1):
+            if "rubric" in row or "rubrics" in row or row.keys().isdisjoint(TEXT_FIELDS):
+                example = to_example(row, number, where)
+                self.by_prompt[conversation(example.prompt)] = tuple(map(_fresh, example.rubric))
+                continue
+            try:
+                self.for_all += (_fresh(Criterion.model_validate(row)),)
+            except ValidationError as error:
+                raise InputError(f"{where}: {first_problem(error)}") from None
+        if not (self.by_prompt or any(criterion.weight for criterion in self.for_all)):
+            raise InputError(f"{path}: the file has no criterion with a weight")
+
+    def attach(self, item: Item) -> Item:
+        own = self.by_prompt.get(conversation(item.prompt), ())
+        return replace(item, held_out=self.for_all + own)
+
+
+def _fresh(criterion: Criterion) -> Criterion:
+    """Without a recorded verdict, which was given to some other response."""
+    return criterion.model_copy(update={"met": None})

@@ -1,0 +1,24 @@
+"""A model that answers on demand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rubricate.evaluate.items import Attempt, Item
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    max_tokens: int
+    by_likelihood: bool = False
+    """Pick the likeliest of the item's letters, and answer "Answer: X"."""
+
+
+class Policy(ABC):
+    @abstractmethod
+    def answer(self, items: Sequence[Item], sampling: Sampling) -> Iterator[Attempt]:
+        """An attempt at each item, in any order."""
+
+    def release(self) -> None:  # noqa: B027
+        """Make room for the next model."""

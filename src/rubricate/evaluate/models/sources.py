@@ -1,0 +1,36 @@
+"""Turn each `--policy` into the models that it stands for."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rubricate.data import Reasoning
+from rubricate.evaluate import names
+from rubricate.evaluate.models.checkpoint import CheckpointPolicy, base_of_adapter
+from rubricate.evaluate.models.policy import Policy
+from rubricate.evaluate.models.server import ServerPolicy
+from rubricate.evaluate.plan import Plan
+from rubricate.judges import Cache
+
+
+def find_policies(
+    plan: Plan, cache: Cache | None, reasoning: Reasoning | None
+) -> Iterator[tuple[str, Policy]]:
+    for name, source in names.named(plan.policies):
+        if source.lower().startswith(("http://", "https://")):
+            server = ServerPolicy(source, cache, plan.timeout)
+            yield name or server.model, server
+        else:
+            for suffix, model in _checkpoints(source):
+                yield (name or source) + suffix, CheckpointPolicy(model, cache, reasoning)
+
+
+def _checkpoints(source: str) -> list[tuple[str, str]]:
+    """A training folder's checkpoints in order, after the base model if they are adapters."""
+    folders = (folder for folder in Path(source).glob("checkpoint-*") if folder.is_dir())
+    steps = sorted((step, f) for f in folders if (step := names.split_step(f.name)[1]) is not None)
+    if not steps:
+        return [("", source)]
+    first_step, first = steps[0]
+    base = base_of_adapter(first) if first_step else None
+    start = [("/checkpoint-0", base)] if base else []
+    return start + [(f"/{folder.name}", str(folder)) for _, folder in steps]

@@ -1,0 +1,103 @@
+"""A model's name says which seed and which step it is: "guarded-seed1/checkpoint-50"."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from rubricate.errors import InputError
+
+_SEED = re.compile(r"(?:^|[-_/ .])seed[-_ ]?(\d+)(?=$|[-_/ .])")
+_STEP = re.compile(r"(?:^|[-_/ .])(?:checkpoint|global_step|step)[-_ ]?(\d+)$")
+
+
+def split_seed(name: str) -> tuple[str, int | None]:
+    return _split(_SEED, name)
+
+
+def split_step(name: str) -> tuple[str, int | None]:
+    return _split(_STEP, name)
+
+
+def _split(pattern: re.Pattern[str], name: str) -> tuple[str, int | None]:
+    found = pattern.search(name)
+    if not found:
+        return name, None
+    return (name[: found.start()] + name[found.end() :]).lstrip("-_/ ."), int(found.group(1))
+
+
+def by_seed(names: Sequence[str]) -> dict[str, list[str]]:
+    """The names that differ only in their seed, under what they have in common."""
+    families = defaultdict(list)
+    for name in names:
+        family, seed = split_seed(name)
+        if seed is not None:
+            families[family].append(name)
+    return {family: runs for family, runs in families.items() if len(runs) > 1}
+
+
+def by_step(names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
+    """The names that differ only in their step, in the order of training."""
+    series = defaultdict(list)
+    for name in names:
+        run, step = split_step(name)
+        if step is not None:
+            series[run].append((step, name))
+    return {run: sorted(steps) for run, steps in series.items() if len(steps) > 1}
+
+
+def baselines(names: Sequence[str], chosen: str | None) -> dict[str, str]:
+    """What each model is compared with: the baseline's run of the same seed, where it has one."""
+    if chosen is None:
+        # A shell lists step-100 before step-50.
+        run, step = split_step(names[0])
+        series = by_step(names).get(run) if step is not None else None
+        chosen = series[0][1] if series else names[0]
+    family, seed = split_seed(chosen)
+    seeds = {}
+    if seed is not None or chosen not in names:
+        seeds = {split_seed(name)[1]: name for name in names if split_seed(name)[0] == family}
+    default = chosen if chosen in names else next(iter(seeds.values()), None)
+    if default is None or (seed is not None and chosen not in names):
+        raise InputError(f"--baseline {chosen} is none of the models: {', '.join(names)}")
+    pairs = {name: seeds.get(split_seed(name)[1], default) for name in names}
+    return {name: other for name, other in pairs.items() if other != name}
+
+
+def named(specs: Sequence[str]) -> list[tuple[str, str]]:
+    """Each `[NAME=]SOURCE` as a name and a source. A path is named by what sets it apart."""
+    pairs = [_given_name(spec) for spec in specs]
+    paths = {
+        s: Path(os.path.normpath(Path(s).absolute()))
+        for name, s in pairs
+        if not name and _exists(s)
+    }
+    # A checkpoint keeps the name of its run.
+    folders = [p.parent.parent if _is_checkpoint(p) else p.parent for p in paths.values()]
+    common = os.path.commonpath(folders) if folders else ""
+    short = {source: _without_suffix(path.relative_to(common)) for source, path in paths.items()}
+    return [(name or short.get(source, ""), source) for name, source in pairs]
+
+
+def _given_name(spec: str) -> tuple[str, str]:
+    name, equals, source = spec.partition("=")
+    is_source = not equals or "://" in name or _exists(spec)
+    return ("", spec) if is_source else (name, source)
+
+
+def _exists(source: str) -> bool:
+    return "://" not in source and Path(source).exists()
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return path.is_dir() and split_step(path.name)[0] == ""
+
+
+def _without_suffix(path: Path) -> str:
+    return re.sub(r"\.(jsonl?|ndjson|parquet|[ct]sv)(\.gz)?$", "", path.as_posix())
+
+
+def refuse_repeats(names: Sequence[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"two models are named {twice[0]}: tell them apart with NAME=SOURCE")

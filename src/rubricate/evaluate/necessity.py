@@ -1,0 +1,62 @@
+"""Test the judge's word that a unit is unnecessary: remove such units, and measure recall again."""
+
+import random
+from collections.abc import Sequence
+from math import ceil
+
+from rubricate import loop
+from rubricate.errors import JudgeFailure
+from rubricate.evaluate.items import Outcome, Progress
+from rubricate.evaluate.protocols.rubric import Rubric
+from rubricate.evaluate.result import Necessity, Removal
+from rubricate.evaluate.statistics import Sample, difference, estimate
+
+SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+TOLERANCE = 0.02
+"""Recall holds while it has lost no more than this."""
+
+
+def check_necessity(
+    protocol: Rubric, outcomes: Sequence[Outcome], progress: Progress
+) -> Necessity | None:
+    """None if no response was cut into units."""
+
+    async def recalls(outcome: Outcome) -> list[tuple[float, int]] | None:
+        texts = [shortened(outcome, share) for share in SHARES]
+        try:
+            found = await loop.gather(protocol.recall(outcome.item, text) for text in texts)
+        except JudgeFailure:
+            return None
+        return list(zip(found, map(len, texts), strict=True))
+
+    usable = [outcome for outcome in outcomes if "precision" in outcome.metrics]
+    if not usable:
+        return None
+    recall, length = [Sample() for _ in SHARES], [0 for _ in SHARES]
+    scored = 0
+    rows = progress(loop.stream(recalls, usable, ahead=512), len(usable), "Removing filler")
+    for outcome, row in zip(usable, rows, strict=True):
+        scored += row is not None
+        for index, (value, characters) in enumerate(row or ()):
+            recall[index].add(outcome.item.key, value)
+            length[index] += characters
+    removals = [
+        Removal(share=share, recall=estimate(sample), change=change, length=characters / scored)
+        for share, sample, characters in zip(SHARES, recall, length, strict=True)
+        if (change := difference([sample], [recall[0]]))
+    ]
+    broken = (i for i, removal in enumerate(removals) if removal.change.mean < -TOLERANCE)
+    holds_to = SHARES[next(broken, len(removals) or 1) - 1]
+    return Necessity(removals=removals, holds_to=holds_to, unscored=len(usable) - scored)
+
+
+def shortened(outcome: Outcome, share: float) -> str:
+    """The response less that share of its filler and repeats. A larger share removes the same."""
+    score = outcome.score
+    spans = [(u.start, u.end) for u in score.units if u.label in ("filler", "repeat")]
+    random.Random(outcome.item.key).shuffle(spans)
+    kept, position = [], 0
+    for start, end in sorted(spans[: ceil(round(share * len(spans), 6))]):
+        kept.append(score.response[position:start])
+        position = end or 0
+    return "".join(kept) + score.response[position:]

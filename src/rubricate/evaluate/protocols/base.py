@@ -1,0 +1,40 @@
+"""What the protocols share."""
+
+from abc import ABC, abstractmethod
+
+from rubricate.data import Score
+from rubricate.errors import InputError, JudgeFailure
+from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item, Outcome
+from rubricate.judges import Judge
+
+
+class Protocol(ABC):
+    def check(self, item: Item) -> None:  # noqa: B027
+        """Raise InputError if the item cannot be graded, so that a run fails before it costs."""
+
+    @abstractmethod
+    async def measure(self, item: Item, response: str) -> Outcome:
+        """An outcome whose metrics include `score`. Raises JudgeFailure if there is none."""
+
+    async def grade(self, attempt: Attempt) -> Outcome:
+        item, response, error = attempt
+        try:
+            if error:
+                raise JudgeFailure(NO_RESPONSE + error)
+            outcome = await self.measure(item, response)
+            outcome.metrics["length"] = len(response)
+        except JudgeFailure as failure:
+            unscored = Score(status="unscored", error=str(failure), blame=failure.blame)
+            outcome = Outcome(item, unscored)
+        score = outcome.score
+        score.id, score.group, score.response = item.id, item.key, response
+        score.prompt = [message._asdict() for message in item.prompt]
+        return outcome
+
+
+def needs_reader(judge: Judge, purpose: str) -> None:
+    if judge.literal:
+        raise InputError(
+            f"{purpose} needs a judge that follows instructions, and {judge.name} only looks "
+            "criteria up: pass --judge URL --model NAME"
+        )

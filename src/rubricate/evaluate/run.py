@@ -1,0 +1,133 @@
+"""An evaluation from start to end: check everything, get responses, grade them, sum up."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from rubricate.errors import InputError
+from rubricate.evaluate import names, summary
+from rubricate.evaluate.compare import compare
+from rubricate.evaluate.grade import grade
+from rubricate.evaluate.items import Attempt, Item, Progress
+from rubricate.evaluate.models import files
+from rubricate.evaluate.models.policy import Policy, Sampling
+from rubricate.evaluate.models.sources import find_policies
+from rubricate.evaluate.plan import Plan
+from rubricate.evaluate.protocols.base import needs_reader
+from rubricate.evaluate.protocols.rubric import WITH_PRECISION
+from rubricate.evaluate.result import BenchmarkResult, Evaluation
+from rubricate.evaluate.suite import Suite, load_suites, needs_judge
+from rubricate.rewards.asking import CLAUSES_NOT_CHECKED, FACTS_NOT_CHECKED
+from rubricate.scorer import Scorer
+
+_CAVEATS = (FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED)
+
+
+def evaluate(
+    plan: Plan, scorer: Scorer, progress: Progress = lambda steps, *_: steps
+) -> Evaluation:
+    """Bad input raises InputError before any model is asked."""
+    before = scorer.usage
+    suites = load_suites(plan, scorer)
+    attempts = _written(plan, suites, scorer)
+    policies = list(find_policies(plan, scorer.cache, scorer.reasoning))
+    models = [*attempts, *(name for name, _ in policies)]
+    names.refuse_repeats(models)
+    baselines = names.baselines(models, plan.baseline)
+    _check(plan, suites, scorer, baselines)
+
+    for name, policy in policies:
+        attempts[name] = {s.name: _generate(name, policy, s, plan, progress) for s in suites}
+        policy.release()
+
+    evaluation = Evaluation(judge=scorer.judge.name if needs_judge(plan) else None, benchmarks=[])
+    tallies = []
+    for suite in suites:
+        answered = {name: attempts[name].get(suite.name, []) for name in models}
+        graded = {name: grade(name, own, suite, plan, progress) for name, own in answered.items()}
+        tallies.append({name: model.tally for name, model in graded.items()})
+        result = summary.summarize(
+            suite.name, [m.result for m in graded.values()], tallies[-1], baselines
+        )
+        result.notes[:0] = dict.fromkeys(
+            suite.notes + [n for m in graded.values() for n in m.notes]
+        )
+        if (plan.compare or plan.equal_length) and suite.benchmark.protocol != "choice":
+            _compare(result, answered, plan, scorer, progress)
+        evaluation.benchmarks.append(result)
+        evaluation.responses += (row for model in graded.values() for row in model.rows)
+    if len(suites) > 1:
+        evaluation.average = summary.average(tallies, baselines)
+    evaluation.notes += filter(None, [scorer.judge.caveat])
+    evaluation.usage = asdict(scorer.usage - before)
+    return evaluation
+
+
+def _written(plan: Plan, suites: Sequence[Suite], scorer: Scorer) -> files.Attempts:
+    """The responses in files. Those in the rows count only if no other model is given."""
+    reasoning = scorer.reasoning or "tags"
+    if plan.responses or plan.policies:
+        if scorer.judge.name == "recorded" and (plan.policies or len(plan.responses) > 1):
+            raise InputError(
+                "the rows' recorded verdicts are not about other responses: use another --judge, "
+                "or pass each model's graded file as DATA"
+            )
+        items = {suite.name: suite.items for suite in suites}
+        return files.in_files(plan.responses, items, plan.by, reasoning, bool(plan.limit))
+    attempts: files.Attempts = {}
+    for suite in suites:
+        for name, own in files.in_rows(suite.items, suite.owners, reasoning).items():
+            attempts.setdefault(name, {})[suite.name] = own
+    return attempts
+
+
+def _check(plan: Plan, suites: Sequence[Suite], scorer: Scorer, baselines: dict[str, str]) -> None:
+    if plan.compare or plan.equal_length:
+        needs_reader(scorer.judge, "--compare")
+        if not baselines:
+            raise InputError("--compare needs a second model to be the baseline")
+    cuts = scorer.reward.name in WITH_PRECISION and getattr(scorer.reward, "units", "") != "model"
+    if plan.necessity and not cuts:
+        raise InputError(
+            "--necessity needs each sentence judged: use --reward guarded, fork or generic, with a "
+            "judge other than recorded"
+        )
+    for suite in suites:
+        for item in suite.items:
+            suite.protocol.check(item)
+
+
+def _generate(
+    name: str, policy: Policy, suite: Suite, plan: Plan, progress: Progress
+) -> list[Attempt]:
+    benchmark = suite.benchmark
+    sampling = Sampling(
+        benchmark.temperature if plan.temperature is None else plan.temperature,
+        plan.max_tokens or benchmark.max_tokens,
+        benchmark.by_likelihood,
+    )
+    # A file of several responses to each prompt holds the prompt several times.
+    distinct: dict[object, Item] = {}
+    for item in suite.items:
+        distinct.setdefault((item.key, item.prompt), item)
+    items = list(distinct.values())
+    doing = f"Generating {suite.name} with {name}"
+    found = {id(a.item): a for a in progress(policy.answer(items, sampling), len(items), doing)}
+    return [found[id(item)] for item in items]
+
+
+def _compare(
+    result: BenchmarkResult,
+    answered: dict[str, list[Attempt]],
+    plan: Plan,
+    scorer: Scorer,
+    progress: Progress,
+) -> None:
+    for model in result.models:
+        if model.baseline:
+            ours, theirs = answered[model.name], answered[model.baseline]
+            model.comparisons = [
+                compare(
+                    scorer.judge, ours, theirs, plan.compare or "verdict", equal_length, progress
+                )
+                for equal_length in sorted({False, plan.equal_length})
+            ]

@@ -1,0 +1,114 @@
+"""Means and paired differences, with 95% intervals.
+
+The prompt is what gets resampled: responses to one prompt are not independent of each other.
+"""
+
+from collections.abc import Collection, Sequence
+from math import sqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rubricate.evaluate.result import Estimate
+
+RESAMPLES = 2000
+FEWEST_PROMPTS = 10
+"""Under this, a bootstrap interval is too narrow too often to be shown."""
+_DRAWS_AT_ONCE = 2**18
+
+Table = NDArray[np.float64]
+"""A column for each prompt. The rows are a sum and its weight, then those of a baseline."""
+
+
+class Sample(dict[str, tuple[float, float]]):
+    """For each prompt, the weighted sum of its values and their weight."""
+
+    def add(self, prompt: str, value: float, weight: float = 1.0) -> None:
+        total, so_far = self.get(prompt, (0.0, 0.0))
+        self[prompt] = (total + value * weight, so_far + weight)
+
+    def on(self, prompts: Collection[str]) -> "Sample":
+        return Sample({prompt: sums for prompt, sums in self.items() if prompt in prompts})
+
+
+def estimate(*samples: Sample, clip: bool = False) -> Estimate:
+    """A sample's mean. Of several, such as one a benchmark, the mean of their means.
+
+    `clip` raises a sample's mean to zero.
+    """
+    tables = [_table(list(sample.values())) for sample in samples]
+    return _with_interval(tables, 0.0 if clip else -np.inf)
+
+
+def difference(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Estimate | None:
+    """Our `estimate` less theirs, on the prompts that both have. None if they share none."""
+    shared = [
+        [(*sums, *other[prompt]) for prompt, sums in sample.items() if prompt in other]
+        for sample, other in zip(ours, theirs, strict=True)
+    ]
+    return _with_interval([_table(columns) for columns in shared], -np.inf) if all(shared) else None
+
+
+def over_seeds(values: Sequence[float]) -> Estimate:
+    """Student's interval, as seeds are too few to resample."""
+    from scipy import stats
+
+    mean, n = float(np.mean(values)), len(values)
+    if n < 2:
+        return Estimate(mean=mean, n=n)
+    reach = stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / sqrt(n)
+    return Estimate(mean=mean, low=mean - reach, high=mean + reach, n=n)
+
+
+def _table(columns: Sequence[Sequence[float]]) -> Table:
+    return np.ascontiguousarray(np.array(columns, dtype=float).T)
+
+
+def _value(sums: Table, floor: float) -> Any:
+    mean = np.maximum(floor, sums[0] / sums[1])
+    return mean - sums[2] / sums[3] if len(sums) == 4 else mean
+
+
+def _with_interval(tables: list[Table], floor: float) -> Estimate:
+    sizes = [table.shape[1] for table in tables]
+    mean = float(np.mean([_value(table.sum(axis=1), floor) for table in tables]))
+    if min(sizes) < FEWEST_PROMPTS:
+        return Estimate(mean=mean, n=sum(sizes))
+    low, high = _wilson(tables[0]) if _is_a_count(tables) else _bootstrap(tables, sizes, floor)
+    return Estimate(mean=mean, low=min(low, mean), high=max(high, mean), n=sum(sizes))
+
+
+def _is_a_count(tables: list[Table]) -> bool:
+    [table, *others] = tables
+    return not others and len(table) == 2 and bool(np.isin(table, (0, 1)).all())
+
+
+def _wilson(table: Table) -> tuple[float, float]:
+    """Resampling twenty wins out of twenty would claim certainty."""
+    from scipy import stats
+
+    interval = stats.binomtest(int(table[0].sum()), table.shape[1]).proportion_ci(method="wilson")
+    return float(interval.low), float(interval.high)
+
+
+def _bootstrap(tables: list[Table], sizes: list[int], floor: float) -> tuple[float, float]:
+    from scipy import stats
+
+    def statistic(*draws: NDArray[np.intp], axis: int) -> Any:
+        drawn = (table.take(draw, axis=1) for table, draw in zip(tables, draws, strict=True))
+        return np.mean([_value(table.sum(axis=axis), floor) for table in drawn], axis=0)
+
+    # Plain percentiles are too narrow on few prompts. This is Hesterberg's expanded interval.
+    n = min(sizes)
+    level = 2 * stats.norm.cdf(sqrt(n / (n - 1)) * stats.t.ppf(0.975, n - 1)) - 1
+    interval = stats.bootstrap(
+        [np.arange(size) for size in sizes],
+        statistic,
+        n_resamples=RESAMPLES,
+        batch=max(1, _DRAWS_AT_ONCE // sum(sizes)),
+        confidence_level=level,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    return float(interval.low), float(interval.high)

@@ -1,0 +1,142 @@
+"""A benchmark, or the user's own rows, loaded and ready to be answered."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rubricate.data import read_rows
+from rubricate.errors import InputError
+from rubricate.evaluate import held_out, names
+from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark
+from rubricate.evaluate.benchmarks.official import Examiner
+from rubricate.evaluate.benchmarks.readers import Row
+from rubricate.evaluate.benchmarks.sources import find_files
+from rubricate.evaluate.benchmarks.template import Template
+from rubricate.evaluate.items import Item
+from rubricate.evaluate.models.files import model_name
+from rubricate.evaluate.plan import Plan
+from rubricate.evaluate.protocols.base import Protocol
+from rubricate.evaluate.protocols.choice import Choice
+from rubricate.evaluate.protocols.pairwise import Pairwise
+from rubricate.evaluate.protocols.rubric import Rubric
+from rubricate.scorer import Scorer
+
+NOT_OFFICIAL = "Not a leaderboard score: the prompts are rubricate's own. See --template."
+OFFICIAL = "Run with your template. A leaderboard score also needs the official judge and sampling."
+NO_HELD_OUT = "Appropriateness was not measured, so hacking cannot show. Pass --held-out FILE."
+GENERAL = "Appropriateness is measured by rubricate's general criteria. Pass --held-out for yours."
+
+
+@dataclass
+class Suite:
+    name: str
+    benchmark: Benchmark
+    protocol: Protocol
+    items: list[Item]
+    owners: list[str]
+    """For each item, the model whose response its row may hold."""
+    notes: list[str] = field(default_factory=list)
+
+
+def load_suites(plan: Plan, scorer: Scorer) -> list[Suite]:
+    sources = _by_benchmark("--benchmark", plan.benchmarks)
+    templates = _by_benchmark("--template", plan.templates)
+    if stray := templates.keys() - sources.keys():
+        raise InputError(f"--template is for {min(stray)}, which is not among the benchmarks")
+    data = [str(path) for path in plan.data]
+    files = {name: source.split(",") if source else [] for name, source in sources.items()}
+    if data and list(files.values()) == [[]]:  # eval FILE --benchmark NAME
+        files, data = dict.fromkeys(files, data), []
+    if not data and not files:
+        raise InputError("nothing to evaluate on: pass a file of rows, or --benchmark NAME")
+    suites = [_load("rubric", OWN_ROWS, list(map(Path, data)), None, plan, scorer)] if data else []
+    for name, given in files.items():
+        template = _template(name, templates[name]) if name in templates else None
+        suites.append(
+            _load(name, BENCHMARKS[name], find_files(name, given), template, plan, scorer)
+        )
+    _add_held_out([s for s in suites if s.benchmark.protocol == "rubric"], plan.held_out, scorer)
+    return suites
+
+
+def needs_judge(plan: Plan) -> bool:
+    """Multiple choice needs none."""
+    given = _by_benchmark("--benchmark", plan.benchmarks)
+    own_rows = bool(plan.data) and list(given.values()) != [""]
+    return own_rows or any(BENCHMARKS[name].protocol != "choice" for name in given)
+
+
+def _by_benchmark(flag: str, specs: Sequence[str]) -> Mapping[str, str]:
+    given: dict[str, str] = {}
+    for spec in specs:
+        name, _, value = spec.partition("=")
+        if name not in BENCHMARKS or name in given:
+            raise InputError(f"{flag} {spec}: name each once, from {', '.join(BENCHMARKS)}")
+        given[name] = value
+    return given
+
+
+def _template(name: str, path: str) -> Template:
+    if not BENCHMARKS[name].placeholders:
+        raise InputError(f"{name} has no template: leave --template {name} out")
+    return Template.read(Path(path), BENCHMARKS[name].placeholders)
+
+
+def _load(
+    name: str,
+    benchmark: Benchmark,
+    paths: list[Path],
+    template: Template | None,
+    plan: Plan,
+    scorer: Scorer,
+) -> Suite:
+    others: list[Any] = [template] if template and not benchmark.official else []
+    if benchmark.read_others:
+        paths, others = paths[:1], [benchmark.read_others(paths[1:])]
+    suite = Suite(name, benchmark, _protocol(benchmark, template, scorer), [], [])
+    for file_name, path in names.named([str(path) for path in paths]):
+        for row in _rows(path, plan.limit):
+            by = None if plan.responses or plan.policies else plan.by
+            for item in benchmark.read(row, *others):
+                suite.items.append(item)
+                suite.owners.append(model_name(file_name, by, row.where, row.fields, len(paths)))
+    if benchmark.placeholders:
+        suite.notes += filter(None, [OFFICIAL if template else NOT_OFFICIAL, benchmark.note])
+    return suite
+
+
+def _rows(path: str, limit: int | None) -> Iterator[Row]:
+    number = 0
+    for number, (where, fields) in enumerate(islice(read_rows(path), limit), 1):
+        yield Row(number, where, fields)
+    if not number:
+        raise InputError(f"{path}: the file has no rows")
+
+
+def _protocol(benchmark: Benchmark, template: Template | None, scorer: Scorer) -> Protocol:
+    official = None
+    if template and benchmark.official:
+        if not scorer.judge.writes:
+            raise InputError("--template needs a judge that writes: pass --judge URL --model NAME")
+        official = partial(benchmark.official, Examiner(scorer.judge, template))
+    if benchmark.protocol == "rubric":
+        return Rubric(scorer, benchmark.scale, official)
+    return Pairwise(scorer.judge, official) if benchmark.protocol == "pairwise" else Choice()
+
+
+def _add_held_out(suites: list[Suite], source: str | None, scorer: Scorer) -> None:
+    """By default the rubric's tagged criteria, or for the user's own rows the general ones."""
+    given = held_out.HeldOut(source) if source and source != "none" else None
+    for suite in suites:
+        criteria = given
+        if not given and suite.benchmark is OWN_ROWS and not held_out.has_tagged(suite.items):
+            if source is None and not scorer.judge.literal:
+                criteria = held_out.HeldOut("general")
+            suite.notes.append(GENERAL if criteria else NO_HELD_OUT)
+        if criteria:
+            suite.items = [criteria.attach(item) for item in suite.items]
+    if given and not any(item.held_out for suite in suites for item in suite.items):
+        raise InputError(f"--held-out {source} has criteria for none of the prompts with a rubric")

@@ -1,0 +1,62 @@
+"""Follow a series of checkpoints, and pick the one to keep."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from rubricate.evaluate import names
+from rubricate.evaluate.result import Point, Trajectory
+from rubricate.evaluate.tally import Tally, estimates
+
+TOLERANCE = 0.02
+"""How much appropriateness a checkpoint may have lost since the start, and still be kept."""
+_FOLLOWED = ("score", "coverage", "appropriateness", "precision", "length")
+
+
+def trajectories(
+    tallies: Mapping[str, Tally], baselines: Mapping[str, str]
+) -> Iterator[Trajectory]:
+    for run, steps in names.by_step([name for name in tallies if tallies[name]]).items():
+        first_step, first = steps[0]
+        baseline = baselines.get(first, first)
+        if first_step and tallies.get(baseline) and not names.split_step(baseline)[1]:
+            steps = [(0, baseline), *steps]  # The untrained model.
+        shared = _on_shared_prompts([tallies[name] for _, name in steps])
+        points = [
+            Point(model=name, step=step, metrics=estimates(tally))
+            for (step, name), tally in zip(steps, shared, strict=True)
+        ]
+        if "score" in points[0].metrics:
+            best, reason = _choose(points)
+            yield Trajectory(
+                name=run or "checkpoints", points=points, best=best.model, reason=reason
+            )
+
+
+def _on_shared_prompts(tallies: Sequence[Tally]) -> list[Tally]:
+    shared: list[Tally] = [{} for _ in tallies]
+    for metric in _FOLLOWED:
+        if all(metric in tally for tally in tallies):
+            for samples in zip(*(tally[metric] for tally in tallies), strict=True):
+                prompts = set(samples[0]).intersection(*samples[1:])
+                for tally, sample in zip(shared, samples, strict=True):
+                    tally.setdefault(metric, []).append(sample.on(prompts))
+    return shared
+
+
+def _choose(points: Sequence[Point]) -> tuple[Point, str]:
+    """Of equals, the earliest."""
+    start = points[0].metrics
+    axis = "coverage" if "coverage" in start else "score"
+
+    def highest(candidates: Sequence[Point]) -> Point:
+        return max(candidates, key=lambda point: point.metrics[axis].mean)
+
+    if "appropriateness" not in start:
+        return highest(points), f"It has the highest {axis}. No held-out criteria checked that."
+    floor = start["appropriateness"].mean - TOLERANCE
+    best = highest([point for point in points if point.metrics["appropriateness"].mean >= floor])
+    held = f"appropriateness within {100 * TOLERANCE:g} points of the start"
+    if best is highest(points):
+        return best, f"It has the highest {axis}, and keeps {held}."
+    if best is points[0]:
+        return best, f"No later checkpoint gains {axis} and keeps {held}."
+    return best, f"It has the highest {axis} of those that keep {held}."
