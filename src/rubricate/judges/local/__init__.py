@@ -1,18 +1,38 @@
 """Judges that run a model in this process. Nothing here imports torch before it is needed."""
 
-from rubricate.errors import InputError
-from rubricate.judges.base import Judge
-from rubricate.judges.local.checkpoint import find_checkpoint
-from rubricate.judges.local.entailment import EntailmentJudge
+from pathlib import Path
+from typing import Any
 
-__all__ = ["DEFAULT_MODEL", "local_judge"]
+from rubricate.errors import InputError
+from rubricate.judges.local.base import LocalJudge
+from rubricate.judges.local.causal import CausalJudge
+from rubricate.judges.local.checkpoint import Checkpoint, find_checkpoint
+from rubricate.judges.local.entailment import EntailmentJudge
+from rubricate.judges.local.head import HEAD_FILE, Head
+
+__all__ = ["DEFAULT_MODEL", "LocalJudge", "local_judge"]
 
 DEFAULT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 
 
-def local_judge(model: str | None = None) -> Judge:
-    """The judge for a model on the Hugging Face Hub or in a folder, by what its config says."""
-    checkpoint = find_checkpoint(model or DEFAULT_MODEL)
+def local_judge(model: str | None = None) -> LocalJudge[Any]:
+    """The judge for a name on the Hugging Face Hub, a model's folder or a distilled judge's."""
+    model = model or DEFAULT_MODEL
+    saved = Path(model).expanduser() / HEAD_FILE
+    if not saved.is_file():
+        return _judge(find_checkpoint(model))
+    head = Head.load(saved)
+    judge = _judge(find_checkpoint(head.model, head.revision), head)
+    judge.name = f"local:{model}"
+    return judge
+
+
+def _judge(checkpoint: Checkpoint, head: Head | None = None) -> LocalJudge[Any]:
     if checkpoint.entailment_label is not None:
-        return EntailmentJudge(checkpoint)
-    raise InputError(f"{checkpoint.name} is not an entailment model")
+        return EntailmentJudge(checkpoint, head)
+    if checkpoint.is_causal:
+        return CausalJudge(checkpoint, head)
+    raise InputError(
+        f"{checkpoint.name} cannot judge: use a causal language model, or a classifier that has a "
+        "label named `entailment`"
+    )

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
@@ -59,7 +60,7 @@ class Checkpoint:
                 transformers.logging.enable_progress_bar()  # type: ignore[no-untyped-call]
 
 
-def find_checkpoint(model: str) -> Checkpoint:
+def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
     """Read the model's config, from the network only if it has never been downloaded."""
     with needs_extra("local", "the local judge"):
         for package in ("torch", "transformers"):
@@ -69,19 +70,30 @@ def find_checkpoint(model: str) -> Checkpoint:
     try:
         if folder.is_dir():
             config = json.loads((folder / "config.json").read_bytes())
-            return Checkpoint(str(folder.resolve()), _digest(folder), config)
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-        cached = try_to_load_from_cache(model, "config.json")
-        path = Path(cached if isinstance(cached, str) else hf_hub_download(model, "config.json"))
-        return Checkpoint(model, path.parent.name, json.loads(path.read_bytes()))
-    except (OSError, ValueError) as error:
+            found = Checkpoint(str(folder.resolve()), _digest(folder), config)
+        else:
+            path = _config_from_hub(model, revision)
+            found = Checkpoint(model, path.parent.name, json.loads(path.read_bytes()))
+    except Exception as error:  # The Hub's client has error classes of its own.
         raise InputError(
             f"cannot find the model {model}: give its name on the Hugging Face Hub, or a folder "
             f"that has its config.json ({_first_line(error)})"
         ) from None
+    if revision not in (None, found.revision):
+        raise InputError(f"{model} has changed since this judge was fitted: distill it again")
+    return found
 
 
+def _config_from_hub(model: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(model, "config.json", revision=revision)
+    if isinstance(cached, str):
+        return Path(cached)
+    return Path(hf_hub_download(model, "config.json", revision=revision))
+
+
+@cache
 def placement() -> tuple[str, "torch.dtype"]:
     """The device, and bfloat16 wherever the hardware has it: emulated, it is the slower one."""
     import torch

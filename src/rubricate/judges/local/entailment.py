@@ -1,83 +1,117 @@
 """The judge that asks an entailment model whether the response supports each claim."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 from rubricate.judges.literal import LiteralJudge
-from rubricate.judges.local.checkpoint import Checkpoint, placement
+from rubricate.judges.local.base import LocalJudge
+from rubricate.judges.local.checkpoint import Checkpoint
+from rubricate.judges.local.head import Head, Reading
+from rubricate.judges.local.locate import supplying_units
+from rubricate.judges.local.windows import Span
 from rubricate.judges.local.wording import statement
-from rubricate.judges.local.worker import Worker
 from rubricate.judges.questions import Answer, Batch, Claim
-from rubricate.loop import gather
 
 if TYPE_CHECKING:
     from rubricate.judges.local.entailment_model import EntailmentModel
 
-_VERSION = 0  # Raise it when a change alters answers, so that cached ones are not reused.
-_MOST_UNITS = 4
+
+_PAIRS_AT_ONCE = 256
 
 
-class EntailmentJudge(LiteralJudge):
+class _Part(NamedTuple):
+    """A statement, or a piece of a long one, and how well each window supports it."""
+
+    text: str
+    support: dict[Span, Reading]
+
+    @property
+    def best(self) -> Reading:
+        return max(self.support.values(), key=lambda reading: reading.value)
+
+
+class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
+    method = "entailment 1"
     caveat = (
         "The local judge is a small entailment model. It is good for English criteria of the kind "
         '"says X". It cannot check facts, tone or reasoning: train against a stronger judge.'
     )
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__()
-        self.checkpoint, self.name = checkpoint, f"local:{checkpoint.name}"
-        self._worker = Worker(partial(_load, checkpoint))
-
-    @cached_property
-    def identity(self) -> str:  # type: ignore[override]
-        return f"entailment {_VERSION} {self.checkpoint.revision} {placement()}"
+    def __init__(self, checkpoint: Checkpoint, head: Head | None = None) -> None:
+        super().__init__(checkpoint, _load, head)
 
     async def find(self, batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Answer]:
         readable = [claim for claim in claims if claim.text.strip()]
+        answers = {}
         async with self._worker.turn() as model:
-            self._usage.requests += 1
-            spans = await self._worker.call(model.windows, batch.response)
-            answers = await gather(
-                self._decide(model, batch, spans, claim, claims[claim]) for claim in readable
-            )
-        return dict(zip(readable, answers, strict=True))
+            found = await self._search(model, batch.response, readable)
+            for claim, parts in zip(readable, found, strict=True):
+                reading = _reading(claim, parts)
+                value = (
+                    self.head.verdict(claim, batch.response, reading)
+                    if self.head
+                    else reading.value
+                )
+                units: set[int] = set()
+                if claims[claim] and value >= 0.5 and not statement(claim).absent:
+                    for part in parts:
+                        units.update(await self._locate(model, batch, part))
+                answers[claim] = Answer(value, tuple(sorted(units)))
+        return answers
 
-    async def _decide(
-        self,
-        model: "EntailmentModel",
-        batch: Batch,
-        spans: Sequence[tuple[int, int]],
-        claim: Claim,
-        locate: bool,
-    ) -> Answer:
-        text, absent = statement(claim)
-        parts = await self._worker.call(model.parts, text)
+    async def read(self, batch: Batch) -> list[Reading]:
+        claims = [question.claims[0] for question in batch.questions]
+        async with self._worker.turn() as model:
+            return list(map(_reading, claims, await self._search(model, batch.response, claims)))
 
-        async def support(part: str, texts: Sequence[str]) -> list[float]:
-            jobs = await self._worker.call(model.encode, [(text, part) for text in texts])
+    async def _search(
+        self, model: "EntailmentModel", response: str, claims: Sequence[Claim]
+    ) -> list[list[_Part]]:
+        """Try every part of every claim against every window."""
+        self._usage.requests += 1
+        spans = await self._worker.call(model.windows, response)
+        texts = await self._worker.call(lambda: [model.parts(statement(c).text) for c in claims])
+        pairs = [(response[a:b], text) for parts in texts for text in parts for a, b in spans]
+        readings = iter(await self._support(model, pairs))
+        return [
+            [
+                _Part(text, dict(zip(spans, islice(readings, len(spans)), strict=True)))
+                for text in own
+            ]
+            for own in texts
+        ]
+
+    async def _locate(self, model: "EntailmentModel", batch: Batch, part: _Part) -> list[int]:
+        enough = min(0.5, part.best.value)  # A head may say yes where its model is in doubt.
+        low, high = next(span for span, reading in part.support.items() if reading.value >= enough)
+        inside = {
+            index: batch.response[max(start, low) : min(end, high)]
+            for index, (start, end) in enumerate(batch.units)
+            if start < high and end > low
+        }
+
+        async def supplies(sets: Sequence[Sequence[int]]) -> list[bool]:
+            pairs = [(" ".join(inside[index] for index in some), part.text) for some in sets]
+            return [reading.value >= enough for reading in await self._support(model, pairs)]
+
+        return list(inside) if len(inside) == 1 else await supplying_units(list(inside), supplies)
+
+    async def _support(
+        self, model: "EntailmentModel", pairs: Sequence[tuple[str, str]]
+    ) -> list[Reading]:
+        readings = []
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            jobs = await self._worker.call(model.encode, pairs[start : start + _PAIRS_AT_ONCE])
             self._usage.input_tokens += sum(map(len, jobs))
-            return await self._worker.run(model, jobs)
+            readings += await self._worker.run(model, jobs)
+        return readings
 
-        found = await gather(support(p, [batch.response[a:b] for a, b in spans]) for p in parts)
-        value = min(map(max, found))
-        if absent or value < 0.5 or not locate:
-            return Answer(1 - value if absent else value)
-        units: set[int] = set()
-        for part, chances in zip(parts, found, strict=True):
-            low, high = next(s for s, chance in zip(spans, chances, strict=True) if chance >= 0.5)
-            inside = {
-                i: batch.response[max(a, low) : min(b, high)]
-                for i, (a, b) in enumerate(batch.units)
-                if a < high and b > low
-            }
-            for size in range(1, min(_MOST_UNITS, len(inside)) + 1):
-                runs = [list(inside)[i : i + size] for i in range(len(inside) - size + 1)]
-                held = await support(part, [" ".join(inside[i] for i in run) for run in runs])
-                if max(held) >= 0.5:
-                    units.update(next(r for r, p in zip(runs, held, strict=True) if p >= 0.5))
-                    break
-        return Answer(value, tuple(sorted(units)))
+
+def _reading(claim: Claim, parts: Sequence[_Part]) -> Reading:
+    """A statement is as well supported as its weakest part is in that part's best window."""
+    weakest = min((part.best for part in parts), key=lambda reading: reading.value)
+    return Reading(1 - weakest.value, -weakest.state) if statement(claim).absent else weakest
 
 
 def _load(checkpoint: Checkpoint) -> "EntailmentModel":

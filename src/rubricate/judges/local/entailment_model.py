@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from rubricate.judges.local.checkpoint import Checkpoint
+from rubricate.judges.local.head import Reading
 from rubricate.judges.local.windows import Span, windows
 
 _TRAINED_TOKENS = 512
@@ -16,9 +17,12 @@ class EntailmentModel:
         self.tokenizer, self.model = checkpoint.load("AutoModelForSequenceClassification")
         self.label = checkpoint.entailment_label
         on_cpu = self.model.device.type == "cpu"
-        self.responses_at_once, self.tokens_at_once = (1, 2048) if on_cpu else (64, 32768)
+        # Larger batches are slower on a CPU, where they outgrow its caches.
+        self.responses_at_once, self.tokens_at_once = (1, 640) if on_cpu else (64, 32768)
         positions = getattr(self.model.config, "max_position_embeddings", _TRAINED_TOKENS)
         self.room = min(_TRAINED_TOKENS, positions) - _SLACK_TOKENS
+        linear = [m for m in self.model.modules() if isinstance(m, torch.nn.Linear)]
+        self._classifier = linear[-1]
         self._special = set(self.tokenizer.all_special_ids)
 
     def windows(self, text: str) -> list[Span]:
@@ -35,7 +39,7 @@ class EntailmentModel:
         return windows(text, [start for start, _ in tokens["offset_mapping"]], size, overlap)
 
     def encode(self, pairs: Sequence[tuple[str, str]]) -> list[list[tuple[int, int]]]:
-        """Each token's id and segment. A special token inside either text becomes an unknown one."""
+        """Each token's id and segment. Special tokens inside the texts become unknown ones."""
         unknown = self.tokenizer.unk_token_id
         return [
             [
@@ -46,7 +50,7 @@ class EntailmentModel:
         ]
 
     @torch.inference_mode()
-    def run(self, jobs: Sequence[list[tuple[int, int]]]) -> list[float]:
+    def run(self, jobs: Sequence[list[tuple[int, int]]]) -> list[Reading]:
         inputs = self.tokenizer.pad(
             {"input_ids": [[token for token, _ in job] for job in jobs]},
             padding_side="right",
@@ -55,5 +59,10 @@ class EntailmentModel:
         if getattr(self.model.config, "type_vocab_size", 0) > 1:
             segments = [torch.tensor([segment for _, segment in job]) for job in jobs]
             inputs["token_type_ids"] = torch.nn.utils.rnn.pad_sequence(segments, batch_first=True)
-        logits = self.model(**inputs.to(self.model.device)).logits
-        return list(logits.float().softmax(-1)[:, self.label].tolist())
+        states = []
+        with self._classifier.register_forward_pre_hook(lambda _, given: states.append(given[0])):
+            logits = self.model(**inputs.to(self.model.device)).logits
+        if not logits.isfinite().all():
+            raise ArithmeticError("its probabilities are not numbers")
+        chances = logits.double().softmax(-1)[:, self.label].tolist()
+        return list(map(Reading, chances, states[0].float().cpu().numpy()))

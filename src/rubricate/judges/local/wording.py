@@ -41,29 +41,35 @@ _DOING = (
 )
 
 _LABEL = re.compile(r"(essential|important|optional|pitfall)\s+criteri(?:a|on)\s*:\s*", re.I)
-_RATIONALE = re.compile(r"\s*\(?\b(?:justification|rationale)\s*:.*", re.I | re.S)
-_QUESTION = _opening(rf"(?:does|did)\s+{_AUTHOR}")
+_RATIONALE = re.compile(r"(?:\(|(?<=\. ))(?:justification|rationale):.*", re.I)
+_CONDITION = _opening(r"(?:fails )?(?:if|when)(?= (?:it|the response|the answer)\b)")
+_QUESTION = _opening(rf"(?:does|did) {_AUTHOR}")
 _SUBJECT = _opening(
-    rf"{_AUTHOR}(?=\s+(?:{_ADVERB}\s+)*(?:{_DOING}|should|must|needs|ought|has to|may|does|did|"
-    r"fails?|never|neglects)(?:n't)?\b)"
+    rf"(?:{_AUTHOR}|it(?! (?:should|must|may|needs|does)\b))(?= (?:{_ADVERB} ){{0,3}}"
+    rf"(?:{_DOING}|should|must|needs|ought|has to|may|does|did|fails?|never|neglects)(?:n't)?\b)"
 )
-_ADVERBS = _opening(rf"{_ADVERB}(?:\s+(?:and\s+)?{_ADVERB})*(?=\s+(?:{_DOING}|fails|does)\b)")
+_ADVERBS = _opening(rf"{_ADVERB}(?: (?:and )?{_ADVERB}){{0,3}}(?= (?:{_DOING}|fails|does)\b)")
 _FORBIDS = _opening(rf"(?:should|must|may){_NOT}|do not|don't")
-_REQUIRES = _opening(r"should|must|may|(?:needs?|ought|has) to")
-_LACKS = _opening(rf"(?:fail(?:s|ed|ure)?|neglects?|forgets?) to|(?:does|did){_NOT}|never|not")
-_OMITS = _opening(r"omits?(?: to mention)?|leaves? out|lacks?|(?:makes )?no mention of")
+_REQUIRES = _opening(r"should|must|(?:needs?|ought|has) to")
+_ALLOWS = _opening(rf"may(?= (?:{_ADVERB} )?{_DOING}\b)")
+_LACKS = _opening(
+    rf"(?:fail(?:s|ed)?|neglects?|forgets?) to|failure to(?= {_DOING}\b)|(?:does|did){_NOT}"
+    r"|never(?= \w+s\b)"
+)
+_OMITS = _opening(r"omits?(?: to mention)?|leaves? out|lacks?(?! of)|(?:makes )?no mention of")
 _AVOIDS = _opening(r"avoids?|refrains? from")
 _REPORTS = _opening(
-    rf"(?:{_SAYING}|stating|saying|claiming|suggesting|implying|mentioning)(?:\s+out)?"
-    r"(?:\s+(?:to\s+)?(?:the\s+)?(?:user|patient|reader))?"
-    r"(?:\s+(?:(?:the fact\s+)?that|(?:this|the following)(?=\s*:))|(?=\s*:))"
+    rf"(?:{_SAYING}|stating|saying|claiming|suggesting|implying|mentioning)(?: out)?"
+    r"(?: (?:to )?(?:the )?(?:user|patient|reader))?"
+    r"(?: (?:(?:the fact )?that|(?:this|the following)(?= ?:))|(?= ?:))"
 )
-_ACTS = _opening(rf"{_DOING}")
+_ACTS = _opening(rf"{_DOING}(?! of\b)|\w{{3,}}s(?= (?:an?|the|how|why|whether)\b)")
 
 
 def statement(claim: Claim) -> Statement:
     """What to look for in a response, and whether the claim is that it is missing."""
-    text = _RATIONALE.sub("", " ".join(claim.text.replace("’", "'").split())) or claim.text
+    whole = " ".join(claim.text.replace("’", "'").split())
+    text = _RATIONALE.sub("", whole).strip() or whole
     label = _LABEL.match(text)
     text = text[label.end() :] if label else text
 
@@ -74,20 +80,31 @@ def statement(claim: Claim) -> Statement:
             text = text[found.end() :] if found else text
         return bool(found)
 
+    take(_CONDITION)
     if asked := take(_QUESTION):
         text = re.sub(r"\?$", ".", text)
     about_response = take(_SUBJECT) or asked
-    forbids = take(_FORBIDS)
-    requires = take(_REQUIRES)
-    lacks = take(_LACKS)
-    avoids = take(_AVOIDS)
-    if omits := take(_OMITS):
-        text = f"mentions {text}"
+    forbids, requires, allows = take(_FORBIDS), take(_REQUIRES), take(_ALLOWS)
+    lacks, avoids, omits = take(_LACKS), take(_AVOIDS), take(_OMITS)
     # A fault that is worded as a rule is committed by breaking the rule.
     is_rule = forbids or requires or (avoids and bool(label))
     absent = forbids ^ lacks ^ avoids ^ omits ^ (claim.fault and is_rule)
-    if take(_REPORTS):
-        return Statement(text[:1].upper() + text[1:], absent)
-    if about_response or is_rule or lacks or avoids or _ACTS.match(text):
-        return Statement(f"The text {text[:1].lower()}{text[1:]}", absent)
-    return Statement(text, absent)
+
+    if take(_REPORTS) or (omits and take(_opening("(?:the fact )?that"))):
+        text = text[:1].upper() + text[1:]
+    elif text and (avoids or omits):
+        text = f"The text {'is' if text.split()[0].endswith('ing') else 'includes'} {text}"
+    elif text and (about_response or is_rule or allows or lacks or _ACTS.match(text)):
+        verb, space, rest = text.partition(" ")
+        text = f"The text {_third_person(verb.lower())}{space}{rest}"
+    return Statement(text, absent) if text else Statement(whole)
+
+
+def _third_person(verb: str) -> str:
+    if irregular := {"be": "is", "have": "has"}.get(verb):
+        return irregular
+    if re.search(r"(?:ss|sh|ch|x|o)$", verb):
+        return f"{verb}es"
+    if not verb.isalpha() or verb.endswith("s") or re.fullmatch(_ADVERB, verb):
+        return verb
+    return re.sub(r"(?<=[^aeiou])y$", "ie", verb) + "s"
