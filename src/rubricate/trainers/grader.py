@@ -19,6 +19,8 @@ class Rollout:
     example: Example
     """Its response is the answer alone, without reasoning."""
     truncated: bool = False
+    failure: str | None = None
+    """Why it must not reach the judge, which is the response's doing."""
 
 
 @dataclass
@@ -50,7 +52,8 @@ class Grader:
     ) -> list[Outcome]:
         scorer = self._scheduled(step)
         # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
-        unjudged = [r.truncated and self.options.truncated == "lowest" for r in rollouts]
+        lowest = self.options.truncated == "lowest"
+        unjudged = [bool(r.failure) or (r.truncated and lowest) for r in rollouts]
         examples = [
             thinned(r.example, self.options, step) if training else r.example for r in rollouts
         ]
@@ -60,8 +63,7 @@ class Grader:
         )
         for score, rollout, skip in zip(scores, rollouts, unjudged, strict=True):
             if skip:
-                score.response, score.notes = rollout.example.response or "", [CUT_OFF]
-                score.raw = score.recall = None
+                _explain_unjudged(score, rollout)
         return [Outcome(s, r.truncated) for s, r in zip(scores, rollouts, strict=True)]
 
     def held_out_is_due(self, step: int) -> bool:
@@ -79,6 +81,14 @@ class Grader:
         steps, betas = zip(*sorted(self.options.beta_schedule.items()), strict=True)
         beta = float(numpy.interp(step, steps, betas))
         return self.scorer.using(self.scorer.reward.model_copy(update={"beta": beta}))
+
+
+def _explain_unjudged(score: Score, rollout: Rollout) -> None:
+    score.response, score.raw, score.recall = rollout.example.response or "", None, None
+    score.notes = [] if rollout.failure else [CUT_OFF]
+    if rollout.failure:
+        score.status, score.reward = "unscored", None
+        score.error, score.blame = rollout.failure, "response"
 
 
 def held_out_example(row: Row, example: Example) -> Example | None:

@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -15,14 +14,13 @@ from rubricate.trainers.failures import Watch, with_stand_ins
 from rubricate.trainers.grader import Grader, Outcome, Rollout
 from rubricate.trainers.options import Options
 from rubricate.trainers.service.metrics import Metrics
-from rubricate.trainers.service.requests import Reader, Sample
+from rubricate.trainers.service.requests import Reader
 from rubricate.trainers.siblings import Siblings
 
 REPLY_FORMAT = 1
 READERS = 32
 QUIET_SECONDS, LONGEST_SECONDS = 2, 30
 """How long a failed sample waits for its group. These trainers give up after two minutes."""
-TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"
 
 
 class Service:
@@ -65,25 +63,19 @@ class Service:
         self._threads.shutdown(wait=False, cancel_futures=True)
         await asyncio.wrap_future(loop.submit(self.scorer.judge.close()))
 
-    async def _read(self, read: Callable[[bytes], list[Sample]], body: bytes) -> list[Sample]:
+    async def _read(self, read: Callable[[bytes], list[Rollout]], body: bytes) -> list[Rollout]:
         return await asyncio.get_running_loop().run_in_executor(self._threads, read, body)
 
-    async def _grade(self, samples: list[Sample]) -> list[Outcome]:
-        outcomes = await self._grader.grade(
-            [Rollout(r.example.replace(response="")) if slow else r for r, slow in samples]
-        )
-        for outcome, (rollout, slow) in zip(outcomes, samples, strict=True):
-            if slow:
-                blank = {"reward": None, "raw": None, "recall": None, "notes": []}
-                failed: Any = blank | {"status": "unscored", "error": TOO_SLOW, "blame": "response"}
-                outcome.score = replace(outcome.score, response=rollout.example.response, **failed)
+    async def _grade(self, samples: list[Rollout]) -> list[Outcome]:
+        outcomes = await self._grader.grade(samples)
+        for outcome in outcomes:
             self.metrics.observe(outcome)
         self._watch.check(outcomes)
         return outcomes
 
-    async def _alone(self, sample: Sample) -> tuple[float, Outcome]:
+    async def _alone(self, sample: Rollout) -> tuple[float, Outcome]:
         """A number in every case, for trainers that ask about each sample by itself."""
-        group, reward = sample.rollout.example.group, None
+        group, reward = sample.example.group, None
         self._siblings.enter(group)
         try:
             [outcome] = await self._grade([sample])

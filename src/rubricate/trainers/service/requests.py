@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -14,6 +14,7 @@ from rubricate.trainers.portable import from_label
 from rubricate.trainers.service.patterns import compile_in_time, match_in_time
 
 ROWS = 8192
+TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"
 _USUAL_END = re.compile(r"(?:<[|｜][^\s<>]{1,30}[|｜]>|</s>|<eos>|<end_of_turn>)\Z")
 
 B = TypeVar("B", bound=BaseModel)
@@ -36,25 +37,19 @@ class _Slime(BaseModel):
     label: Any
 
 
-class Sample(NamedTuple):
-    rollout: Rollout
-    too_slow: bool
-    """Its patterns ran out of time on its response."""
-
-
 class Reader:
     def __init__(self, reasoning: Reasoning | None, end_tokens: Sequence[str]) -> None:
         self._reasoning, self._end_tokens = reasoning, end_tokens
 
-    def ours(self, body: bytes) -> list[Sample]:
+    def ours(self, body: bytes) -> list[Rollout]:
         request = _parsed(_Ours, body)
         reasoning = request.reasoning or self._reasoning
         return [
-            _sample(row, number, reasoning, truncated=row.get("truncated") is True)
+            _rollout(row, number, reasoning, truncated=row.get("truncated") is True)
             for number, row in enumerate(request.rows, 1)
         ]
 
-    def openrlhf(self, body: bytes) -> list[Sample]:
+    def openrlhf(self, body: bytes) -> list[Rollout]:
         request = _parsed(_OpenRLHF, body)
         if not len(request.query) == len(request.prompts) == len(request.labels):
             raise InputError("`query`, `prompts` and `labels` must be equally long")
@@ -66,18 +61,18 @@ class Reader:
             samples.append(self._rendered(prompt, query[len(prompt) :], label, number))
         return samples
 
-    def slime(self, body: bytes) -> list[Sample]:
+    def slime(self, body: bytes) -> list[Rollout]:
         request = _parsed(_Slime, body)
         return [self._rendered(request.prompt, request.response, request.label, 1)]
 
-    def _rendered(self, prompt: Any, response: str, label: Any, number: int) -> Sample:
+    def _rendered(self, prompt: Any, response: str, label: Any, number: int) -> Rollout:
         """These trainers send a prompt in its chat template, and keep special tokens."""
         response = response.rstrip()
         ended = [token for token in self._end_tokens if response.endswith(token)]
         response = response.removesuffix(ended[0]) if ended else _USUAL_END.sub("", response)
         row = {"prompt": prompt} | from_label(label) | {"response": response}
         reasoning = self._reasoning or reasoning_after(str(prompt))
-        return _sample(row, number, reasoning, truncated=bool(self._end_tokens and not ended))
+        return _rollout(row, number, reasoning, truncated=bool(self._end_tokens and not ended))
 
 
 def _parsed(shape: type[B], body: bytes) -> B:
@@ -88,7 +83,7 @@ def _parsed(shape: type[B], body: bytes) -> B:
         raise InputError(f"{first_problem(error)}. Send a JSON object with {fields}") from None
 
 
-def _sample(row: Any, number: int, reasoning: Reasoning | None, *, truncated: bool) -> Sample:
+def _rollout(row: Any, number: int, reasoning: Reasoning | None, *, truncated: bool) -> Rollout:
     compile_in_time(row)
     example = to_example(row, number)
     if example.response is None:
@@ -98,4 +93,4 @@ def _sample(row: Any, number: int, reasoning: Reasoning | None, *, truncated: bo
         response=answer_in(example.response, reasoning),
         tokens=tokens if isinstance(tokens, int) else None,
     )
-    return Sample(Rollout(example, truncated), too_slow=not match_in_time(example))
+    return Rollout(example, truncated, None if match_in_time(example) else TOO_SLOW)

@@ -78,7 +78,9 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> Settings:
     if not isinstance(settings, dict):
         raise InputError(f"{path}: a recipe is a mapping with `policy`, `data` and `output`")
     if base := settings.pop("extends", None):
-        return _merged(_read(path.parent / str(base), (*extended_by, path.resolve())), settings)
+        return dict(
+            _merged(_read(path.parent / str(base), (*extended_by, path.resolve())), settings)
+        )
     return settings
 
 

@@ -86,7 +86,7 @@ class RewardFunction:
 
     async def _add_held_out(
         self,
-        rows: list[Row],
+        rows: Sequence[Row],
         rollouts: list[Rollout],
         outcomes: list[Outcome],
         step: int,

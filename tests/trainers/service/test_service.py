@@ -1,0 +1,161 @@
+import asyncio
+import gzip
+import json
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+from aiohttp.test_utils import TestClient, TestServer
+
+from rows import ruled, saying
+from rubricate import Scorer
+from rubricate.trainers.service import Service, gate, make_app
+
+ROW = ruled(saying(0), [1, 1])
+
+
+@asynccontextmanager
+async def serving(judge="rules", token=None, **options):
+    service = Service(Scorer("additive", judge, "m"), **options)
+    async with TestClient(TestServer(make_app(service, token))) as client:
+        yield client
+
+
+def replies(*requests, **settings):
+    """Send (path, body) or (path, body, headers) at once."""
+
+    async def send(client, path, body, headers=None):
+        data = body if isinstance(body, bytes) else json.dumps(body)
+        reply = await client.post(path, data=data, headers=headers)
+        return reply.status, await reply.json()
+
+    async def run():
+        async with serving(**settings) as client:
+            return await asyncio.gather(*(send(client, *request) for request in requests))
+
+    return asyncio.run(run())
+
+
+def slime(response, label=ROW, prompt="<|user|>Help.<|assistant|>"):
+    return "/slime", {"prompt": prompt, "response": response, "label": json.dumps(label)}
+
+
+def test_the_three_formats_agree_with_the_scorer():
+    query = {"query": [f"Say point1x.{saying(0)}<|im_end|>"], "prompts": ["Say point1x."]}
+    (_, ours), (_, openrlhf), (_, number) = replies(
+        ("/score", {"rows": [ROW]}),
+        ("/openrlhf", query | {"labels": [json.dumps(ROW["rubric"])]}),
+        slime(f"{saying(0)}<|im_end|>"),
+    )
+    assert ours["scores"] == [Scorer("additive", "rules").score([ROW])[0].to_dict()]
+    assert [openrlhf["rewards"]] == [openrlhf["scores"]] == ours["rewards"] == [number] == [0.5]
+    assert openrlhf["extra_logs"]["rubricate/length"] == len(saying(0))
+
+
+def test_cut_responses_and_prefilled_reasoning():
+    thought = f"{saying(0)}</think>{saying(1)}<stop>"
+    cut, finished, thinking, (_, ours) = replies(
+        slime(saying(0)),
+        slime(f"{saying(0)}<stop>"),
+        slime(thought, prompt="Help.<think>\n"),
+        ("/score", {"rows": [ROW | {"truncated": True}, ROW]}),
+        end_tokens=["<stop>"],
+    )
+    assert (cut[1], finished[1], thinking[1], ours["rewards"]) == (0, 0.5, 0.5, [0, 0.5])
+
+
+def test_a_failed_sample_gets_its_groups_mean_in_every_format(flaky, tenths, worth):
+    texts = ["odd", worth(8), worth(4), "huge"]
+    rows = [{"prompt": "Help.", "rubric": tenths, "response": text} for text in texts]
+    (_, ours), *singles = replies(
+        ("/score", {"rows": rows}), *(slime(text, tenths) for text in texts), judge=flaky.url
+    )
+    assert ours["rewards"] == [reward for _, reward in singles] == pytest.approx([0.4, 0.8, 0.4, 0])
+    assert ours["scores"][0]["reward"] is None
+
+
+def test_too_many_failures_are_an_error(flaky, tenths):
+    rows = [{"prompt": "Help.", "rubric": tenths, "response": "odd"}] * 20
+    [(status, reply)] = replies(("/score", {"rows": rows}), judge=flaky.url)
+    assert status == 503
+    assert "20 of the last 20" in reply["error"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "message"),
+    [
+        ("/score", b"{", "Invalid JSON"),
+        ("/score", b"[" * 100_000, "Invalid JSON"),
+        ("/score", {"rows": []}, "at least 1"),
+        ("/score", {"rows": [ROW, {"prompt": "x"}]}, "row 2: no rubric"),
+        ("/score", {"rows": [ROW | {"response": None}]}, "no response"),
+        (
+            "/openrlhf",
+            {"query": ["ab"], "prompts": ["b"], "labels": [ROW]},
+            "start with its prompt",
+        ),
+        ("/openrlhf", {"query": ["ab"], "prompts": [], "labels": []}, "equally long"),
+        ("/slime", {"prompt": "a", "response": "b", "label": None}, "no rubric"),
+        ("/slime", {"prompt": "a", "response": "b", "label": "{"}, "not valid JSON"),
+        (*slime("<think>a</think>b"), "set `reasoning`"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_request_says_what_is_wrong(path, body, message):
+    [(status, reply)] = replies((path, body))
+    assert status == 400
+    assert message in reply["error"]
+
+
+def test_slow_patterns_never_reach_the_judges_loop():
+    slow = [{"criterion": "x", "pattern": f"(a|aa)+$|{n}z"} for n in range(500)]
+    large = [{"criterion": "x", "pattern": "(?:a|bc)" * 1000 + str(n)} for n in range(1000)]
+    (_, matching), (status, compiling), (_, usual) = replies(
+        ("/score", {"rows": [{"prompt": "x", "response": "a" * 80 + "!", "rubric": slow}]}),
+        slime("Hello.", large),
+        slime(saying(0)),
+    )
+    assert (matching["rewards"], matching["scores"][0]["blame"]) == ([0], "response")
+    assert (status, usual) == (400, 0.5)
+    assert "to compile" in compiling["error"]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_bodies_are_bounded_also_when_compressed():
+    huge = b" " * (gate.BODY_BYTES + 1)
+    found = replies(("/score", huge), ("/score", gzip.compress(huge), {"Content-Encoding": "gzip"}))
+    assert [status for status, _ in found] == [413, 413]
+
+
+def test_a_full_queue_says_so(serve, tenths, monkeypatch):
+    monkeypatch.setattr(gate, "WAITING_REQUESTS", 2)
+    judge = serve(lambda _: asyncio.sleep(0.5))
+    found = replies(*[slime("point0x", tenths)] * 5, judge=judge.url)
+    assert sorted(status for status, _ in found) == [200, 200, 503, 503, 503]
+
+
+def test_the_token_guards_all_but_health():
+    async def run():
+        async with serving(token="sesame") as client, aiohttp.ClientSession() as bare:
+            path, body = slime(saying(0))
+            in_url = client.make_url(path).with_user("trainer").with_password("sesame")
+            bearer = {"Authorization": "Bearer sesame"}
+            found = [
+                await client.post(path, json=body),
+                await client.post(path, json=body, headers={"Authorization": "Basic é"}),
+                await client.get("/metrics"),
+                await client.get("/health"),
+                await client.post(path, json=body, headers=bearer),
+                await bare.post(in_url, json=body),
+            ]
+            figures = await client.get("/metrics", headers=bearer)
+            return [reply.status for reply in found], await figures.text()
+
+    statuses, figures = asyncio.run(run())
+    assert statuses == [401, 401, 401, 200, 200, 200]
+    assert 'rubricate_sample_sum{figure="reward"} 1.0' in figures
+    assert 'rubricate_replies_total{status="401"} 2.0' in figures
+
+
+def test_without_a_token_browsers_are_refused():
+    assert replies((*slime("a"), {"Origin": "null"}))[0][0] == 403

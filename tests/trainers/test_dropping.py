@@ -1,0 +1,37 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rows import ruled
+from rubricate.data import Example, to_example
+from rubricate.trainers.dropping import thinned
+from rubricate.trainers.options import Options
+
+RATES = st.sampled_from([0, 0.5, 0.99])
+
+
+@given(st.lists(st.sampled_from([-2, 0, 1, 3]), min_size=3).filter(any), RATES, RATES, st.data())
+def test_what_is_left_is_a_valid_rubric_that_still_guards(weights, criteria, dimensions, data):
+    stages = [{"criteria": list(range(k, len(weights), 3))} for k in range(3)]
+    stages[0]["critical"] = data.draw(st.booleans())
+    example = to_example(ruled("", weights, data.draw(st.sampled_from([stages, None]))))
+    options, step = Options(drop_criteria=criteria, drop_dimensions=dimensions), len(weights)
+
+    left = thinned(example, options, step)
+
+    Example.model_validate(dict(left))
+    assert left.rubric == thinned(example.replace(response="Other."), options, step).rubric
+    assert (max(left.weights) > 0) == (max(weights) > 0)
+    members = {d.name: {left.rubric[i] for i in d.criteria} for d in left.dimensions}
+    for dimension in example.dimensions:
+        before = {example.rubric[i] for i in dimension.criteria}
+        if dimension.critical:
+            assert members[dimension.name] == before
+        elif dimension.name in members:
+            assert {c for c in before if c.weight < 0} <= members[dimension.name] <= before
+
+
+def test_the_rate_is_the_share_dropped_and_a_stale_description_goes():
+    example = to_example(ruled("", [1] * 400, [{"criteria": range(400), "description": "All."}]))
+    left = thinned(example, Options(drop_criteria=0.25), 0)
+    assert 270 < len(left.rubric) < 330
+    assert left.dimensions[0].description == ""

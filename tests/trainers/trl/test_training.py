@@ -1,0 +1,78 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from rows import ruled
+from rubricate import InputError, Scorer
+from rubricate.data import read_scores
+from rubricate.trainers.trl import training
+from rubricate.trainers.trl.recipe import read_recipe
+
+pytest.importorskip("trl")
+pytestmark = pytest.mark.filterwarnings("ignore")
+RECIPES = Path(__file__).parents[3] / "recipes" / "trl"
+
+
+@pytest.fixture
+def small(tiny_policy, jsonl, tmp_path):
+    rows = [ruled("point0x", [1] * n) | {"held_out": ruled("", [1])["rubric"]} for n in (2, 3, 4)]
+    places = [f"policy={tiny_policy}", f"data={jsonl(rows)}", f"output={tmp_path / 'out'}"]
+    usual = [*places, "grpo.max_completion_length=8", "grpo.learning_rate=1e-2", "grpo.max_steps=4"]
+    return lambda *changes: read_recipe(RECIPES / "small.yaml", [*usual, *changes])
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.yaml")), ids=lambda path: path.stem)
+def test_each_recipe_loads_under_trls_own_config(path):
+    section = "sft" if path.stem == "sft" else "grpo"
+    recipe = read_recipe(path, [f"{section}.use_cpu=true"])
+    config, _ = training.trainer_settings(recipe)
+    training.read_options(recipe)
+    Scorer(judge="rules", **recipe.scorer)
+    assert 0 < config.learning_rate < 1e-3
+    assert config.output_dir == f"runs/{path.stem}"
+
+
+def test_a_run_resumes_from_its_last_whole_checkpoint_to_the_same_weights(small):
+    recipe, scorer = small("options.held_out_every=1"), Scorer("additive", "rules")
+    training.train(recipe, scorer)
+    weights = recipe.output / "adapter_model.safetensors"
+    uninterrupted = weights.read_bytes()
+    with pytest.raises(InputError, match="--resume"):
+        training.train(recipe, scorer)
+
+    weights.unlink()
+    (recipe.output / "checkpoint-4" / "trainer_state.json").write_text('{"global_st')
+    (recipe.output / "rollouts" / "step-000001.jsonl").unlink()
+    training.train(recipe, scorer, resume=True)
+
+    assert weights.read_bytes() == uninterrupted
+    log = json.loads((recipe.output / "trainer_state.json").read_text())["log_history"]
+    assert [entry["step"] for entry in log if "rubricate/alarm" in entry] == [1, 2, 3, 4]
+    files = sorted((recipe.output / "rollouts").iterdir())
+    assert [file.stem for file in files] == ["step-000000", "step-000002", "step-000003"]
+    assert len(list(read_scores(files[-1]))) == 8
+
+
+def test_sft_needs_no_judge(small):
+    recipe = small("grpo=null", "sft={max_steps: 1, use_cpu: true, bf16: false, report_to: none}")
+    training.train(recipe, None)
+    assert (recipe.output / "adapter_model.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("grpo.max_stepz=1", "`grpo`.*max_stepz"),
+        ("lora.rank=1", "`lora`.*rank"),
+        ("options.drop=1", "training options are"),
+        ("polcy=x", "A recipe has"),
+        ("grpo", "NAME=VALUE"),
+        ("data=none.jsonl", "none.jsonl"),
+        ("sft={}", "not both"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(small, change, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        training.train(small(change), Scorer("additive", "rules"))
+    assert not (tmp_path / "out").exists()

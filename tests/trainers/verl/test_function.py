@@ -1,0 +1,40 @@
+"""`compute_score` as verl calls it. These need no verl."""
+
+import asyncio
+import json
+
+import pytest
+
+from rubricate import InputError
+from rubricate.trainers.verl import compute_score
+
+
+def test_a_mixed_batch_has_the_same_scalar_keys_and_a_neutral_failure(flaky, tenths, worth):
+    settings = {"reward": "additive", "judge": flaky.url, "model": "m"}
+    samples = [("odd", tenths), (worth(8), tenths), (worth(6), tenths), (worth(1), tenths[:2])]
+
+    async def batch():
+        calls = (
+            compute_score("x", text, json.dumps(rubric), {"prompt": "Help."}, **settings)
+            for text, rubric in samples
+        )
+        return await asyncio.gather(*calls)
+
+    results = asyncio.run(batch())
+    assert [result["score"] for result in results] == pytest.approx([0.7, 0.8, 0.6, 0.5])
+    assert [result["failures"] for result in results] == [1, 0, 0, 0]
+    assert len({tuple(result) for result in results}) == 1
+    assert {type(value) for result in results for value in result.values()} == {float}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "chosen on purpose"),
+        ({"judge": "rules", "drop_criteria": 0.1}, "use RewardManager"),
+        ({"judge": "rules"}, "no prompt"),
+    ],
+)
+def test_what_it_cannot_do_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        asyncio.run(compute_score("x", "Hello.", "", {}, **settings))

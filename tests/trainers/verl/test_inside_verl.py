@@ -1,0 +1,170 @@
+"""Through verl's own data set, reward loop, replay buffer and advantage code, on real Ray."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from rubricate import Scorer
+from rubricate.data import read_scores
+
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, keeps Ray on loopback.
+verl = pytest.importorskip("verl")
+ray = pytest.importorskip("ray")
+pytestmark = pytest.mark.filterwarnings("ignore")
+RECIPES = Path(__file__).parents[3] / "recipes" / "verl"
+SETTINGS = "reward.custom_reward_function.reward_kwargs"
+
+
+def compose(name, *changes):
+    from hydra import compose, initialize_config_dir
+
+    with initialize_config_dir(str(RECIPES), version_base=None):
+        return compose(name, ["hydra.searchpath=[pkg://verl.trainer.config]", *changes])
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.yaml")))
+def test_each_recipe_loads_under_verls_own_config(name):
+    from omegaconf import OmegaConf
+    from verl.trainer.ppo.utils import need_critic, need_reference_policy
+    from verl.utils.config import validate_config
+
+    def keys(node, place=""):
+        if not isinstance(node, dict) or place.endswith("reward_kwargs"):
+            return {place}
+        return {place}.union(*(keys(value, f"{place}.{key}") for key, value in node.items()))
+
+    config = compose(name)
+    base = compose("sft_trainer_engine" if name == "sft" else "ppo_trainer")
+    # Hydra takes a misspelt key in a file without a word.
+    added = keys(OmegaConf.to_container(config)) - keys(OmegaConf.to_container(base))
+    assert added <= {f".{SETTINGS}"}
+    if name not in ("sft", "rubricate"):
+        validate_config(config, need_reference_policy(config), need_critic(config))
+        Scorer(OmegaConf.select(config, SETTINGS).reward, "rules")
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    # That process asks cloud metadata addresses where it runs, even with usage statistics off.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_prestart_worker_first_driver", "0")
+    ray.init("local", num_cpus=8, include_dashboard=False)
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def setting(tiny_policy, flaky):
+    usual = [
+        f"actor_rollout_ref.model.path={tiny_policy}",
+        "actor_rollout_ref.rollout.n=4",
+        "data.train_batch_size=2",
+        "data.max_response_length=11",
+        "reward.num_workers=2",
+        f"{SETTINGS}.judge='{flaky.url}'",
+        f"{SETTINGS}.model=m",
+    ]
+    return lambda *changes: compose("additive", *usual, *changes)
+
+
+@pytest.fixture
+def samples(cli, jsonl, tmp_path, tenths, make_tokenizer):
+    """Each text as verl's agent loop hands it to a reward worker. Four make a group."""
+    import numpy
+    import torch
+    from tensordict import TensorDict
+    from verl.utils.dataset.rl_dataset import RLHFDataset
+
+    rows = [{"prompt": p, "rubric": tenths, "held_out": tenths[:1]} for p in ("Help.", "um")]
+    assert cli("export", jsonl(rows), "--out", "verl.parquet").returncode == 0
+    tokenizer, data = make_tokenizer(), compose("rubricate", "data.filter_overlong_prompts=false")
+    dataset = RLHFDataset(str(tmp_path / "verl.parquet"), tokenizer, data.data)
+
+    def sample(number, text, step):
+        ids = tokenizer.encode(text)
+        tensors = {
+            "prompts": torch.tensor([[5]]),
+            "responses": torch.tensor([ids + [0] * (11 - len(ids))]),
+            "attention_mask": torch.tensor([[1] * (1 + len(ids)) + [0] * (11 - len(ids))]),
+        }
+        fields = dataset[number // 4 % 2] | {"uid": f"{step}-{number // 4}", "global_steps": step}
+        others = {name: numpy.array([value]) for name, value in fields.items()}
+        return verl.DataProto(TensorDict(tensors, batch_size=1), others)
+
+    return lambda texts, step=1: [sample(n, text, step) for n, text in enumerate(texts)]
+
+
+def advantages(rewards):
+    import torch
+    from verl.trainer.ppo.core_algos import compute_grpo_outcome_advantage
+
+    groups = [n // 4 for n in range(len(rewards))]
+    rewards = torch.as_tensor(rewards).reshape(len(rewards), -1)
+    return compute_grpo_outcome_advantage(rewards, torch.ones(1), groups)[0][:, 0].tolist()
+
+
+def test_the_manager_across_workers(cluster, setting, samples, worth, tmp_path):
+    import transfer_queue
+    from verl.experimental.reward_loop import RewardLoopManager
+    from verl.trainer.ppo.v1.trainer_base import PPOTrainer
+
+    config = setting(
+        f"{SETTINGS}.truncated=lowest",
+        f"+{SETTINGS}.rollouts={tmp_path / 'rollouts'}",
+        f"+{SETTINGS}.held_out_every=1",
+    )
+    workers = RewardLoopManager(config).reward_loop_workers
+
+    def send(batch):
+        return [workers[n % 2].compute_score.remote(one) for n, one in enumerate(batch)]
+
+    transfer_queue.init()
+    stand_in = type("Trainer", (), {"config": config, "trainer_mode": "sync"})()
+    stand_in._add_prompts_to_generate = None
+    buffer = PPOTrainer._build_replay_buffer(stand_in)
+
+    def sample_step(step, status):
+        tag = {"is_prompt": True, "status": status, "global_steps": step}
+        transfer_queue.kv_put(f"p{step}", "train", tag=tag)
+        if status == "finished":
+            transfer_queue.kv_put(f"p{step}_0_0", "train", tag={"global_steps": step})
+        return buffer.sample(global_steps=step, partition_id="train", batch_size=1)[1]
+
+    finished = [f"{text} <end>" for text in ("odd", worth(8), worth(6), worth(7))]
+    batch = samples([*finished, f"{worth(10)} um", f"{worth(10)} <end>", "um <end>", "odd <end>"])
+    early = send(batch[:1])
+    assert not ray.wait(early, timeout=1)[0]  # It waits for samples that are still being written.
+    rewards = [result["reward_score"] for result in ray.get(early + send(batch[1:]))]
+    assert rewards == pytest.approx([0.7, 0.8, 0.6, 0.7, 0, 1, 0, 1 / 3])
+    assert advantages(rewards)[::7] == pytest.approx([0, 0], abs=1e-4)
+    metrics = sample_step(1, "finished")
+    assert (metrics["rubricate/failures"], metrics["rubricate/truncated"]) == (0.25, 0.125)
+    assert metrics["rubricate/held_out"] == pytest.approx(5 / 6)
+    assert len(list(read_scores(tmp_path / "rollouts" / "step-000001.jsonl"))) == 8
+
+    # verl's trainer swallows a worker's error, so after too many failures every sample must fail.
+    with pytest.raises(Exception, match="max_failures"):
+        ray.get(send(samples(["odd <end>"] * 16, step=2)))
+    for later in send(samples([f"{worth(1)} <end>"] * 2, step=3)):
+        with pytest.raises(Exception, match="training is stopped"):
+            ray.get(later)
+    with pytest.raises(Exception, match="max_failures"):
+        sample_step(3, "failure")
+    transfer_queue.close()
+
+
+@pytest.mark.parametrize("manager", ["RewardManager", "naive"])
+def test_a_whole_batch_through_the_reward_loop(cluster, setting, samples, worth, manager):
+    from verl.experimental.reward_loop import RewardLoopManager
+
+    naive = [
+        "reward.reward_manager.source=register",
+        "reward.custom_reward_function.path=pkg://rubricate.trainers.verl",
+    ]
+    config = setting(f"reward.reward_manager.name={manager}", *naive if manager == "naive" else ())
+    texts = [f"{text} <end>" for text in (worth(8), worth(6), worth(7), "odd")]
+    scored = RewardLoopManager(config).compute_rm_score(verl.DataProto.concat(samples(texts)))
+    assert advantages(scored.batch["rm_scores"]) == pytest.approx([1.22, -1.22, 0, 0], abs=0.01)
+    assert scored.non_tensor_batch["failures"].tolist() == [0, 0, 0, 1]
