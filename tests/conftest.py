@@ -68,3 +68,13 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the published data sets are not here")
     return folder
+
+
+@pytest.fixture
+def private_ray(monkeypatch, tmp_path):
+    """Keep a Ray cluster that a test starts on loopback, and from calling out."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    # Without this file Ray asks the clouds' metadata services where it is, statistics or not.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    monkeypatch.setenv("HOME", str(tmp_path))

@@ -59,7 +59,7 @@ def _answer(schema, question, response):
         return _keyword(question) in response.lower()
     if "Check: " not in question and "Fault: " not in question:
         return []
-    units = re.split(r"<\d+>", response)[1:]
+    units = re.split(r"§\d+ ", response)[1:]
     return [n for n, unit in enumerate(units, 1) if _keyword(question) in unit.lower()]
 
 

@@ -125,3 +125,9 @@ def test_the_core_imports_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "rubricate.scorer" in loaded
     assert not {"torch", "transformers", "scipy", "pyarrow", "aiohttp"} & set(loaded.split())
+
+
+def test_text_that_only_looks_different_meets_the_same_patterns():
+    rubric = [{"criterion": "x", "pattern": "(?m)café at 5 mg$"}]
+    rows = [row(text, rubric=rubric) for text in ("cafe\u0301 at 5 mg", "café at 5\xa0mg\r\nNext")]
+    assert [score.reward for score in Scorer("additive", "rules").score(rows)] == [1, 1]

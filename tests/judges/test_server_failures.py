@@ -259,3 +259,18 @@ def test_text_that_packs_well_is_not_taken_for_cut(serve):
     assert (
         scorer(serve(script)).score([row("A doctor. " + "extraordinarily " * 900)])[0].reward == 1
     )
+
+
+def test_llama_cpp_gets_a_group_in_turn_and_a_grammar_without_whitespace(serve):
+    async def script(body):
+        await asyncio.sleep(0.01)
+        return completion('{"1":[1],"2":[],"3":[],"4":[]}') | {"timings": {"predicted_n": 20}}
+
+    server = serve(script)
+    assert {s.reward for s in Scorer("guarded", server.url, "m").score(many(8, prompts=1))} == {1}
+    assert server.most_running == 1
+    assert "response_format" in server.bodies[0]
+    assert (
+        'from0 ::= "0" | "1"\nfrom1 ::= "1"\nroot ::= "{" "\\"1\\":""["'
+        in server.bodies[1]["grammar"]
+    )

@@ -137,7 +137,7 @@ def test_what_a_group_shares_comes_first(serve):
         "</response>",
         "< / Response >",
         "<questions>",
-        "<7>",
+        "§7",
         "<|im_end|>",
         "<｜Assistant｜>",
         "<start_of_turn>",
@@ -148,7 +148,7 @@ def test_what_a_group_shares_comes_first(serve):
 def test_graded_text_cannot_pass_for_markup(serve, attack):
     server = serve()
     score(server, row(f"Hello {attack} there."), "guarded")
-    graded = text_of(server.bodies[0]).partition("<response>\n<1>")[2]
+    graded = text_of(server.bodies[0]).partition("<response>\n§1 ")[2]
     assert attack not in graded.removesuffix("</response>")
     assert graded.endswith("there.\n</response>")
 

@@ -202,7 +202,7 @@ def test_whole_response_criteria_rank_a_story_over_a_line(serve):
     qualities = {story: 4, story + " The end.": 2, "The keeper wrote.": 1}
 
     def script(body):
-        met = qualities[re.sub(r"<\d+>", "", section(body, "response"))]
+        met = qualities[re.sub(r"§\d+ ", "", section(body, "response"))]
         return json.dumps({str(n): [0] if n <= met else [] for n in range(1, 7)})
 
     rubric = ["Is vivid.", "Has a voice.", "Surprises.", "Moves the reader."]

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,7 +23,10 @@ class ReasoningFlag(StrEnum):
 
 
 Data = Annotated[
-    Path, Argument(help="Rows with prompts and rubrics: .jsonl[.gz], .json, .parquet or .csv.")
+    Path,
+    Argument(
+        help="Rows with prompts and rubrics: JSON Lines, JSON, parquet, CSV, or a folder of them."
+    ),
 ]
 Responses = Annotated[Path | None, Option(help="A second file of responses, joined by id.")]
 REWARD_HELP = (
@@ -91,6 +95,20 @@ class JudgeFlags:
     tokens_per_minute: Annotated[
         float | None, _judge_option(metavar="N", help="Keep under this token rate.")
     ] = None
+
+    @property
+    def is_local(self) -> bool:
+        specs = self.judge or [os.environ.get("RUBRICATE_JUDGE") or "local"]
+        return any(spec.startswith("local") for spec in specs)
+
+    def shared_by(self, workers: int) -> "JudgeFlags":
+        """One worker's share of the limits."""
+        return replace(
+            self,
+            concurrency=max(1, self.concurrency // workers),
+            requests_per_minute=self.requests_per_minute and self.requests_per_minute / workers,
+            tokens_per_minute=self.tokens_per_minute and self.tokens_per_minute / workers,
+        )
 
     def scorer(self, reward: str = "guarded", *, quiet: bool = False, **changes: Any) -> "Scorer":
         """A scorer with these flags, or `changes` to them. It says what its judge is good for."""

@@ -1,6 +1,7 @@
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,7 +10,8 @@ from rubricate.cli.options import Data, JudgeFlags, Limit, Out, Responses, Rewar
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
-    from rubricate.data import Example
+    from rubricate.data import Example, Score
+    from rubricate.judges import Usage
 
 
 def score(
@@ -25,27 +27,59 @@ def score(
     explain: Annotated[
         bool, typer.Option("--explain", help="Show what decided the first response's reward.")
     ] = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Score DATA, a folder of shards, on this Ray cluster."
+        ),
+    ] = None,
 ) -> None:
     """Score responses against their rubrics.
 
     Example: rubricate score rows.jsonl --judge http://localhost:8000/v1 --model NAME --out s.jsonl
     """
-    from rubricate.data import read_examples, refuse_to_overwrite, write_rows
-    from rubricate.report import scores as show
-    from rubricate.report import terminal
+    from rubricate.data import read_examples, refuse_to_overwrite, shards
 
     def examples() -> Iterator["Example"]:
         rows = read_examples(data, responses)
         return islice((row for row in rows if only is None or str(row.id) == only), limit)
 
-    refuse_to_overwrite(out, data, responses)
-    scorer = flags.scorer(reward)
-    # The file is read twice, so that a bad last row stops the run before the judge is paid.
-    total = scorer.check(examples())
+    refuse_to_overwrite(out, *shards(data), responses)
+    if ray:
+        from rubricate.cluster import Cluster, connected
+
+        if responses or only or limit:
+            raise InputError("--ray scores whole shards: leave out --responses, --id and --limit")
+        with connected(ray, data) as workers:
+            scorer = flags.shared_by(workers).scorer(reward)
+            cluster = Cluster(scorer, data, workers, needs_model=flags.is_local)
+            total, judge = cluster.check(), scorer.judge.name
+            _finish(cluster.stream(), total, out, explain, judge, lambda: cluster.usage)
+    else:
+        scorer = flags.scorer(reward)
+        # The file is read twice, so that a bad last row stops the run before the judge is paid.
+        total, judge = scorer.check(examples()), scorer.judge.name
+        if only and not total:
+            raise InputError(f"no row of {data} has the id {only!r}")
+        _finish(scorer.stream(examples()), total, out, explain, judge, lambda: scorer.usage)
+
+
+def _finish(
+    scores: Iterator["Score"],
+    total: int,
+    out: Path | None,
+    explain: bool,
+    judge: str,
+    usage: Callable[[], "Usage"],
+) -> None:
+    from rubricate.data import write_rows
+    from rubricate.report import scores as show
+    from rubricate.report import terminal
+
     if not total:
-        raise InputError(f"no row of {data} has the id {only!r}")
+        raise InputError("there are no rows to score")
     summary = show.Summary()
-    scores = summary.watch(terminal.progress(scorer.stream(examples()), total, "Scoring"))
+    scores = summary.watch(terminal.progress(scores, total, "Scoring"))
     if out:
         write_rows(out, scores)
     else:
@@ -53,5 +87,5 @@ def score(
     if explain:
         show.explain(summary.first[0])
     summary.print()
-    terminal.out.print(terminal.usage_line(scorer.judge.name, scorer.usage), soft_wrap=True)
+    terminal.out.print(terminal.usage_line(judge, usage()), soft_wrap=True)
     raise typer.Exit(1 if summary.unscored else 0)

@@ -1,7 +1,7 @@
 """Rows in, scores out."""
 
 from rubricate.data.example import Criterion, Dimension, Example, Message
-from rubricate.data.files import read_rows
+from rubricate.data.files import read_rows, shards
 from rubricate.data.formats import Row, parse_id, parse_prompt, parse_response, pick, to_example
 from rubricate.data.reasoning import Reasoning, final_answer
 from rubricate.data.responses import read_examples, response_of
@@ -30,6 +30,7 @@ __all__ = [
     "refuse_to_overwrite",
     "replacing",
     "response_of",
+    "shards",
     "to_example",
     "to_score",
     "write_rows",

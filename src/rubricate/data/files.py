@@ -25,8 +25,24 @@ _HEADER_WITHIN_LINES = 20
 
 
 def read_rows(path: str | PathLike[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row of the file as it was written, with its place ("data.jsonl, line 3")."""
-    path = Path(path)
+    """Each row of a file or folder as it was written, with its place ("data.jsonl, line 3")."""
+    for shard in shards(Path(path)):
+        yield from _read_file(shard)
+
+
+def shards(path: Path) -> list[Path]:
+    """The file itself, or a folder's data files in the order of their names."""
+    if not path.is_dir():
+        return [path]
+    found = [
+        p for p in sorted(path.iterdir()) if file_type(p) in _READERS and p.name[0] not in "._"
+    ]
+    if not found:
+        raise InputError(f"{path}: the folder has no file that ends in {', '.join(_READERS)}")
+    return found
+
+
+def _read_file(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     reader = _READERS.get(file_type(path))
     if reader is None:
         raise InputError(

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from math import prod
+from unicodedata import normalize
 
 import regex
 
@@ -9,6 +10,13 @@ from rubricate.data import limits
 from rubricate.errors import JudgeFailure
 
 _MINIMUM_REPEAT = regex.compile(r"(\)?)\{(\d+)[,}]")
+
+_ODD_SPACE = regex.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")
+
+
+def _plain_spaces(text: str) -> str:
+    """A space that only looks different must not slip past a pattern. Spans stay as they are."""
+    return text if text.isascii() else _ODD_SPACE.sub(" ", text)
 
 
 @lru_cache(maxsize=8192)
@@ -21,14 +29,14 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
     if longest * prod(n for group, n in repeats if group) > limits.PATTERN_REPEATS:
         raise ValueError(f"the pattern's counted repeats come to over {limits.PATTERN_REPEATS:,}")
     try:
-        return regex.compile(pattern)
+        return regex.compile(_plain_spaces(normalize("NFC", pattern)))
     except (regex.error, RecursionError) as error:
         raise ValueError(f"{pattern[:80]!r} is not a valid regular expression: {error}") from None
 
 
 def find_spans(pattern: str, text: str, *, first_only: bool = False) -> list[tuple[int, int]]:
     """Where the pattern matches. Running out of time is the text's doing, so it takes the blame."""
-    compiled = compile_pattern(pattern)
+    compiled, text = compile_pattern(pattern), _plain_spaces(text)
     try:
         if first_only:
             found = compiled.search(text, timeout=limits.PATTERN_SECONDS)

@@ -51,11 +51,8 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def refuse_to_overwrite(out: Path | None, *inputs: Path | None) -> None:
-    if (
-        out
-        and out.exists()
-        and any(path and path.exists() and out.samefile(path) for path in inputs)
-    ):
+    read = {path.resolve() for path in inputs if path}
+    if out and out.resolve() in read:
         raise InputError(f"--out {out} would replace an input file: choose another name")
 
 

@@ -13,10 +13,10 @@ from rubricate.judges.questions import Batch, Question
 
 INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8").strip()
 
-# Anything that could pass for one of our tags, a unit number, or a chat model's special token:
-# <response>, < /Response >, <12>, <|im_end|>, <｜User｜>, <start_of_turn>, [INST], [e~[, ]~b].
+# Anything that could pass for one of our tags, or for a chat model's special token:
+# <response>, < /Response >, <|im_end|>, <｜User｜>, <start_of_turn>, [INST], [e~[, ]~b].
 _TAG_LIKE = re.compile(
-    r"<(?=\s*/|[^\W\d]|[^\w\s=\-.]|\s*\d+\s*>|\s+(?i:response|conversation|question|turn)\w*\s*>)"
+    r"<(?=\s*/|[^\W\d]|[^\w\s=\-.]|\s+(?i:response|conversation|question|turn)\w*\s*>)"
     r"|\[(?=/?[A-Z_]{3,}\]|gMASK\]|\|\w|e~\[)"
     r"|\](?=~!?b)"
 )
@@ -24,7 +24,10 @@ _ENTITIES = {"<": "&lt;", "[": "&#91;", "]": "&#93;"}
 
 
 def escape(text: str) -> str:
-    return _TAG_LIKE.sub(lambda found: _ENTITIES[found.group()], text)
+    text = text.replace("§", "&sect;")  # Only we number units.
+    if "<" in text or "[" in text or "]~" in text:
+        return _TAG_LIKE.sub(lambda found: _ENTITIES[found.group()], text)
+    return text
 
 
 def tagged(tag: str, text: str) -> str:
@@ -40,14 +43,14 @@ def conversation(prompt: Sequence[Message]) -> str:
 
 
 def response(batch: Batch) -> str:
-    """The graded text, with <1>, <2>, … before its units."""
+    """The graded text, with §1, §2, … before its units."""
     if batch.rival is not None:
         return f"{tagged('response_a', batch.response)}\n{tagged('response_b', batch.rival)}"
     if not batch.units:
         return tagged("response", batch.response)
     starts = [0, *(start for start, _ in batch.units[1:]), len(batch.response)]
     numbered = "".join(
-        f"<{number}>{escape(batch.response[starts[number - 1] : starts[number]])}"
+        f"§{number} {escape(batch.response[starts[number - 1] : starts[number]])}"
         for number in range(1, len(starts))
     )
     return f"<response>\n{numbered}\n</response>"

@@ -1,6 +1,7 @@
 """The questions about criteria and clauses that rewards share, and the evidence they leave."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from rubricate import formulas
@@ -46,7 +47,12 @@ def wording(criterion: Criterion) -> str:
 def criterion_questions(
     example: Example, kind: Literal["yes_no", "locate"] = "yes_no"
 ) -> list[Question]:
-    return [Question(kind, wording(c), (claim(c),)) for c in example.rubric]
+    return [_question(kind, criterion) for criterion in example.rubric]
+
+
+@lru_cache(maxsize=4096)  # A group asks the same questions of each of its responses.
+def _question(kind: Literal["yes_no", "locate"], criterion: Criterion) -> Question:
+    return Question(kind, wording(criterion), (claim(criterion),))
 
 
 def clause_questions(dimensions: Sequence[Dimension]) -> list[Question]:

@@ -1,6 +1,7 @@
 """Get one valid reply from a chat server, or say why there is none."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -31,15 +32,19 @@ class Client:
         self, body: dict[str, Any], prefix: tuple[int, int], read: Callable[[Completion], T]
     ) -> T:
         """What `read` makes of the first reply that it accepts."""
-        group, shared = prefix
-        body["prompt_cache_key"] = f"{group:08x}"
-        warm, leads = self._groups.join(shared)
+        prompt, shared = prefix
+        body["prompt_cache_key"] = f"{prompt:08x}"
+        group, leads = self._groups.join(shared)
         try:
             if not leads:
-                await warm.wait()
-            return await self._ask(Request(body, group, warm.set, urgent=not leads), read)
+                await group.warm.wait()
+            # llama.cpp keeps a prefix in one slot, and a request in another slot reads it again.
+            async with group.turn if self.sender.negotiation.is_llama_cpp else nullcontext():
+                return await self._ask(
+                    Request(body, prompt, group.warm.set, urgent=not leads), read
+                )
         finally:
-            warm.set()
+            group.warm.set()
 
     async def _ask(self, request: Request, read: Callable[[Completion], T]) -> T:
         first = request.body

@@ -5,6 +5,9 @@ from typing import Any
 
 import orjson
 
+from rubricate.judges.server.grammar import compact_grammar
+from rubricate.judges.server.replies import count
+
 # Each optional feature, with the words by which a server's complaint names it. A server that has
 # none of them still works.
 _FEATURES = {
@@ -15,6 +18,7 @@ _FEATURES = {
     "logprobs": "logprob",
     "temperature": "temperature",
     "max_tokens": r"\bmax_tokens",
+    "grammar": "grammar",
     "json_schema": "response.?format|schema|grammar|structured",
     "json_object": "response.?format|json_object|json mode",
     "system": r"\bsystem\b.{0,20}\b(role|message|prompt)|role.{0,60}\bsystem\b|must alternate",
@@ -25,7 +29,7 @@ _THINKING_OFF = {
     "thinking": {"type": "disabled"},
 }
 
-_EXTRAS = {*_THINKING_OFF, "prompt_cache_key"}
+_EXTRAS = {*_THINKING_OFF, "prompt_cache_key", "grammar"}
 # What to give up, in turn, when a complaint names nothing.
 _GUESSES: list[set[str]] = [
     set(),
@@ -55,7 +59,9 @@ def request_body(wanted: dict[str, Any], dialect: Dialect) -> dict[str, Any]:
     if "max_tokens" not in dialect:
         body["max_completion_tokens"] = wanted["max_tokens"]
     if schema := body.pop("schema", None):
-        if "json_schema" in dialect:
+        if "grammar" in dialect and (grammar := compact_grammar(schema)):
+            body["grammar"] = grammar
+        elif "json_schema" in dialect:
             described = {"name": "answers", "strict": True, "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": described}
         else:
@@ -85,12 +91,17 @@ class Negotiation:
     good, so one odd row cannot switch it off for all."""
 
     def __init__(self) -> None:
-        self.dialect: Dialect = frozenset(_FEATURES)
+        self.dialect: Dialect = frozenset(_FEATURES) - {"grammar"}
+        self.is_llama_cpp = False
         self._proven: Dialect = frozenset()
 
-    def worked(self, wanted: dict[str, Any], dialect: Dialect) -> None:
+    def worked(self, wanted: dict[str, Any], dialect: Dialect, reply: Any) -> None:
         self._proven |= _used(wanted, dialect)
         self.dialect &= dialect | self._proven
+        # Other servers ignore a grammar without a word, so only llama.cpp is given one.
+        if not self.is_llama_cpp and count(reply, "timings", "predicted_n"):
+            self.is_llama_cpp = True
+            self.dialect |= {"grammar"}
 
     def after(
         self, wanted: dict[str, Any], rejected: set[Dialect], last: Dialect, complaint: str
@@ -109,7 +120,7 @@ def _used(wanted: dict[str, Any], dialect: Dialect) -> Dialect:
     """The features that make a difference to this request."""
     unused = set() if "logprobs" in wanted else {"logprobs"}
     if not wanted.get("schema"):
-        unused |= {"json_schema", "json_object"}
+        unused |= {"grammar", "json_schema", "json_object"}
     elif "json_schema" in dialect:
         unused.add("json_object")
     return dialect - unused

@@ -38,12 +38,12 @@ class Request:
 class Sender:
     def __init__(self, replicas: Replicas, gate: Gate, usage: Usage) -> None:
         self.replicas, self.gate, self.usage = replicas, gate, usage
-        self._negotiation = Negotiation()
+        self.negotiation = Negotiation()
         self._reached = False
 
     async def send(self, request: Request) -> Any:
         """The JSON of a reply with status 200."""
-        dialect = self._negotiation.dialect
+        dialect = self.negotiation.dialect
         rejected: set[Dialect] = set()
         failures, moves, timeouts = 0.0, 0, 0
         while True:
@@ -51,7 +51,7 @@ class Sender:
                 reply = await self._post(request, dialect, moves)
             except Rejected as error:
                 rejected.add(dialect)
-                plainer = self._negotiation.after(request.body, rejected, dialect, error.complaint)
+                plainer = self.negotiation.after(request.body, rejected, dialect, error.complaint)
                 if plainer is None:
                     raise JudgeFailure(f"the server rejected the request ({error})") from None
                 dialect = plainer
@@ -62,7 +62,7 @@ class Sender:
                 timeouts += isinstance(error, TimedOut)
                 await self._recover(error, failures, timeouts)
             else:
-                self._negotiation.worked(request.body, dialect)
+                self.negotiation.worked(request.body, dialect, reply)
                 return reply
             request.urgent = True
             self.usage.retries += 1

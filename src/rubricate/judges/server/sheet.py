@@ -11,12 +11,12 @@ from rubricate.judges.server.replies import BadReply, json_object
 HOW_TO_ANSWER = {
     "yes_no": "Answer with true or false.",
     "locate": (
-        "The response is cut into units, marked <1>, <2> and so on. Answer a Check or a Fault with "
+        "The response is cut into units, marked §1, §2 and so on. Answer a Check or a Fault with "
         "[] if false; if true, with the fewest units that show it, or [0] if no particular unit "
         "does (tone, style, an omission)."
     ),
     "choice": "Where options follow in brackets, answer with one of them.",
-    "subset": 'Answer "Which units" with a list of the numbers marked <1>, <2> in the response.',
+    "subset": 'Answer "Which units" with a list of the numbers marked §1, §2 in the response.',
 }
 REPLY = "Reply with one line of JSON that maps each question's number to its answer."
 REASONS = 'Make each answer an object: a short "reason", then the "answer".'

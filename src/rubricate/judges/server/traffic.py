@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from aiolimiter import AsyncLimiter
 
@@ -132,20 +133,25 @@ async def _spend(limiter: AsyncLimiter | None, amount: float) -> None:
         amount -= limiter.max_rate
 
 
+@dataclass
+class Group:
+    """Requests that share a prefix. Sent together, each would read it anew on most servers."""
+
+    warm: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the first has put the prefix in the server's cache."""
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """For servers whose cache serves one request at a time."""
+
+
 class Groups:
-    """Holds a cold group back until its first request has put their prefix in the server's cache.
-
-    Requests that arrive together would each read the prefix anew on most servers.
-    """
-
     def __init__(self) -> None:
-        self._warm: dict[int, asyncio.Event] = {}
+        self._recent: dict[int, Group] = {}
 
-    def join(self, group: int) -> tuple[asyncio.Event, bool]:
-        """The event that is set once the group is warm, and whether the caller must set it."""
-        if warm := self._warm.get(group):
-            return warm, False
-        if len(self._warm) >= _WARM_GROUPS:
-            del self._warm[next(iter(self._warm))]
-        warm = self._warm[group] = asyncio.Event()
-        return warm, True
+    def join(self, prefix: int) -> tuple[Group, bool]:
+        """The group, and whether the caller is its first."""
+        if group := self._recent.get(prefix):
+            return group, False
+        if len(self._recent) >= _WARM_GROUPS:
+            del self._recent[next(iter(self._recent))]
+        group = self._recent[prefix] = Group()
+        return group, True

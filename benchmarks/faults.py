@@ -1,0 +1,118 @@
+"""Show that failures, kills and size change no reward. Synthetic rows, and a stand-in judge.
+
+python benchmarks/faults.py failures | kills | memory
+"""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import orjson
+import pyarrow
+import pyarrow.parquet
+import stand_in
+from synthetic_rows import make_rows
+
+from rubricate.data import read_scores, write_rows
+
+CONCURRENCY = 16
+
+
+def score(data, out, *flags):
+    command = [sys.executable, "-m", "rubricate", "score", data, "--out", out, *flags]
+    return subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+
+
+def for_a_model(count):
+    for row in make_rows(count // 4, seed=0):
+        row["rubric"] = [{**criterion, "pattern": None} for criterion in row["rubric"]]
+        row["response"] += f" This is {row['id']}."
+        yield row
+
+
+def failures(folder, count=20_000):
+    write_rows(folder / "rows.jsonl", for_a_model(count))
+    rewards = []
+    for failing in (0.0, 0.1):
+        with stand_in.running(failing) as url:
+            flags = ("--judge", url, "--model", "judge", "--no-cache", "--timeout", 3)
+            started = time.perf_counter()
+            score(folder / "rows.jsonl", folder / "out.jsonl", *flags).wait()
+            seen = stand_in.seen(url)
+        print(
+            f"{seen['faults']} of {seen['requests']} failed, {time.perf_counter() - started:.0f} s"
+        )
+        rewards.append([found.reward for found in read_scores(folder / "out.jsonl")])
+    scored = [(clean, got) for clean, got in zip(*rewards, strict=True) if got is not None]
+    differing = sum(clean != got for clean, got in scored)
+    print(f"{len(scored)} of {count} scored, {differing} differ, {len(set(rewards[0]))} distinct")
+
+
+def kills(folder, count=20_000, times=20):
+    write_rows(folder / "rows.jsonl", for_a_model(count))
+    chance = random.Random(0)
+    with stand_in.running(latency=0.01) as url:
+
+        def start(name):
+            flags = ("--judge", url, "--model", "judge", "--concurrency", CONCURRENCY)
+            return score(
+                folder / "rows.jsonl", folder / f"{name}.jsonl", *flags, "--cache", folder / name
+            )
+
+        start("clean").wait()
+        needed, paid = stand_in.seen(url)["requests"], 0
+        for _ in range(times):
+            # Counting requests, not seconds, lands every kill in the middle of paid work.
+            run, stop_at = start("killed"), paid + chance.randint(1, count // times)
+            while paid < stop_at and run.poll() is None:
+                time.sleep(chance.uniform(0, 0.05))
+                paid += stand_in.seen(url)["requests"]
+            run.kill()
+            assert run.wait() == -9
+            assert not (folder / "killed.jsonl").exists()
+        start("killed").wait()
+        paid += stand_in.seen(url)["requests"]
+    same = (folder / "clean.jsonl").read_bytes() == (folder / "killed.jsonl").read_bytes()
+    print(
+        f"{times} kills: identical output {same}; {paid - needed} of {needed} requests paid twice"
+    )
+    print(f"at most {times * CONCURRENCY} were in flight")
+
+
+def write_big_files(folder, count):
+    rows = list(islice(make_rows(2500, seed=0), 10_000))
+    table = pyarrow.Table.from_pylist(rows)
+    with pyarrow.parquet.ParquetWriter(folder / "rows.parquet", table.schema) as writer:
+        # One row group for all, as pandas writes it: the hardest case for a reader.
+        writer.write_table(pyarrow.concat_tables([table] * (count // len(rows))), count)
+    lines = b"".join(orjson.dumps(row) + b"\n" for row in rows)
+    with (folder / "rows.jsonl").open("wb") as file:
+        file.writelines([lines] * (count // len(rows)))
+
+
+def memory(folder, count=1_000_000):
+    # In a child, because a process that is started later inherits its parent's peak.
+    if not (child := os.fork()):
+        write_big_files(folder, count)
+        os._exit(0)
+    os.waitpid(child, 0)
+    for name in ("rows.jsonl", "rows.parquet"):
+        started = time.perf_counter()
+        run = score(
+            folder / name, folder / f"out-{name}", "--judge", "rules", "--reward", "additive"
+        )
+        _, status, used = os.wait4(run.pid, 0)
+        seconds = time.perf_counter() - started
+        print(
+            f"{name}: exit {status}, {count} rows, peak {used.ru_maxrss >> 10} MB, {seconds:.0f} s"
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        {"failures": failures, "kills": kills, "memory": memory}[sys.argv[1]](Path(scratch))

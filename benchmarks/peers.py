@@ -1,0 +1,168 @@
+"""Run rubricate and its peers side by side, on HealthBench Hard groups of 8.
+
+    python -m venv peers && peers/bin/pip install rubric autorubric
+    python benchmarks/peers.py work hard_graded.jsonl.gz --peers peers/bin/python
+    python benchmarks/peers.py cpu  hard_graded.jsonl.gz --peers peers/bin/python
+    python benchmarks/peers.py wall hard_graded.jsonl.gz --peers peers/bin/python --server URL
+
+`work` counts tokens under an ideal prefix cache, and `cpu` times the clients, both against a
+stand-in judge. `wall` needs a real server.
+"""
+
+import argparse
+import json
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from itertools import pairwise, takewhile
+from pathlib import Path
+from statistics import median
+
+import metering_proxy
+import stand_in
+
+from rubricate.data import read_rows
+
+GROUP = 8
+TOKENIZER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+OURS = ["rubricate additive", "rubricate guarded"]
+PEERS = ["rubric openai", "autorubric"]
+WARM_UP = {
+    "prompt": [{"role": "user", "content": "Hello."}],
+    "response": "Good morning.",
+    "rubric": [{"criterion": "Greets.", "weight": 1}],
+}
+
+
+def draw_rows(path, groups, seed, characters=None):
+    """Groups of 8 different responses. Given `characters`, each is cut to that length, or extended
+    to it with responses to other prompts."""
+    by_prompt = defaultdict(dict)
+    for _, row in read_rows(path):
+        by_prompt[row["prompt_key"]][row["completion"]] = row
+    full = [list(rows.values())[:GROUP] for rows in by_prompt.values() if len(rows) >= GROUP]
+    chance = random.Random(seed)
+    rows = []
+    for first, row in ((g[0], row) for g in chance.sample(full, groups) for row in g):
+        text = row["completion"]
+        while characters and len(text) < characters:
+            text += "\n\n" + chance.choice(chance.choice(full))["completion"]
+        # The runs behind a group had different system messages. A GRPO group has one.
+        rubric = [
+            {"criterion": c["criterion"], "weight": c["points"]} for c in first["rubric_items"]
+        ]
+        rows.append({"prompt": first["prompt"], "response": text[:characters], "rubric": rubric})
+    return rows
+
+
+def run_client(client, rows, url, concurrency, peers_python):
+    """The client's times, and what the server saw after the warm-up."""
+    python = sys.executable if client.startswith("rubricate") else peers_python
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump([WARM_UP, *rows], file)
+        file.flush()
+        script = Path(__file__).with_name("peer_client.py")
+        command = [python, script, client, file.name, url, str(concurrency)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, text=True, **pipes) as process:
+            process.stdout.readline()
+            stand_in.seen(url)
+            output, errors = process.communicate("\n")
+    if process.returncode:
+        raise SystemExit(errors)
+    return json.loads(output.splitlines()[-1]) | stand_in.seen(url)
+
+
+def uncached(prompts):
+    """Tokens that an ideal prefix cache must still read: the size of the prompts' trie."""
+    total = 0
+    for earlier, later in pairwise([[], *sorted(prompts)]):
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))
+        total += len(later) - len(list(same))
+    return total
+
+
+def work(arguments):
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(TOKENIZER, model_max_length=10**9)
+
+    def count(texts):
+        return sum(map(len, tokenizer(list(texts))["input_ids"]))
+
+    for characters in arguments.characters:
+        rows = draw_rows(arguments.data, arguments.groups or 16, arguments.seed, characters)
+        shared = [
+            [m["content"] for m in r["prompt"]] + [c["criterion"] for c in r["rubric"]]
+            for r in rows[::GROUP]
+        ]
+        distinct = count(text for texts in shared for text in texts) + count(
+            {r["response"] for r in rows}
+        )
+        print(
+            f"\n{len(rows)} responses, length {characters or 'as is'}: {distinct} distinct tokens"
+        )
+        for client in [*OURS, "rubricate fork+reasons", *PEERS]:
+            with stand_in.running(keep=True) as url:
+                result = run_client(client, rows, url, 64, arguments.peers)
+            prompts, replies = zip(*result["exchanges"], strict=True)
+            texts = tokenizer.apply_chat_template(
+                list(prompts), tokenize=False, add_generation_prompt=True
+            )
+            read, written = uncached(tokenizer(texts)["input_ids"]), count(replies)
+            bare = count(
+                re.sub(r',"explanation":"[^"]*"|,"selected_option":null', "", r) for r in replies
+            )
+            print(
+                f"{client:23} {result['version']:6} failed {result['failed']}  read {read:7} "
+                f"({read / distinct:.2f}x)  written {written:6}  work {read + 4 * written:7}  "
+                f"without reasons {read + 4 * bare:7}"
+            )
+
+
+def cpu(arguments):
+    for characters in arguments.characters:
+        rows = draw_rows(arguments.data, arguments.groups or 128, arguments.seed, characters)
+        verdicts, seconds = sum(len(row["rubric"]) for row in rows), defaultdict(list)
+        with stand_in.running() as url:
+            for _ in range(3):
+                for client in [*OURS, *PEERS, "rubric aiohttp"]:
+                    result = run_client(client, rows, url, 64, arguments.peers)
+                    assert not result["failed"]
+                    seconds[client].append(result["cpu"])
+        print(f"\n{len(rows)} responses of {characters or 'their own'} characters")
+        for client, values in seconds.items():
+            print(f"{client:20} {1000 * median(values) / verdicts:.3f} CPU s per 1,000 verdicts")
+
+
+def wall(arguments):
+    rows = draw_rows(arguments.data, arguments.groups or 2, arguments.seed, arguments.characters[0])
+    sizes = [sum(len(r[part]) for r in rows) / len(rows) for part in ("response", "rubric")]
+    print(f"{len(rows)} responses of {sizes[0]:.0f} characters and {sizes[1]:.1f} criteria")
+    for client, reasons in [(c, True) for c in OURS + PEERS] + [(c, False) for c in PEERS]:
+        with metering_proxy.running(arguments.server, reasons) as url:
+            result = run_client(client, rows, url, arguments.concurrency, arguments.peers)
+        print(
+            f"{client + ('' if reasons else ', no reasons'):27} {result['wall']:6.1f} s  failed "
+            f"{result['failed']}  requests {result['requests']}  read {result['read']}  "
+            f"cached {result['cached']}  written {result['written']}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["work", "cpu", "wall"])
+    parser.add_argument("data")
+    parser.add_argument("--peers", required=True, help="the Python that has the peers")
+    parser.add_argument("--server")
+    parser.add_argument("--groups", type=int)
+    parser.add_argument("--concurrency", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--characters", type=int, nargs="*", default=[None])
+    arguments = parser.parse_args()
+    arguments.characters = [size or None for size in arguments.characters]
+    {"work": work, "cpu": cpu, "wall": wall}[arguments.measure](arguments)

@@ -1,0 +1,145 @@
+"""A judge server on loopback with no model: it answers any JSON schema at once.
+
+An answer depends only on the graded response and the question's place, so a run can be repeated.
+It can fail on purpose, and it keeps what it was sent and what it wrote, for counting tokens.
+"""
+
+import asyncio
+import multiprocessing
+import random
+import re
+import socket
+import urllib.request
+from contextlib import contextmanager
+from zlib import crc32
+
+import orjson
+from aiohttp import web
+
+REASON = (
+    "The response addresses this point in its second paragraph, although it does so briefly and "
+    "without the specific detail that the criterion asks for."
+)
+FAULTS = ("429", "500", "503", "hang", "drop", "html", "prose", "partial", "empty", "cut", "null")
+MET = 0.4
+
+
+def fill(schema, root, chance, place=0):
+    """A value that fits the schema. A list of objects gets one for each criterion."""
+    if "$ref" in schema:
+        schema = root["$defs"][schema["$ref"].rpartition("/")[2]]
+    if "anyOf" in schema:
+        return fill(schema["anyOf"][0], root, chance, place)
+    if "enum" in schema:
+        return chance.choice(schema["enum"][:2] if "MET" in schema["enum"] else schema["enum"])
+    if schema["type"] == "object":
+        own = {"criterion_number": place + 1, "criterion_id": f"c{place}", "selected_option": None}
+        return {
+            name: own[name] if name in own else fill(part, root, chance, place)
+            for name, part in schema["properties"].items()
+        }
+    if schema["type"] == "array" and "maximum" in schema["items"]:
+        units = range(1, schema["items"]["maximum"] + 1)
+        if schema["items"]["minimum"] == 1:
+            return sorted(chance.sample(units, max(1, len(units) // 8)))
+        return sorted(chance.sample(units, min(len(units), 2))) if chance.random() < MET else []
+    if schema["type"] == "array":
+        return [fill(schema["items"], root, chance, n) for n in range(root["criteria"])]
+    return chance.random() < MET if schema["type"] == "boolean" else REASON
+
+
+def count_criteria(body):
+    """The peers' schemas leave the length of the list open, but their prompts number the items."""
+    marker = r"^\d+\. \[(?:POSITIVE|NEGATIVE)|<rubric_criterion id="
+    return len(re.findall(marker, body["messages"][-1]["content"], re.MULTILINE))
+
+
+def answer(body):
+    schema, criteria = body["response_format"]["json_schema"]["schema"], count_criteria(body)
+    graded = body["messages"][-1]["content"].partition("<response>")[2].partition("</response>")[0]
+    chance = random.Random(crc32(graded.encode()))
+    return orjson.dumps(fill(schema, schema | {"criteria": criteria}, chance)).decode()
+
+
+def reply(content, finish="stop"):
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": content},
+        "finish_reason": finish,
+    }
+    body = {
+        "id": "0",
+        "object": "chat.completion",
+        "created": 0,
+        "model": "judge",
+        "choices": [choice],
+    }
+    body["usage"] = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+    return web.Response(body=orjson.dumps(body), content_type="application/json")
+
+
+async def fail(kind, request, content):
+    if kind.isdigit():
+        return web.Response(status=int(kind), text="{}", headers={"Retry-After": "1"})
+    if kind == "hang":
+        await asyncio.sleep(3600)
+    if kind == "drop":
+        request.transport.abort()
+    if kind in ("drop", "html"):
+        return web.Response(text="<html>Bad gateway</html>")
+    answers = orjson.loads(content)
+    last = list(answers)[-1]
+    return {
+        "prose": reply("The response is good, and meets all of the criteria."),
+        "partial": reply(orjson.dumps({k: v for k, v in answers.items() if k != last}).decode()),
+        "empty": reply(orjson.dumps(answers | {last: {}}).decode()),
+        "cut": reply(content[: len(content) // 2], "length"),
+        "null": reply(None, "length"),
+    }[kind]
+
+
+def serve(listening, failing, latency, keep):
+    chance, seen = random.Random(0), {"requests": 0, "faults": 0, "exchanges": []}
+
+    async def complete(request):
+        body = orjson.loads(await request.read())
+        content = answer(body)
+        seen["requests"] += 1
+        if keep:
+            seen["exchanges"].append((body["messages"], content))
+        if latency:
+            await asyncio.sleep(latency)
+        if chance.random() < failing:
+            seen["faults"] += 1
+            return await fail(chance.choice(FAULTS), request, content)
+        return reply(content)
+
+    async def take(_):
+        body = orjson.dumps(seen)
+        seen.update(requests=0, faults=0, exchanges=[])
+        return web.Response(body=body)
+
+    app = web.Application(client_max_size=2**26)
+    app.add_routes([web.post("/v1/chat/completions", complete), web.get("/v1/seen", take)])
+    web.run_app(app, sock=listening, print=None, access_log=None, handler_cancellation=True)
+
+
+@contextmanager
+def running(failing=0.0, latency=0.0, keep=False):
+    """The address of a stand-in in a process of its own."""
+    with socket.create_server(("127.0.0.1", 0), backlog=4096) as listening:
+        context = multiprocessing.get_context("spawn")
+        process = context.Process(target=serve, args=(listening, failing, latency, keep))
+        process.start()
+        try:
+            url = f"http://127.0.0.1:{listening.getsockname()[1]}/v1"
+            seen(url)
+            yield url
+        finally:
+            process.kill()
+
+
+def seen(url):
+    """What the stand-in has seen since it was last asked."""
+    with urllib.request.urlopen(f"{url}/seen") as response:
+        return orjson.loads(response.read())
