@@ -54,8 +54,16 @@ def count_criteria(body):
     return len(re.findall(marker, body["messages"][-1]["content"], re.MULTILINE))
 
 
+def two_stages(size):
+    stage = {"name": "A stage", "description": REASON, "fails_if": REASON, "critical": False}
+    stages = [stage | {"criteria": list(range(k, size, 2))} for k in range(min(2, size))]
+    return orjson.dumps({"dimensions": stages}).decode()
+
+
 def answer(body):
     schema, criteria = body["response_format"]["json_schema"]["schema"], count_criteria(body)
+    if "dimensions" in schema["properties"]:
+        return two_stages(schema["$defs"]["Stage"]["properties"]["criteria"]["maxItems"])
     graded = body["messages"][-1]["content"].partition("<response>")[2].partition("</response>")[0]
     chance = random.Random(crc32(graded.encode()))
     return orjson.dumps(fill(schema, schema | {"criteria": criteria}, chance)).decode()

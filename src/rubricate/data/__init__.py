@@ -2,7 +2,15 @@
 
 from rubricate.data.example import Criterion, Dimension, Example, Message
 from rubricate.data.files import read_rows, shards
-from rubricate.data.formats import Row, parse_id, parse_prompt, parse_response, pick, to_example
+from rubricate.data.formats import (
+    Row,
+    held_out_example,
+    parse_id,
+    parse_prompt,
+    parse_response,
+    pick,
+    to_example,
+)
 from rubricate.data.reasoning import Reasoning, final_answer
 from rubricate.data.responses import read_examples, response_of
 from rubricate.data.score import DimensionResult, Score, UnitResult, Verdict, read_scores, to_score
@@ -20,6 +28,7 @@ __all__ = [
     "UnitResult",
     "Verdict",
     "final_answer",
+    "held_out_example",
     "parse_id",
     "parse_prompt",
     "parse_response",

@@ -42,6 +42,7 @@ RUBRIC = (
 )
 DIMENSIONS = ("dimensions", "extra_info.dimensions")
 REFERENCE = ("reference_answer", "reference", "ideal_completions_data.ideal_completion")
+HELD_OUT = ("held_out", "extra_info.held_out")
 TAGS = ("tags", "example_tags")
 
 _UNREAD_WEIGHTS = frozenset({"weights", "point", "score", "value"})
@@ -77,6 +78,19 @@ def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
         raise InputError(f"{where}: {first_problem(error)}") from None
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def held_out_example(row: Row, example: Example) -> Example | None:
+    """The example under the row's `held_out` criteria, if it has any."""
+    where = f"{example.where}, held_out"
+    try:
+        criteria = _list(pick(row, HELD_OUT), "held_out")
+    except ValueError as error:
+        raise InputError(f"{where}: {error}") from None
+    if not criteria:
+        return None
+    rubric = to_example({"prompt": "", "rubric": criteria}, where=where).rubric
+    return example.replace(rubric=rubric, dimensions=(), where=where)
 
 
 def pick(row: Row, names: tuple[str, ...]) -> Any:
