@@ -19,5 +19,5 @@ grpo:
   logging_steps: 1
   use_cpu: true
   bf16: false
-  gradient_checkpointing: false
+  activation_checkpointing: false
   report_to: none

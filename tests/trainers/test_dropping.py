@@ -14,6 +14,7 @@ def test_what_is_left_is_a_valid_rubric_that_still_guards(weights, criteria, dim
     stages = [{"criteria": list(range(k, len(weights), 3))} for k in range(3)]
     stages[0]["critical"] = data.draw(st.booleans())
     example = to_example(ruled("", weights, data.draw(st.sampled_from([stages, None]))))
+    dimensions = dimensions if example.dimensions else 0
     options, step = Options(drop_criteria=criteria, drop_dimensions=dimensions), len(weights)
 
     left = thinned(example, options, step)

@@ -3,6 +3,7 @@
 from random import Random
 
 from rubricate.data import Dimension, Example
+from rubricate.errors import InputError
 from rubricate.trainers.options import Options
 
 
@@ -13,6 +14,8 @@ def thinned(example: Example, options: Options, step: int) -> Example:
     """
     if not (options.drop_criteria or options.drop_dimensions):
         return example
+    if options.drop_dimensions and not example.dimensions:
+        raise InputError(f"{example.where}: `drop_dimensions` needs `rubricate compile` first")
     random = Random(f"{options.seed} {step} {example.group}")
     weights = example.weights
     stages = example.dimensions or (Dimension(name="", criteria=tuple(range(len(weights)))),)

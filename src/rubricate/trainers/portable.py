@@ -6,7 +6,8 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Example, Row, read_rows, to_example
+from rubricate.data import Example, Row, pick, read_rows, to_example
+from rubricate.data.formats import RUBRIC
 from rubricate.errors import InputError
 from rubricate.trainers.grader import held_out_example
 
@@ -82,16 +83,13 @@ SHAPES: dict[str, Callable[[Row, Example, int], dict[str, Any]]] = {
 }
 
 
-def from_label(label: Any) -> dict[str, Any]:
-    """The fields in a label or a ground truth, which is a whole row or only its rubric."""
+def with_label(row: Row, label: Any) -> dict[str, Any]:
+    """The row with the fields in a label or a ground truth: a whole row, or only its rubric."""
+    if label is None or pick(row, RUBRIC) is not None:
+        return dict(row)  # The ground truth may then be a reference answer.
     if isinstance(label, str) and label.lstrip().startswith("{"):
         try:
             label = orjson.loads(label)
         except orjson.JSONDecodeError as error:
             raise InputError(f"the label is not valid JSON: {error}") from None
-    if isinstance(label, Mapping):
-        return dict(label)
-    # Plain text is a reference answer, which some verl data sets keep here.
-    return (
-        {} if isinstance(label, str) and not label.lstrip().startswith("[") else {"rubric": label}
-    )
+    return {**row, **(label if isinstance(label, Mapping) else {"rubric": label})}

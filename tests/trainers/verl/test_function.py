@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from rows import ruled, saying
 from rubricate import InputError
 from rubricate.trainers.verl import compute_score
 
@@ -25,6 +26,12 @@ def test_a_mixed_batch_has_the_same_scalar_keys_and_a_neutral_failure(flaky, ten
     assert [result["failures"] for result in results] == [1, 0, 0, 0]
     assert len({tuple(result) for result in results}) == 1
     assert {type(value) for result in results for value in result.values()} == {float}
+
+
+def test_a_reference_answer_is_not_mistaken_for_the_rubric():
+    extra_info = ruled("", [1, 1])
+    call = compute_score("x", saying(0), '["A reference."]', extra_info, judge="rules")
+    assert asyncio.run(call)["recall"] == 0.5
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,9 @@ SETTINGS = "reward.custom_reward_function.reward_kwargs"
 def compose(name, *changes):
     from hydra import compose, initialize_config_dir
 
-    with initialize_config_dir(str(RECIPES), version_base=None):
+    own = Path(verl.__file__).parent / "trainer" / "config"
+    folder = RECIPES if (RECIPES / f"{name}.yaml").exists() else own
+    with initialize_config_dir(str(folder), version_base=None):
         return compose(name, ["hydra.searchpath=[pkg://verl.trainer.config]", *changes])
 
 

@@ -10,7 +10,7 @@ from rubricate.data import Reasoning, to_example
 from rubricate.errors import InputError, first_problem
 from rubricate.trainers.grader import Rollout
 from rubricate.trainers.policy import answer_in, reasoning_after
-from rubricate.trainers.portable import from_label
+from rubricate.trainers.portable import with_label
 from rubricate.trainers.service.patterns import compile_in_time, match_in_time
 
 ROWS = 8192
@@ -70,7 +70,7 @@ class Reader:
         response = response.rstrip()
         ended = [token for token in self._end_tokens if response.endswith(token)]
         response = response.removesuffix(ended[0]) if ended else _USUAL_END.sub("", response)
-        row = {"prompt": prompt} | from_label(label) | {"response": response}
+        row = with_label({"prompt": prompt}, label) | {"response": response}
         reasoning = self._reasoning or reasoning_after(str(prompt))
         return _rollout(row, number, reasoning, truncated=bool(self._end_tokens and not ended))
 

@@ -21,7 +21,10 @@ class Run:
         self.alarm = Alarm(getattr(state, "log_history", ()))
         self._policy = trainer and Policy(
             trainer.processing_class,
-            {"chat_template": trainer.chat_template, **trainer.chat_template_kwargs},
+            {
+                "chat_template": getattr(trainer, "chat_template", None),
+                **trainer.chat_template_kwargs,
+            },
         )
 
     @property

@@ -63,10 +63,12 @@ class Board:
         quiet = QUIET_SECONDS if place.group_size else QUIET_SECONDS_UNSIZED
         return await self._siblings.stand_in(place.group, place.group_size, quiet, LONGEST_SECONDS)
 
-    async def stop(self, reason: str, place: Place | None = None) -> None:
-        """verl logs an error and trains on without the sample. It stops when every sample fails."""
+    async def abandon(self, place: Place | None) -> None:
         if place:
             self._siblings.leave(place.group, None)
+
+    async def stop(self, reason: str) -> None:
+        """verl logs an error and trains on without the sample. It stops when every sample fails."""
         if self._latches:
             self._stopped = self._stopped or reason
 

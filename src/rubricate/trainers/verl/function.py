@@ -6,7 +6,7 @@ from rubricate.data import parse_response, to_example
 from rubricate.errors import InputError
 from rubricate.trainers.grader import Rollout
 from rubricate.trainers.policy import answer_in
-from rubricate.trainers.portable import from_label
+from rubricate.trainers.portable import with_label
 from rubricate.trainers.verl.board import Place
 from rubricate.trainers.verl.worker import Worker, plain
 
@@ -28,7 +28,7 @@ async def compute_score(
     """
     worker = _worker(plain(settings))
     async with worker.stopping_on_error():
-        example = to_example(from_label(ground_truth) | {"extra_info": extra_info})
+        example = to_example(with_label({"extra_info": extra_info}, ground_truth))
         answer = answer_in(parse_response(solution_str), worker.grader.reasoning)
     return await worker.reward(Rollout(example.replace(response=answer)), Place(example.group))
 

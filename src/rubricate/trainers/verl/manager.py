@@ -9,7 +9,7 @@ from rubricate.errors import InputError
 from rubricate.trainers.grader import Rollout, held_out_example
 from rubricate.trainers.options import shared_between
 from rubricate.trainers.policy import Policy, answer_in
-from rubricate.trainers.portable import from_label
+from rubricate.trainers.portable import with_label
 from rubricate.trainers.verl.board import Place
 from rubricate.trainers.verl.worker import Worker, plain
 
@@ -30,7 +30,7 @@ class RewardManager:
         item = data[len(data) - 1]  # Of an agent's several outputs, verl rewards the last.
         grader, fields = self._worker.grader, dict(item.non_tensor_batch)
         async with self._worker.stopping_on_error():
-            row = fields | from_label(pick(fields, ("reward_model.ground_truth",)))
+            row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
             row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
             rollout = self._rollout(row, item.batch)
             place = self._place(fields, rollout)

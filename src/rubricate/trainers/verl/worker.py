@@ -1,5 +1,6 @@
 """One sample's way from a verl worker to its reward."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
@@ -26,8 +27,12 @@ class Worker:
     async def stopping_on_error(self, entered: Place | None = None) -> AsyncIterator[None]:
         try:
             yield
+        except asyncio.CancelledError:
+            await self._board.call("abandon", entered)
+            raise
         except Exception as error:
-            await self._board.call("stop", f"{type(error).__name__}: {error}", entered)
+            await self._board.call("abandon", entered)
+            await self._board.call("stop", f"{type(error).__name__}: {error}")
             raise
 
     async def reward(
