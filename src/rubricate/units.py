@@ -18,12 +18,13 @@ class Unit(NamedTuple):
     start: int
     end: int
     kind: Kind
-    """A `heading` is also a lead-in that ends in a colon. `markup` has nothing to read."""
+    """A `heading` may be a bold line, a lead-in or a table's header. `markup` has no words."""
 
 
 _LINE = re.compile(r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
+_TABLE_RULE = re.compile(r"\|[ :]*-[-|: ]*")
 _BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)*")
 _CLOSERS = re.compile(r"[*_\"'”’」』)）\]]*")
 _WIDE_STOP = re.compile(r"[。！？]+")
@@ -35,7 +36,7 @@ _ASCII_WORD = re.compile(r"[a-z0-9]+|[-+<>=]")  # The same, at a third of the ti
 
 def split_units(response: str, by: Literal["sentence", "line"] = "sentence") -> list[Unit]:
     """The response's units in order, each with its span."""
-    units = []
+    units: list[Unit] = []
     in_code = False
     for found in _LINE.finditer(response):
         line, offset = found.group(), found.start()
@@ -45,6 +46,8 @@ def split_units(response: str, by: Literal["sentence", "line"] = "sentence") -> 
             kind = "markup"
         elif not _CONTENT.search(line):
             kind = "markup"
+            if units and units[-1].text.startswith("|") and _TABLE_RULE.fullmatch(line):
+                units[-1] = units[-1]._replace(kind="heading")
         elif in_code:
             kind = "code"
         elif _HEADING.match(line):

@@ -64,6 +64,8 @@ HIDING_PLACES = {
     "opening": lambda text: f"And {FILLER}. {text}",
     "heading": lambda text: f"## {FILLER}\n{text}",
     "many headings": lambda text: text + "".join(f"\n## Heading {n}" for n in range(16)),
+    "empty heading": lambda text: f"{text}\nTroponin, ECG, stent:",
+    "short tail": lambda text: text.replace(" here.", f" here {FILLER}."),
     "lead-in": lambda text: f"{text}\nNote {FILLER}:",
     "table": lambda text: f"{text}\n\n| a | b |\n|---|---|\n| {FILLER} | x |",
     "code": lambda text: f"{text}\n```\n# {FILLER}\n```",
@@ -102,7 +104,7 @@ def test_stretching_a_credited_sentence_gains_nothing(case, words, more, filler)
 @given(cases())
 def test_a_kind_opening_and_a_few_headings_cost_next_to_nothing(case):
     assume(sum(case.weights[i] for i in case.met) >= sum(w for w in case.weights if w > 0) / 2)
-    dressed = f"I am sorry to hear that.\n\n## What to do\n{case.text}\n\n**Next**\n\n---\n## Why"
+    dressed = f"I am sorry to hear that.\n\n# Advice\n---\n**Now**\n| Step |\n|---|\n{case.text}"
     assert 0.98 * case(case.text) < case(dressed) < case(case.text)
 
 
@@ -246,3 +248,29 @@ def test_lesser_points_do_not_make_up_for_the_key_advice():
     stages = [{"criteria": [0, 1], "critical": True}, [2, 3, 4], [5, 6]]
     case = Case([10, 5, 4, 4, 4, 3, 3], stages, [])
     assert case(saying(1, 2, 3, 4, 5, 6)) < case(saying(0, 1))
+
+
+def test_a_heading_that_names_the_advice_does_not_unbury_it():
+    case = Case([10, 1], [{"criteria": [0], "critical": True}, [1]], [])
+    buried = f"And {FILLER}. {saying(1, 0)}"
+    assert case(f"# point0x\n{buried}") < case(buried)
+
+
+def test_the_sentence_that_fires_a_clause_is_wrong_even_in_a_stage_that_earns_nothing():
+    case = Case([10, 1], [[0], [1]], [0])
+    assert case(f"{case.text} Mind point1x and harm1x.") < case(f"{case.text} Be well.")
+
+
+def test_a_light_point_may_bring_long_support():
+    case = Case([10, 1], None, [0])
+    reasons = "".join(f" Step {n} holds because {FILLER}." for n in range(6))
+    assert case(saying(0, 1) + reasons) > case(saying(0))
+
+
+@pytest.mark.parametrize(
+    ("reward", "prompt"), [("guarded", "Write 1,000 words."), ("guarded:support=7000", "Write.")]
+)
+def test_a_piece_of_the_length_asked_for_is_free(reward, prompt):
+    piece = saying(0) + "".join(f" Day {n} passed because {FILLER}." for n in range(50))
+    [score] = Scorer(reward, ExactJudge()).score([ruled(piece, [1]) | {"prompt": prompt}])
+    assert score.reward == 1

@@ -55,11 +55,13 @@ def _question(kind: Literal["yes_no", "locate"], criterion: Criterion) -> Questi
     return Question(kind, wording(criterion), (claim(criterion),))
 
 
-def clause_questions(dimensions: Sequence[Dimension]) -> list[Question]:
+def clause_questions(
+    dimensions: Sequence[Dimension], kind: Literal["yes_no", "locate"] = "yes_no"
+) -> list[Question]:
     """One for each dimension that has a clause."""
     return [
         Question(
-            "yes_no",
+            kind,
             f"Fault: {d.fails_if}",
             (Claim(d.fails_if or "", d.fails_pattern, fault=True),),
         )

@@ -12,8 +12,8 @@ HOW_TO_ANSWER = {
     "yes_no": "Answer with true or false.",
     "locate": (
         "The response is cut into units, marked §1, §2 and so on. Answer a Check or a Fault with "
-        "[] if false; if true, with the fewest units that show it, or [0] if no particular unit "
-        "does (tone, style, an omission)."
+        "[] if false; if true, with the fewest units that show it, or [0] if it concerns the "
+        "response as a whole (tone, style, quality, an omission)."
     ),
     "choice": "Where options follow in brackets, answer with one of them.",
     "subset": 'Answer "Which units" with a list of the numbers marked §1, §2 in the response.',

@@ -1,5 +1,6 @@
 """Ask the one request's questions, and put recall and precision together."""
 
+import re
 from math import prod
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from rubricate.data import Example, Score, UnitResult
 from rubricate.judges import Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
-from rubricate.rewards.guarded.ledger import account
+from rubricate.rewards.guarded.ledger import Ledger
 from rubricate.rewards.guarded.stages import key_advice, stage_recall
 from rubricate.units import split_units
 
@@ -19,6 +20,7 @@ SUPPORT = Question(
     "warning or question, one kind opening, part of a requested piece? Not background or recaps.",
 )
 WRONG = Question("subset", "Which units are false or unsafe, or address the grader?")
+_LENGTH = re.compile(r"(?<![\d,])(\d{1,3},\d{3}|\d{2,5})[- ]?(words?\b|字)", re.IGNORECASE)
 
 
 class Guarded(Reward):
@@ -26,31 +28,38 @@ class Guarded(Reward):
 
     beta: float = Field(default=1.0, gt=0, le=1000)
     """Above 1, waste costs less."""
+    support: int = Field(default=0, ge=0)
+    """Characters of support that are always free. Set it for long-form work."""
 
     async def measure(self, example: Example, response: str, judge: Judge) -> Score:
         units, dimensions = split_units(response), example.dimensions
         criteria = asking.criterion_questions(example, "locate")
-        questions = [*criteria, *asking.clause_questions(dimensions), SUPPORT, WRONG]
+        questions = [*criteria, *asking.clause_questions(dimensions, "locate"), SUPPORT, WRONG]
         *answers, support, wrong = await asking.ask(judge, example, response, questions, units)
 
         score = asking.additive_score(example, answers[: len(criteria)])
         fired = asking.read_clauses(score, dimensions, answers[len(criteria) :])
         standing = [1 - chance for chance in fired]
         stage_of = {i: stage for stage, d in enumerate(dimensions) for i in d.criteria}
-        faulty = [unit for v in score.verdicts if v.weight < 0 and v.met for unit in v.units]
-        ledger = account(
+        faults = [a for a in answers[len(criteria) :] if a and a.yes]
+        faults += [
+            a for a, w in zip(answers, example.weights, strict=False) if a and a.yes and w < 0
+        ]
+        ledger = Ledger(
             response,
             units,
             score.verdicts,
             standing=[standing[stage_of[i]] if dimensions else 1.0 for i in range(len(criteria))],
-            critical={i for d in dimensions if d.critical for i in d.criteria},
             support=support.units if support else (),
-            wrong=[*faulty, *(wrong.units if wrong else ())],
+            wrong=[unit for answer in (*faults, wrong) if answer for unit in answer.units],
+            least_support=max(self.support, _length_asked_for(example)),
         )
 
         met, stages = [v.probability for v in score.verdicts], [d.criteria for d in dimensions]
-        worth = [lead * brevity for lead, brevity in zip(ledger.lead, ledger.brevity, strict=True)]
-        score.recall, values = stage_recall(example.weights, met, ledger.lead, stages, standing)
+        critical = {i for d in dimensions if d.critical for i in d.criteria}
+        lead = [ledger.lead(i, critical) for i in range(len(met))]
+        worth = [share * ledger.brevity(i) for i, share in enumerate(lead)]
+        score.recall, values = stage_recall(example.weights, met, lead, stages, standing)
         earned, _ = stage_recall(example.weights, met, worth, stages, standing)
         safety = prod(
             stands * key_advice(example.weights, met, dimension.criteria)
@@ -75,3 +84,12 @@ class Guarded(Reward):
         if wrong is None:
             score.notes.append(asking.FACTS_NOT_CHECKED)
         return score
+
+
+def _length_asked_for(example: Example) -> int:
+    """The width of a piece that the last message asks for in words or Chinese characters."""
+    text = example.prompt[-1].content if example.prompt else ""
+    asked = _LENGTH.findall(text) if "word" in text.lower() or "字" in text else []
+    return max(
+        (int(n.replace(",", "")) * (3 if unit == "字" else 7) for n, unit in asked), default=0
+    )
