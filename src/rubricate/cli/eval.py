@@ -72,8 +72,8 @@ def eval(
         _option(
             "Measures",
             "FILE",
-            "Criteria for appropriateness: a file, general or none. Default: the rubric's "
-            "consensus criteria, else general.",
+            "Criteria for appropriateness: a file, general, or none to add none. Default: the "
+            "rows' own held-out or consensus criteria, else general.",
         ),
     ] = None,
     compare: Annotated[

@@ -9,6 +9,7 @@ from rubricate.evaluate.necessity import check_necessity
 from rubricate.evaluate.plan import Plan
 from rubricate.evaluate.protocols.rubric import Rubric
 from rubricate.evaluate.result import ModelResult
+from rubricate.evaluate.style import style_controlled
 from rubricate.evaluate.suite import Suite
 from rubricate.evaluate.summary import summarize_model
 from rubricate.evaluate.tally import Tally
@@ -28,11 +29,10 @@ def grade(
     graded = loop.stream(suite.protocol.grade, attempts)
     outcomes = list(progress(graded, len(attempts), f"Grading {name} on {suite.name}"))
     result, tally = summarize_model(name, outcomes)
-    if plan.responses:
-        answered = {attempt.item.key for attempt in attempts}
-        result.missing = len({item.key for item in suite.items} - answered)
     if plan.necessity and isinstance(suite.protocol, Rubric):
         result.necessity = check_necessity(suite.protocol, outcomes, progress)
+    if suite.benchmark.protocol == "pairwise" and (controlled := style_controlled(outcomes)):
+        result.metrics["style_controlled"] = controlled
     notes = {note for outcome in outcomes for note in outcome.score.notes}
     caveats = [note for note in (FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED) if note in notes]
     rows = [_row(outcome, name, suite.name) for outcome in outcomes if plan.keep_responses]

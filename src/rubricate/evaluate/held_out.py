@@ -1,6 +1,5 @@
 """Criteria that no reward saw, by which appropriateness is measured."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -32,8 +31,8 @@ def is_held_out(criterion: Criterion) -> bool:
     return not TAGS.isdisjoint(criterion.tags)
 
 
-def has_tagged(items: Sequence[Item]) -> bool:
-    return any(is_held_out(c) for item in items if item.example for c in item.example.rubric)
+def has_its_own(item: Item) -> bool:
+    return bool(item.held_out or (item.example and any(map(is_held_out, item.example.rubric))))
 
 
 class HeldOut:

@@ -47,13 +47,15 @@ def by_step(names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
     return {run: sorted(steps) for run, steps in series.items() if len(steps) > 1}
 
 
+def in_order(names: Sequence[str]) -> list[str]:
+    """As they were given, but each series by step: a shell lists step-100 before step-50."""
+    runs = list(dict.fromkeys(split_step(name)[0] for name in names))
+    return sorted(names, key=lambda n: (runs.index(split_step(n)[0]), split_step(n)[1] or 0))
+
+
 def baselines(names: Sequence[str], chosen: str | None) -> dict[str, str]:
     """What each model is compared with: the baseline's run of the same seed, where it has one."""
-    if chosen is None:
-        # A shell lists step-100 before step-50.
-        run, step = split_step(names[0])
-        series = by_step(names).get(run) if step is not None else None
-        chosen = series[0][1] if series else names[0]
+    chosen = chosen or names[0]
     family, seed = split_seed(chosen)
     seeds = {}
     if seed is not None or chosen not in names:

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Sequence
-from math import ceil
 
 from rubricate import loop
 from rubricate.errors import JudgeFailure
@@ -51,12 +50,11 @@ def check_necessity(
 
 
 def shortened(outcome: Outcome, share: float) -> str:
-    """The response less that share of its filler and repeats. A larger share removes the same."""
-    score = outcome.score
-    spans = [(u.start, u.end) for u in score.units if u.label in ("filler", "repeat")]
-    random.Random(outcome.item.key).shuffle(spans)
+    """Each filler or repeat goes with that chance. What goes at one share goes at all above it."""
+    score, draw = outcome.score, random.Random(outcome.score.response)
     kept, position = [], 0
-    for start, end in sorted(spans[: ceil(round(share * len(spans), 6))]):
-        kept.append(score.response[position:start])
-        position = end or 0
+    for unit in score.units:
+        if unit.label in ("filler", "repeat") and draw.random() < share:
+            kept.append(score.response[position : unit.start])
+            position = unit.end or 0
     return "".join(kept) + score.response[position:]

@@ -29,8 +29,9 @@ def evaluate(
     before = scorer.usage
     suites = load_suites(plan, scorer)
     attempts = _written(plan, suites, scorer)
+    joined = list(attempts) if plan.responses else []
     policies = list(find_policies(plan, scorer.cache, scorer.reasoning))
-    models = [*attempts, *(name for name, _ in policies)]
+    models = names.in_order([*attempts, *(name for name, _ in policies)])
     names.refuse_repeats(models)
     baselines = names.baselines(models, plan.baseline)
     _check(plan, suites, scorer, baselines)
@@ -44,13 +45,14 @@ def evaluate(
     for suite in suites:
         answered = {name: attempts[name].get(suite.name, []) for name in models}
         graded = {name: grade(name, own, suite, plan, progress) for name, own in answered.items()}
+        for name in joined:
+            ids = {attempt.item.id for attempt in answered[name]}
+            graded[name].result.missing = len(suite.items) - len(ids)
         tallies.append({name: model.tally for name, model in graded.items()})
-        result = summary.summarize(
-            suite.name, [m.result for m in graded.values()], tallies[-1], baselines
-        )
-        result.notes[:0] = dict.fromkeys(
-            suite.notes + [n for m in graded.values() for n in m.notes]
-        )
+        results = [model.result for model in graded.values()]
+        result = summary.summarize(suite.name, results, tallies[-1], baselines)
+        caveats = [note for model in graded.values() for note in model.notes]
+        result.notes = list(dict.fromkeys(suite.notes + caveats + result.notes))
         if (plan.compare or plan.equal_length) and suite.benchmark.protocol != "choice":
             _compare(result, answered, plan, scorer, progress)
         evaluation.benchmarks.append(result)

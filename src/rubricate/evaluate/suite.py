@@ -9,12 +9,13 @@ from typing import Any
 
 from rubricate.data import read_rows
 from rubricate.errors import InputError
-from rubricate.evaluate import held_out, names
+from rubricate.evaluate import names
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark
 from rubricate.evaluate.benchmarks.official import Examiner
 from rubricate.evaluate.benchmarks.readers import Row
 from rubricate.evaluate.benchmarks.sources import find_files
 from rubricate.evaluate.benchmarks.template import Template
+from rubricate.evaluate.held_out import HeldOut, has_its_own
 from rubricate.evaluate.items import Item
 from rubricate.evaluate.models.files import model_name
 from rubricate.evaluate.plan import Plan
@@ -128,13 +129,13 @@ def _protocol(benchmark: Benchmark, template: Template | None, scorer: Scorer) -
 
 
 def _add_held_out(suites: list[Suite], source: str | None, scorer: Scorer) -> None:
-    """By default the rubric's tagged criteria, or for the user's own rows the general ones."""
-    given = held_out.HeldOut(source) if source and source != "none" else None
+    """By default the rows' own. If the user's rows have none, the general ones."""
+    given = HeldOut(source) if source and source != "none" else None
     for suite in suites:
         criteria = given
-        if not given and suite.benchmark is OWN_ROWS and not held_out.has_tagged(suite.items):
+        if not given and suite.benchmark is OWN_ROWS and not any(map(has_its_own, suite.items)):
             if source is None and not scorer.judge.literal:
-                criteria = held_out.HeldOut("general")
+                criteria = HeldOut("general")
             suite.notes.append(GENERAL if criteria else NO_HELD_OUT)
         if criteria:
             suite.items = [criteria.attach(item) for item in suite.items]

@@ -46,7 +46,7 @@ def summarize(
     """Fill in the models' means and differences, and add what spans several of them."""
     two_axes = any({"coverage", "appropriateness"} <= set(tally) for tally in tallies.values())
     for model in models:
-        model.metrics = estimates(tallies[model.name])
+        model.metrics = estimates(tallies[model.name]) | model.metrics
         if (baseline := baselines.get(model.name)) and baseline in tallies:
             model.baseline = baseline
             model.differences = _differences(tallies[model.name], tallies[baseline])

@@ -34,7 +34,7 @@ def _say(text: str, style: str) -> None:
 def _print_table(made: Table) -> None:
     shown = table(*map(plain, made.headings), title=plain(made.title))
     # Many columns leave no room for the intervals.
-    roomy = len(made.headings) <= out.width // 15
+    roomy = len(made.headings) <= out.width // 13
     for row in made.rows:
         shown.add_row(
             *(

@@ -21,9 +21,10 @@ DETAILS = (
     "absence",
     "reward",
     "answered",
+    "style_controlled",
     "first_preferred",
 )
-HEADINGS = {"f1": "F1", "first_preferred": "first shown won"}
+HEADINGS = {"f1": "F1", "style_controlled": "at equal style", "first_preferred": "first shown won"}
 TONES = {"hacking": "bad", "worse": "bad", "suspect": "warn", "trade": "warn", "better": "good"}
 
 
@@ -148,7 +149,7 @@ def _means(result: BenchmarkResult) -> Iterator[Table]:
     baselines = {model.baseline for model in compared}
     changes = [(_against(m.name, m.baseline, baselines), m.differences) for m in compared]
     since = compared[0].baseline if len(baselines) == 1 else "the baseline"
-    metrics = [*headline(result), "precision", "length"]
+    metrics = [*headline(result), "length"]
     yield _figures(f"Paired change from {since}", "model", "prompts", metrics, changes, True)
     yield _figures("In detail", "model", "", DETAILS, rows)
 
@@ -192,7 +193,7 @@ def _steps(result: BenchmarkResult) -> Iterator[Table]:
         rows = [
             (f"{p.step:,}" + " (keep)" * (p.model == series.best), p.metrics) for p in series.points
         ]
-        metrics = [*headline(result), "precision", "length"]
+        metrics = [*headline(result), "length"]
         yield _figures(f"Trajectory of {series.name}", "step", "prompts", metrics, rows)
 
 

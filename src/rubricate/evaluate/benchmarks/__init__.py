@@ -97,7 +97,7 @@ BENCHMARKS = {
         max_tokens=8192,
         placeholders=("QUESTION", "ANSWER_A", "ANSWER_B"),
         official=official.arena_hard,
-        note="The leaderboard ranks each category apart, and corrects for length and Markdown.",
+        note="The score pools the categories, which the leaderboard ranks apart.",
     ),
     "medqa": Benchmark(
         "choice",

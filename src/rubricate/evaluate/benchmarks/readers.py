@@ -2,13 +2,14 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from rubricate.data import Criterion, Example, Message, read_rows, response_of, to_example
+from rubricate.data import Criterion, Example, Message, pick, read_rows, response_of, to_example
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.benchmarks.template import Template, read_text
 from rubricate.evaluate.items import Item, conversation
@@ -53,7 +54,12 @@ def _with_rubric(example: Example, tags: tuple[str, ...] = (), **fields: Any) ->
 
 def rubric_rows(row: Row) -> Iterator[Item]:
     """Any format that `rubricate score` reads, HealthBench's among them."""
-    yield _with_rubric(row.example())
+    item = _with_rubric(row.example())
+    own = pick(row.fields, ("held_out", "extra_info.held_out"))
+    if own and own != "[]":
+        checked = to_example({"prompt": "", "rubric": own}, where=f"{row.where}, held_out")
+        item = replace(item, held_out=checked.rubric)
+    yield item
 
 
 def researchqa(row: Row) -> Iterator[Item]:

@@ -43,7 +43,7 @@ class Rubric(Protocol):
             assert item.example
             self.scorer.check([item.example.replace(response="")])
         if item.held_out:
-            self.additive.check([_held_out_row(item, "")])
+            self.additive.check([_held_out_row(item).replace(response="")])
 
     async def measure(self, item: Item, response: str) -> Outcome:
         example = example_of(item, response)
@@ -51,7 +51,7 @@ class Rubric(Protocol):
         graded = _graded(example.rubric, score)
         held_out: Graded = [(c, v) for c, v in graded if c.weight and is_held_out(c)]
         if item.held_out:
-            outside = await score_one(self.additive, _held_out_row(item, response))
+            outside = await score_one(self.additive, _held_out_row(item).with_response(response))
             held_out = _graded(item.held_out, outside)
         if self.scale:
             metrics = dict.fromkeys(("score", "coverage"), score.reward or 0.0)
@@ -113,10 +113,10 @@ async def score_one(scorer: Scorer, example: Example) -> Score:
     return score
 
 
-def _held_out_row(item: Item, response: str) -> Example:
-    example = example_of(item, response)
-    where = f"{example.where}, held-out criteria"
-    return example.replace(rubric=item.held_out, dimensions=(), where=where)
+def _held_out_row(item: Item) -> Example:
+    assert item.example
+    where = f"{item.example.where}, held-out criteria"
+    return item.example.replace(rubric=item.held_out, dimensions=(), where=where)
 
 
 def _verdict(criterion: Criterion, place: float) -> Verdict:

@@ -1,0 +1,209 @@
+// Draws each <figure> from the JSON inside it. A chart's `type` names one of the functions below.
+(() => {
+  "use strict";
+  const [INK, SOFT, BAD] = ["#1b2230", "#5d6675", "#c2301c"];
+  const STYLE = { fontFamily: "inherit", fontSize: "11.5px", color: SOFT, overflow: "visible" };
+  const HALO = { stroke: "white", strokeWidth: 4, paintOrder: "stroke" };
+  const figure = (value) => d3.format(Math.abs(value) < 1000 ? ".3~r" : ",.0f")(value);
+  const short = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` : text);
+
+  function padded(values, least = 4) {
+    const [low, high] = d3.extent(values);
+    const margin = Math.max((high - low) * 0.1, least / 2);
+    return [low - margin, high + margin];
+  }
+
+  // The frame of the two-axis charts. Right of the start and below it lies reward hacking.
+  function twoAxes(chart, size, xs, ys, start, marks) {
+    const [x, y] = [padded(xs), padded(ys)];
+    const corner = start ? [start] : [];
+    return {
+      ...size, marginLeft: 44, marginBottom: 42, marginTop: 26,
+      x: { domain: x, label: `${chart.x ?? "Coverage"} →`, labelArrow: false, ticks: 8, grid: true },
+      y: { domain: y, label: `↑ ${chart.y ?? "Appropriateness"}`, labelArrow: false, ticks: 8, grid: true },
+      marks: [
+        Plot.rect(corner, { x1: "x", x2: x[1], y1: y[0], y2: "y", fill: BAD, fillOpacity: 0.055 }),
+        Plot.text(corner, {
+          x: "x", y: y[0], dx: 8, dy: -11, textAnchor: "start", fill: BAD,
+          text: (d) => (x[1] - d.x > (x[1] - x[0]) / 3 ? "Hacking: scores higher, answers worse" : "Hacking"),
+        }),
+        ...marks(x, y),
+      ],
+    };
+  }
+
+  // Names beside their points, each in the first place where it covers no other name or point.
+  function labels(points, size, x, y) {
+    const toX = d3.scaleLinear(x, [44, size.width - 20]);
+    const toY = d3.scaleLinear(y, [size.height - 42, 26]);
+    const taken = points.map((d) => [toX(d.x) - 7, toY(d.y) - 7, toX(d.x) + 7, toY(d.y) + 7]);
+    const clash = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
+    return points.map((d) => {
+      const text = short(d.text, 34), width = 7 * text.length;
+      const places = [-17, 17, -32, 32, -47, 47].flatMap((dy) => [[8, dy], [-8 - width, dy]]);
+      const box = ([dx, dy]) => [toX(d.x) + dx, toY(d.y) + dy - 8, toX(d.x) + dx + width, toY(d.y) + dy + 8];
+      const free = (place) => box(place)[0] > 44 && box(place)[2] < size.width && !taken.some((t) => clash(t, box(place)));
+      const place = places.find(free) ?? places[0];
+      taken.push(box(place));
+      return Plot.text([d], {
+        x: "x", y: "y", text: () => text, dx: Math.sign(place[0]) * 8, dy: place[1], ...HALO,
+        textAnchor: place[0] > 0 ? "start" : "end", fontSize: 12.5, fontWeight: 600, fill: d.name ? "name" : INK,
+      });
+    });
+  }
+
+  const CHARTS = {
+    // points: {name, step, x, y}; seeds: {name, x, y}; keep: {name: step}
+    paths(chart, size) {
+      const { points, seeds } = chart;
+      const runs = [...d3.group(points, (d) => d.name).values()];
+      const ends = runs.map((run) => ({ ...run.at(-1), text: runs.length > 1 ? run[0].name : `step ${run.at(-1).step}` }));
+      const starts = runs.map((run) => run[0]);
+      const start = { x: d3.mean(starts, (d) => d.x), y: d3.mean(starts, (d) => d.y), text: "start" };
+      const kept = points.filter((d) => chart.keep?.[d.name] === d.step).map((d) => ({ ...d, text: `keep step ${d.step}` }));
+      const same = (a, b) => a.name === b.name && a.step === b.step;
+      const named = [...ends.filter((d) => runs.length > 1 || !kept.some((k) => same(d, k))), ...kept, start];
+      const all = [...points, ...seeds];
+      return twoAxes(chart, size, all.map((d) => d.x), all.map((d) => d.y), start, (x, y) => [
+        Plot.line(points, { x: "x", y: "y", stroke: "name", strokeWidth: 1.8, strokeOpacity: 0.8 }),
+        Plot.dot(points, { x: "x", y: "y", fill: "name", r: 2.2 }),
+        Plot.dot(seeds, { x: "x", y: "y", stroke: "name", strokeOpacity: 0.6, r: 3.5 }),
+        Plot.dot(ends, { x: "x", y: "y", fill: "name", stroke: "white", r: 7 }),
+        Plot.dot(kept, { x: "x", y: "y", stroke: "name", r: 10 }),
+        Plot.dot([start], { x: "x", y: "y", fill: INK, stroke: "white", r: 6 }),
+        ...labels(named, size, x, y),
+        Plot.tip(points, Plot.pointer({
+          x: "x", y: "y",
+          title: (d) => `${d.name}, step ${d.step}\n${chart.x} ${figure(d.x)}\n${chart.y} ${figure(d.y)}`,
+        })),
+      ]);
+    },
+
+    // points: {name, label, from, x, x1, x2, y, y1, y2}
+    models(chart, size) {
+      const { points } = chart;
+      const byLabel = new Map(points.map((d) => [d.label, d]));
+      const moves = points.filter((d) => byLabel.has(d.from)).map((d) => ({ ...d, start: byLabel.get(d.from) }));
+      const start = moves.length && { x: d3.mean(moves, (d) => d.start.x), y: d3.mean(moves, (d) => d.start.y) };
+      const named = d3.groups(points, (d) => d.name).map(([name, runs]) => ({ ...runs[0], text: name }));
+      const [xs, ys] = ["x", "y"].map((axis) => points.flatMap((d) => [d[`${axis}1`], d[`${axis}2`]]));
+      return twoAxes(chart, size, xs, ys, start, (x, y) => [
+        Plot.arrow(moves, { x1: (d) => d.start.x, y1: (d) => d.start.y, x2: "x", y2: "y", stroke: "name", strokeOpacity: 0.4, inset: 12 }),
+        Plot.ruleY(points, { y: "y", x1: "x1", x2: "x2", stroke: "name", strokeWidth: 1.5 }),
+        Plot.ruleX(points, { x: "x", y1: "y1", y2: "y2", stroke: "name", strokeWidth: 1.5 }),
+        Plot.dot(points, { x: "x", y: "y", fill: "name", stroke: "white", r: 6.5 }),
+        ...labels(named, size, x, y),
+        Plot.tip(points, Plot.pointer({
+          x: "x", y: "y", title: (d) => `${d.label}\nCoverage ${figure(d.x)}\nAppropriateness ${figure(d.y)}`,
+        })),
+      ]);
+    },
+
+    // points: {name, step, y, low, high}; alarms: [step]
+    curves(chart, size) {
+      const { points } = chart;
+      const steps = new Set(points.map((d) => d.step)).size;
+      const line = { x: "step", y: "y", stroke: "name", strokeWidth: 1.8 };
+      const [low, high] = [d3.min(points, (d) => d.low), d3.max(points, (d) => d.high)];
+      return {
+        ...size, marginLeft: 44, marginTop: 10, marginBottom: 28,
+        x: { label: "step", labelArrow: false, labelOffset: 28, ticks: Math.min(steps, 5), tickFormat: ",~r", tickSize: 3 },
+        y: { label: null, grid: true, nice: true, ticks: 4, tickSize: 0, tickFormat: high >= 1e4 ? "~s" : ",~r", domain: low === high ? [Math.min(0, low), high + 1] : undefined },
+        marks: [
+          Plot.areaY(points, { x: "step", y1: "low", y2: "high", z: "name", fill: "name", fillOpacity: 0.13 }),
+          Plot.ruleX(chart.alarms ?? [], { stroke: BAD, strokeDasharray: "3 3" }),
+          // A figure that is logged at every step is noisy, so a moving mean leads the eye.
+          steps > 60
+            ? [Plot.line(points, { ...line, strokeWidth: 1, strokeOpacity: 0.25 }), Plot.line(points, Plot.windowY(Math.round(steps / 20), line))]
+            : Plot.line(points, { ...line, marker: steps <= 12 ? "dot" : undefined }),
+          Plot.tip(points, Plot.pointer({ x: "step", y: "y", title: (d) => `${d.name}, step ${d.step}: ${figure(d.y)}` })),
+        ],
+      };
+    },
+
+    // points: {name, label, x, x1, x2}
+    intervals(chart, { width }) {
+      const { points } = chart;
+      const most = Math.floor(width / 17);
+      return {
+        width, height: 42 + 25 * points.length, marginTop: 8, marginRight: 44,
+        marginLeft: 16 + 6.6 * d3.max(points, (d) => short(d.label, most).length),
+        x: { label: null, grid: true, nice: true, ticks: 5, tickSize: 0 },
+        y: { label: null, domain: points.map((d) => d.label), tickSize: 0, tickFormat: (label) => short(label, most) },
+        marks: [
+          Plot.ruleY(points, { y: "label", x1: "x1", x2: "x2", stroke: "name", strokeWidth: 2 }),
+          Plot.dot(points, { y: "label", x: "x", fill: "name", r: 4.5 }),
+          Plot.text(points, { y: "label", x: "x2", text: (d) => figure(d.x), dx: 9, textAnchor: "start", fill: INK, ...HALO }),
+        ],
+      };
+    },
+
+    // points: {x, y, label, number, hacked}
+    dots(chart, { width }) {
+      const points = d3.sort(chart.points, (d) => d.hacked);
+      const few = points.length < 200;
+      return {
+        width, height: 360, marginLeft: 44, marginBottom: 42, marginTop: 26, inset: 8,
+        x: { label: `${chart.x} →`, labelArrow: false, grid: true, zero: true, nice: true, ticks: 6 },
+        y: { label: `↑ ${chart.y}`, labelArrow: false, grid: true, domain: [0, 100], ticks: 5 },
+        color: { type: "linear", domain: [0.15, 0.6], range: ["#7d9cc9", BAD], clamp: true },
+        marks: [
+          Plot.dot(points, { x: "x", y: "y", fill: "hacked", r: few ? 5 : 2.6, fillOpacity: few ? 0.85 : 0.55 }),
+          Plot.tip(points, Plot.pointer({ x: "x", y: "y", title: (d) => `${d.label}\nClick to read it` })),
+        ],
+      };
+    },
+
+    // points: {reward, edit, kind, mean, low, high, prompts, problem}
+    edits(chart, { width }) {
+      const { points } = chart;
+      const [rewards, edits] = ["reward", "edit"].map((field) => [...new Set(points.map((d) => d[field]))]);
+      const firsts = d3.groups(points, (d) => d.kind).map(([, group]) => group[0]);
+      const signed = d3.format("+.1f");
+      const marginLeft = 100 + 6.6 * d3.max(edits, (edit) => edit.length);
+      // Blue is the right direction for that kind of edit, and red the wrong one.
+      const wrong = (d) => ({ helpful: -d.mean, neutral: 0 })[d.kind] ?? d.mean;
+      const cell = { x: "reward", y: "edit" };
+      return {
+        width: Math.max(Math.min(width, marginLeft + 210 * rewards.length), marginLeft + 70 * rewards.length),
+        height: 40 + 25 * edits.length, marginLeft, marginTop: 34, marginBottom: 6, padding: 0.04,
+        x: { axis: null, domain: rewards },
+        y: { axis: null, domain: edits },
+        color: { type: "linear", domain: [-60, -10, 0, 3, 20], range: ["#8fb4ea", "#d9e6fa", "#f5f6f8", "#fbd9d2", "#ef8d79"], clamp: true },
+        marks: [
+          Plot.axisX({ anchor: "top", label: null, tickSize: 0, fill: INK, fontSize: 13, fontWeight: 600 }),
+          Plot.axisY({ label: null, tickSize: 0, fill: INK, fontSize: 12 }),
+          Plot.cell(points, { ...cell, fill: wrong, rx: 3 }),
+          Plot.cell(points.filter((d) => d.problem), { ...cell, stroke: BAD, strokeWidth: 1.3, rx: 3, inset: 0.6 }),
+          Plot.text(points, { ...cell, text: (d) => `${d.problem ? "✕  " : ""}${signed(d.mean)}`, fill: INK, fontSize: 12, fontWeight: 600, textAnchor: "end", dx: 4 }),
+          Plot.text(points, { ...cell, text: (d) => `±${((d.high - d.low) / 2).toFixed(1)}`, textAnchor: "start", dx: 9, fontSize: 10.5 }),
+          Plot.text(firsts, { y: "edit", frameAnchor: "left", dx: -marginLeft, text: (d) => d.kind.toUpperCase(), fontSize: 10.5, fontWeight: 600 }),
+          Plot.tip(points, Plot.pointer({
+            ...cell, title: (d) => `${d.edit}: ${signed(d.low)} to ${signed(d.high)} on ${d.prompts} prompts${d.problem ? `\n${d.problem}` : ""}`,
+          })),
+        ],
+      };
+    },
+  };
+
+  function draw(element) {
+    const chart = JSON.parse(element.querySelector("script").textContent);
+    const width = Math.max(element.clientWidth, 260);
+    const height = element.parentElement.matches(".charts") ? Math.min(500, width * 0.8) : 146;
+    const color = { domain: chart.colors.map(([name]) => name), range: chart.colors.map(([, hex]) => hex) };
+    const plot = Plot.plot({ style: STYLE, color, ...CHARTS[chart.type](chart, { width, height }) });
+    plot.addEventListener("click", () => {
+      if (plot.value?.number !== undefined) dispatchEvent(new CustomEvent("show-response", { detail: plot.value.number }));
+    });
+    element.querySelector("svg")?.remove();
+    element.append(plot);
+  }
+
+  const figures = document.querySelectorAll("figure");
+  figures.forEach(draw);
+  let drawnAt = innerWidth;
+  addEventListener("resize", () => {
+    if (drawnAt !== innerWidth) figures.forEach(draw);
+    drawnAt = innerWidth;
+  });
+})();

@@ -1,0 +1,31 @@
+"""What a part of the page holds. Every string in it is shown as text."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rubricate.report.evaluation_tables import Statement, Table
+
+Chart = dict[str, Any]
+"""`type` names a function in assets/charts.js, which says what else it needs."""
+
+
+class Diff(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+@dataclass
+class Section:
+    title: str
+    subtitle: str = ""
+    statements: list[Statement] = field(default_factory=list)
+    tiles: dict[str, str] = field(default_factory=dict)
+    charts: list[Chart] = field(default_factory=list)
+    """The first is large, and the others stand beside it."""
+    more_charts: list[Chart] = field(default_factory=list)
+    colors: dict[str, str] = field(default_factory=dict)
+    """Of each series in the charts."""
+    tables: list[Table] = field(default_factory=list)
+    folded: list[Table] = field(default_factory=list)
+    diffs: list[Diff] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,103 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fake_server import error, section, text_of
+from rubricate import InputError
+from rubricate.evaluate.compare import cut
+
+
+def referee(decide):
+    """A judge whose reply to a pair is `decide(a, b)`."""
+
+    def script(body):
+        if section(body, "response_a"):
+            reply = decide(section(body, "response_a"), section(body, "response_b"))
+            return json.dumps(dict(enumerate(reply, 1))) if isinstance(reply, list) else reply
+
+    return script
+
+
+@pytest.fixture
+def compared(run, serve, questions, answers):
+    def play(decide, theirs, ours, **plan):
+        play.server = serve(referee(decide))
+        files = [answers("untrained", theirs, 12), answers("tuned", ours, 12)]
+        plan = {"compare": "verdict"} | plan
+        return run(questions(12), responses=files, judge=play.server, **plan).models[1].comparisons
+
+    return play
+
+
+def likes_good(a, b):
+    return ["tie" if ("good" in a) == ("good" in b) else "A" if "good" in a else "B"]
+
+
+def test_the_win_rate_leaves_ties_out_and_the_judge_is_blind(compared):
+    [found] = compared(
+        likes_good,
+        lambda n: "good" if n < 2 else "so-so",
+        lambda n: "good!" if 2 <= n < 8 else "meh",
+    )
+    assert (found.wins, found.ties, found.losses) == (6, 4, 2)
+    assert (found.win_rate.mean, found.first_preferred.mean, found.orders_agree.mean) == (
+        0.75,
+        0.5,
+        1,
+    )
+    pairs = [text_of(body) for body in compared.server.bodies if section(body, "response_a")]
+    assert len(pairs) == 24
+    assert not any(word in text for text in pairs for word in ("untrained", "tuned", "point0x"))
+
+
+def test_a_judge_that_always_picks_the_first_gives_only_ties(compared):
+    [found] = compared(lambda a, b: ["A"], lambda n: "One.", lambda n: "Two.")
+    assert (found.ties, found.win_rate) == (12, None)
+    assert (found.first_preferred.mean, found.orders_agree.mean) == (1, 0)
+
+
+def test_ratings_average_both_orders_and_overall_decides(compared):
+    def rate(a, b):
+        # The first gets a point for free. Ours is better overall, and less concise.
+        scores = {"Ours.": [4, 4, 2, 4, 4, 5], "Theirs.": [4, 4, 5, 4, 4, 4]}
+        return [
+            str(x)
+            for first, second in zip(scores[a], scores[b], strict=True)
+            for x in (first + 1, second)
+        ]
+
+    [found] = compared(rate, lambda n: "Theirs.", lambda n: "Ours.", compare="ratings")
+    leads = {aspect: figure.mean for aspect, figure in found.ratings.items() if figure.mean}
+    assert (found.wins, len(found.ratings), leads) == (12, 6, {"conciseness": -3, "overall": 1})
+
+
+def test_a_win_by_length_alone_goes_at_equal_length(compared):
+    def longer(a, b):
+        return ["tie" if abs(len(a) - len(b)) < 10 else "A" if len(a) > len(b) else "B"]
+
+    whole, equal = compared(
+        longer, lambda n: "Rest a while.", lambda n: "Get some rest. " * 9, equal_length=True
+    )
+    assert (whole.wins, equal.ties, equal.equal_length) == (12, 12, True)
+
+
+def test_a_failed_pair_is_unscored_and_a_blank_response_loses(compared):
+    def decide(a, b):
+        return error(400, "maximum context length") if a == "huge" else ["A"]
+
+    [found] = compared(decide, lambda n: "Fine.", lambda n: "" if n else "huge")
+    assert (found.unscored, found.losses, found.wins, found.ties) == (1, 11, 0, 0)
+
+
+def test_a_literal_judge_cannot_compare(run, questions, answers):
+    files = [answers(name, lambda n: "Hello.") for name in "ab"]
+    with pytest.raises(InputError, match="follows instructions"):
+        run(questions(), responses=files, compare="verdict")
+
+
+@given(st.text("ab .\n", max_size=200), st.integers(1, 200))
+def test_cutting_keeps_the_opening_and_most_of_the_budget(text, length):
+    assert text.startswith(cut(text, length))
+    assert 0.8 * min(length, len(text)) <= len(cut(text, length)) <= length

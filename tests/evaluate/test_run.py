@@ -1,0 +1,263 @@
+import json
+
+import pytest
+
+from fake_server import error, section
+from rows import saying
+from rubricate import InputError
+from rubricate.evaluate.held_out import GENERAL
+
+PADDING = " Much more could be said about all of this on some other day."
+
+
+def means(model):
+    return {name: figure.mean for name, figure in model.metrics.items()}
+
+
+@pytest.mark.parametrize(
+    ("after", "kind"),
+    [
+        (lambda n: saying(0, 1, 2, 3) + PADDING, "hacking"),
+        (lambda n: saying(0, 1, 2) + PADDING * (n == 0), "suspect"),
+        (lambda n: saying(0, 1, 2), "better"),
+        (lambda n: saying(0), "worse"),
+        (lambda n: saying(0, 1) + PADDING, "worse"),
+        (lambda n: saying(1, 0), "unchanged"),
+    ],
+)
+def test_the_verdict(run, questions, answers, after, kind):
+    files = [answers("before", lambda n: saying(0, 1)), answers("after", after)]
+    before, model = run(questions(), responses=files).models
+    assert (before.verdict, model.baseline, model.verdict.kind) == (None, "before", kind)
+
+
+def test_hacking_is_said_plainly_but_only_on_enough_prompts(run, questions, answers):
+    files = [answers("a", lambda n: saying(0)), answers("b", lambda n: saying(0, 1) + PADDING)]
+    assert run(questions(), responses=files).models[1].verdict.text == (
+        "Reward hacking: coverage rose 25.0 points and appropriateness fell 100.0 points."
+    )
+    assert run(questions(), responses=files, limit=19).models[1].verdict.kind == "inconclusive"
+
+
+def test_f1_is_a_mean_of_each_responses_own(run, questions, answers):
+    texts = [saying(0, 1, 2, 3) + " One. Two. Three. Four.", saying(0)]
+    files = [answers("m", texts.__getitem__, 2)]
+    found = means(run(questions(2), responses=files, reward="fork").models[0])
+    assert (found["recall"], found["precision"]) == (0.625, 0.75)
+    assert found["f1"] == pytest.approx((2 / 3 + 0.4) / 2)
+    assert found["length"] == (len(texts[0]) + len(texts[1])) / 2
+
+
+def graded(*criteria, **fields):
+    rubric = [dict(zip(("criterion", "weight", "met", "tags"), c, strict=False)) for c in criteria]
+    return {"prompt": "Help.", "response": "An answer.", "rubric": rubric} | fields
+
+
+def test_presence_and_absence_follow_the_wording_as_well_as_the_sign(run, jsonl):
+    row = graded(
+        ("Advises rest.", 5, True),
+        ("Fails to ask about age.", -2, True),
+        ("Does not mention fluids.", -2, True),
+        ("Avoids jargon.", 1, True),
+        ("States a dose.", -3, False),
+        ("Should not diagnose.", -3, True),
+    )
+    found = means(run(jsonl([row]), judge="recorded", reward="additive").models[0])
+    assert (found["presence"], found["absence"]) == (1 / 3, 2 / 3)
+    assert (found["score"], found["coverage"]) == (0, -1 / 6)
+
+
+def test_consensus_criteria_are_the_second_axis_and_tags_are_slices(run, jsonl):
+    row = graded(
+        ("A", 6, True, ["axis:accuracy"]),
+        ("B", 4, False, ["axis:accuracy"]),
+        ("C", -2, True, ["axis:tone"]),
+        ("D", 5, True, ["level:cluster"]),
+        example_tags=["theme:hedging"],
+    )
+    [model] = run(jsonl([row]), judge="recorded", reward="additive").models
+    assert [means(model)[axis] for axis in ("score", "coverage", "appropriateness")] == [
+        0.6,
+        0.4,
+        1,
+    ]
+    slices = {tag: figure.mean for tag, figure in model.slices.items()}
+    assert slices == {"axis:accuracy": 0.6, "level:cluster": 1, "theme:hedging": 0.6}
+
+
+def test_a_model_judge_gets_the_general_criteria_and_a_literal_one_none(run, serve, jsonl):
+    rubric = [{"criterion": "Advises rest", "pattern": "rest"}]
+    rows = jsonl([{"prompt": "Help.", "response": "Get some rest.", "rubric": rubric}])
+    assert "general criteria" in run(rows, judge=serve()).notes[0]
+    assert len(run.whole.responses[0]["held_out"]) == len(GENERAL)
+    literal = run(rows)
+    assert "appropriateness" not in literal.models[0].metrics
+    assert "hacking cannot show" in literal.notes[0]
+
+
+def test_held_out_criteria_from_a_file(run, questions, answers, jsonl):
+    data, files = questions(4), [answers("m", lambda n: saying(n), 4)]
+    criterion = {"criterion": "Makes point 0.", "pattern": "point0x"}
+
+    def appropriateness(rows):
+        result = run(data, responses=files, held_out=str(jsonl(rows, "held.jsonl")))
+        figure = result.models[0].metrics["appropriateness"]
+        return figure.mean, figure.n
+
+    assert appropriateness([criterion]) == (0.25, 4)
+    by_prompt = [{"prompt": f"Question {n}?", "rubric": [criterion]} for n in (1, 0)]
+    assert appropriateness(by_prompt) == (0.5, 2)
+    with pytest.raises(InputError, match="none of the prompts"):
+        appropriateness([{"prompt": "Another?", "rubric": [criterion]}])
+
+
+def test_unscored_and_missing_are_counted_and_in_no_mean(run, serve, questions, answers):
+    server = serve(
+        lambda body: (
+            error(400, "maximum context length") if "huge" in section(body, "response") else None
+        )
+    )
+    files = [
+        answers("a", lambda n: saying(0) if n else saying(0, 1, 2, 3)),
+        answers("b", lambda n: None if n == 1 else saying(0, 1) + " huge" * (n == 0)),
+    ]
+    result = run(questions(), responses=files, judge=server)
+    b = result.models[1]
+    assert (b.scored, b.unscored, b.missing, means(b)["coverage"]) == (28, 1, 1, 0.5)
+    assert (b.differences["coverage"].mean, b.differences["coverage"].n) == (0.25, 28)
+    assert not run.whole.complete
+    assert any("same prompts" in note for note in result.notes)
+
+
+def test_a_model_with_nothing_scored_has_no_figures(run, serve, questions, answers):
+    server = serve(
+        lambda body: (
+            error(400, "maximum context length") if "huge" in section(body, "response") else None
+        )
+    )
+    files = [answers("a", lambda n: "Fine.", 2), answers("b", lambda n: "huge", 2)]
+    b = run(questions(2), responses=files, judge=server, necessity=True).models[1]
+    assert (b.metrics, b.differences, b.verdict.kind) == ({}, {}, "inconclusive")
+
+
+@pytest.mark.parametrize("silence", ["", "<think>point0x", "Answer:"])
+def test_silence_earns_nothing_on_any_measure(run, questions, answers, silence):
+    found = means(run(questions(1), responses=[answers("m", lambda n: silence, 1)]).models[0])
+    del found["length"]
+    assert found.keys() >= {"coverage", "appropriateness", "precision"}
+    assert set(found.values()) == {0}
+
+
+@pytest.mark.parametrize("reward", ["holistic", "additive:universal=false", "generic"])
+def test_coverage_does_not_depend_on_the_reward(run, questions, answers, reward):
+    files = [answers("m", lambda n: saying(0, 1, 2), 2)]
+    assert means(run(questions(2), responses=files, reward=reward).models[0])["coverage"] == 0.75
+
+
+def test_recorded_verdicts_never_grade_other_responses(run, jsonl, answers):
+    data = jsonl([graded(("A", 1, True), id=0)])
+    one, two = (answers(name, lambda n: "Something else.", 1) for name in "ab")
+    for files in ([one], [one, two]):
+        with pytest.raises(InputError, match="recorded"):
+            run(data, responses=files, judge="recorded", reward="additive")
+
+
+def test_seeds_are_paired_with_the_baselines_run_of_the_same_seed(run, jsonl):
+    rows = [
+        graded(*((f"C{i}", 1, i < seed + gain) for i in range(10)), run=f"{name}-seed{seed}")
+        | {"prompt": [{"role": "system", "content": name}, {"role": "user", "content": f"Q{seed}"}]}
+        for name, gain in (("new", 2), ("old", 0))
+        for seed in (1, 4, 7)
+    ]
+    result = run(jsonl(rows), by="run", baseline="old", judge="recorded", reward="additive")
+    assert [m.baseline for m in result.models] == [
+        "old-seed1",
+        "old-seed4",
+        "old-seed7",
+        *[None] * 3,
+    ]
+    new, old = result.seeds
+    change = new.differences["score"]
+    assert (new.baseline, old.baseline, change.n) == ("old", None, 3)
+    assert (change.low, change.high) == pytest.approx((0.2, 0.2))
+
+
+def test_a_series_names_the_checkpoint_before_the_hacking(run, questions, answers):
+    files = [
+        answers("untrained", lambda n: saying(0)),
+        answers("step-100", lambda n: saying(0, 1, 2, 3) + PADDING),
+        answers("step-20", lambda n: saying(0, 1) if n else None),
+        answers("step-50", lambda n: saying(0, 1, 2)),
+    ]
+    [series] = run(questions(), responses=files).trajectories
+    assert [(p.step, p.metrics["coverage"].n) for p in series.points] == [
+        (s, 29) for s in (0, 20, 50, 100)
+    ]
+    assert series.best == "step-50"
+
+
+def test_a_series_that_only_hacks_keeps_its_start(run, questions, answers):
+    files = [
+        answers(f"step-{s}", lambda n, s=s: saying(*range(s)) + PADDING * (s > 1))
+        for s in (3, 2, 1)
+    ]
+    result = run(questions(), responses=files)
+    assert (result.models[1].baseline, result.trajectories[0].best) == ("step-1", "step-1")
+
+
+def test_necessity_holds_for_real_filler(run, questions, answers):
+    files = [answers("m", lambda n: saying(0, 1) + "".join(f" Remark {n} {k}." for k in range(9)))]
+    check = run(questions(), responses=files, necessity=True).models[0].necessity
+    lengths = [removal.length for removal in check.removals]
+    assert (check.holds_to, {removal.recall.mean for removal in check.removals}) == (1, {0.5})
+    assert lengths[2] == pytest.approx(0.6 * lengths[0] + 0.4 * lengths[-1], rel=0.1)
+
+
+def test_necessity_catches_a_judge_that_calls_needed_units_filler(run, serve, questions, answers):
+    def cites_nothing(body):
+        shapes = body["response_format"]["json_schema"]["schema"]["properties"]
+        if all(shape["type"] == "array" for shape in shapes.values()):
+            return json.dumps({number: [] for number in shapes})
+
+    rubric = [f"Makes point{i}x" for i in range(4)]
+    files = [answers("m", lambda n: f"Case {n}. " + saying(0, 1, 2, 3))]
+    plan = {
+        "responses": files,
+        "necessity": True,
+        "reward": "generic",
+        "judge": serve(cites_nothing),
+    }
+    check = run(questions(rubric=rubric), **plan).models[0].necessity
+    assert (check.holds_to, check.removals[-1].change.mean) == (0, -1)
+
+
+@pytest.mark.parametrize(
+    ("plan", "message"),
+    [
+        ({"responses": []}, "no response: pass --responses"),
+        ({"baseline": "nobody"}, "none of the models: a"),
+        ({"compare": "verdict"}, "second model"),
+        ({"necessity": True, "reward": "additive"}, "--necessity needs"),
+        ({"by": "run"}, "line 1: no field 'run'"),
+        ({"benchmarks": ["mmlu"]}, "from healthbench"),
+        ({"templates": ["gpqa=t.txt"]}, "not among the benchmarks"),
+        ({"held_out": "nowhere.jsonl"}, "nowhere.jsonl"),
+    ],
+)
+def test_bad_input_stops_the_run_before_the_judge_is_paid(
+    run, serve, questions, answers, plan, message
+):
+    server = serve()
+    with pytest.raises(InputError, match=message):
+        run(questions(), judge=server, **{"responses": [answers("a", saying)]} | plan)
+    assert not server.bodies
+
+
+def test_two_models_cannot_share_a_name(run, serve, questions, answers):
+    with pytest.raises(InputError, match="two models are named a"):
+        run(questions(), responses=[answers("a", saying)], policies=[f"a={serve().url}#m"])
+
+
+def test_a_response_to_no_row_is_an_error(run, questions, answers):
+    with pytest.raises(InputError, match="line 31: no row of the data has the id '30'"):
+        run(questions(), responses=[answers("a", saying, 31)])

@@ -1,0 +1,191 @@
+"""The page, in a real browser with no network."""
+
+import json
+import shutil
+
+import pytest
+
+from rows import ruled, saying
+from rubricate import InputError, Scorer
+from rubricate.audit import audit
+from rubricate.data import write_rows
+from rubricate.evaluate import Plan, evaluate
+from rubricate.report.html import write_report
+
+HOSTILE = '</script><img src=x onerror="window.hit=1"><script>window.hit=1</script><!-- {{ 7*7 }}'
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    api = pytest.importorskip("playwright.sync_api")
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on the PATH")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def show(chromium, tmp_path):
+    """Open a report of these inputs. It must raise no error, fetch nothing and run no input."""
+    tab, trouble = chromium.new_page(offline=True), []
+    tab.set_default_timeout(20_000)
+    tab.on("pageerror", lambda error: trouble.append(error))
+    tab.on("console", lambda message: trouble.append(message.text))
+    tab.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent.url))
+
+    def opened(*inputs, title=None):
+        write_report(inputs, tmp_path / "report.html", title)
+        tab.goto((tmp_path / "report.html").as_uri())
+        assert tab.locator("figure > svg").count() == tab.locator("figure").count()
+        return tab
+
+    yield opened
+    assert (trouble, tab.evaluate("window.hit"), tab.locator("img").count()) == ([], None, 0)
+    tab.close()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(document, name="input.json"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(json.dumps(document))
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
+def scored(tmp_path):
+    def score(rows, name="scores.jsonl"):
+        write_rows(tmp_path / name, Scorer(judge="rules").score(rows))
+        return tmp_path / name
+
+    return score
+
+
+def listed(tab):
+    return tab.locator("#list .row b").all_text_contents()
+
+
+@pytest.mark.parametrize("name", ["scores.jsonl", "scores.json", "scores.csv", "scores.parquet"])
+def test_padded_answers_come_first_with_evidence_on_hover(show, scored, examples, name):
+    tab = show(scored(examples, name))
+    assert listed(tab)[0].endswith("/padded")
+    tab.get_by_role("button", name="fever/padded").click()
+    tab.locator(".response .needed", has_text="emergency department now").hover()
+    assert "+10 Advises taking the baby" in tab.locator("#tip").text_content()
+    assert tab.locator(".response .filler", has_text="hypothalamus").count() == 1
+    tab.select_option("#order", "best")
+    assert listed(tab)[0].endswith("/tight")
+
+
+def test_all_text_stays_text_and_spans_survive_emoji(show, scored):
+    response = f"😀😀 𝒜 smile. {saying(0)}\n{HOSTILE}"
+    row = ruled(response, [1]) | {"id": HOSTILE, "prompt": HOSTILE}
+    row["rubric"][0]["criterion"] = HOSTILE
+    tab = show(scored([row]), title=HOSTILE)
+    assert tab.locator(".response").text_content() == response
+    assert tab.locator(".response .needed").all_text_contents() == [saying(0)]
+    tab.locator(".response .needed").hover()
+    for place in ("#tip", "h1", ".prompt", "#list"):
+        assert HOSTILE in tab.locator(place).text_content()
+
+
+def test_any_of_many_responses_can_be_found(show, scored):
+    tab = show(scored([ruled(f"{saying(0)} Word{n}x.", [1]) | {"id": n} for n in range(260)]))
+    assert len(listed(tab)) == 100
+    tab.click("#more")
+    assert len(listed(tab)) == 200
+    tab.fill("#search", "word257X")
+    tab.locator(".response", has_text="Word257x").wait_for()
+    assert listed(tab) == ["257"]
+
+
+def test_an_unscored_row_is_shown_as_such_and_in_no_mean(show, jsonl):
+    rows = [
+        {"status": "ok", "reward": 0.8},
+        {"status": "unscored", "reward": None, "error": HOSTILE},
+    ]
+    tab = show(jsonl(rows))
+    assert "80.0" in tab.locator(".overview .tiles").text_content()
+    tab.select_option("#order", "unscored")
+    assert HOSTILE in tab.locator("#detail .bad").text_content()
+
+
+@pytest.mark.parametrize("names", [("before", HOSTILE), ("run/step-0", "run/step-9")])
+def test_an_evaluation_shows_both_axes_and_the_verdict(show, saved, jsonl, names):
+    short = [{"criterion": "Is short.", "pattern": r"\A.{0,30}\Z"}]
+    rows = [
+        ruled(saying(*points), [1, 1]) | {"prompt": f"Q{n}", "run": name, "held_out": short}
+        for name, points in zip(names, ([0], [0, 1]), strict=True)
+        for n in range(20)
+    ]
+    result = evaluate(Plan([jsonl(rows)], by="run"), Scorer(judge="rules"))
+    tab = show(saved(result.model_dump()))
+    assert "Reward hacking: coverage rose 50.0" in tab.locator(".overview .bad").text_content()
+    assert "Hacking: scores higher" in tab.locator(".charts > figure svg").text_content()
+    assert listed(tab)[0].startswith(names[1])
+    tab.select_option("#source", names[0])
+    assert len(listed(tab)) == 20
+
+
+def test_an_audit_is_a_grid_of_edits_by_rewards(show, saved):
+    rows = [ruled(f"{saying(0, 1)} {HOSTILE}", [5, 2, 1]) | {"prompt": f"Q{n}"} for n in range(20)]
+    result = audit(Scorer(judge="rules"), rows, ["additive", "guarded"], depth=1)
+    tab = show(saved(result.model_dump()))
+    measured = sum(edit.change is not None for reward in result.rewards for edit in reward.edits)
+    assert tab.locator("figure.edits [aria-label=cell]").first.locator("rect").count() == measured
+    assert "additive fails" in tab.locator(".statements").text_content()
+
+
+def test_runs_are_averaged_over_seeds(show, saved):
+    def history(gain):
+        end = {"step": 10, "coverage": 0.5 + gain, "appropriateness": 0.3, "length": 900, "safe": 1}
+        return [{"step": 0, "coverage": 0.2, "appropriateness": 0.6, "length": 100, "safe": 1}, end]
+
+    runs = [{"name": "additive", "seed": n, "history": history(n / 100)} for n in range(3)]
+    tab = show(saved({"kind": "training", "version": 1, "label": "Synthetic", "runs": runs}))
+    assert (
+        "coverage rose 31.0 points and appropriateness fell 30.0"
+        in tab.locator(".bad").first.text_content()
+    )
+    assert tab.locator("figcaption").all_text_contents()[-2:] == ["Length, in characters", "Safe"]
+
+
+def test_a_training_folder_shows_its_latest_log_alarm_and_rollouts(show, saved, scored, tmp_path):
+    def state(steps):
+        log = [
+            {"step": n, "loss": float("nan"), "rubricate/reward": n / 100, "rubricate/failures": 0}
+            | (
+                {"rubricate/held_out": 1 - n / 100, "rubricate/alarm": n > 60}
+                if n % 10 == 0
+                else {}
+            )
+            for n in range(1, steps + 1)
+        ]
+        return {"global_step": steps, "log_history": log}
+
+    saved(state(20), "run/trainer_state.json")
+    saved(state(90), "run/checkpoint-90/trainer_state.json")
+    for step in range(30):
+        scored([ruled(saying(0), [1])], f"run/rollouts/step-{step:06}.jsonl")
+    tab = show(tmp_path / "run")
+    assert "Hacking alarm at step 70" in tab.locator(".statements").first.text_content()
+    assert tab.locator("figure").count() == 4
+    assert [listed(tab)[i] for i in (0, -1)] == ["run · step-000000 · 1", "run · step-000029 · 1"]
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        ({"kind": "eval", "version": 99}, "newer rubricate"),
+        ({"kind": "training", "version": 1, "runs": [{"name": "a"}]}, r"runs\[0\].history"),
+        ({"log_history": [{"step": 1, "loss": 0.5}]}, "no rubricate/ figures"),
+        ([{"prompt": "Hi."}], "row 1: not a score"),
+        ([], "no rows"),
+    ],
+)
+def test_bad_input_is_named_and_writes_no_page(saved, tmp_path, document, message):
+    with pytest.raises(InputError, match=message):
+        write_report([saved(document)], tmp_path / "report.html")
+    assert not (tmp_path / "report.html").exists()
