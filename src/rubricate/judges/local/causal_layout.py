@@ -85,16 +85,16 @@ class Layout:
         if question.kind == "subset":
             chosen = self.units(question, units, found)
             return None if chosen is None else Answer(units=chosen)
-        value = self._share_of_yes(found[self.probes(question, units)[0]].chances)
+        value = self.share_of_yes(found[self.probes(question, units)[0]].chances)
         return None if value is None else Answer(value)
 
     def units(self, question: Question, units: int, found: Found) -> tuple[int, ...] | None:
-        shares = [self._share_of_yes(found[p].chances) for p in self.unit_probes(question, units)]
+        shares = [self.share_of_yes(found[p].chances) for p in self.unit_probes(question, units)]
         if None in shares:
             return None
         return tuple(unit for unit, share in enumerate(shares) if share and share >= 0.5)
 
-    def _share_of_yes(self, chances: Sequence[float]) -> float | None:
+    def share_of_yes(self, chances: Sequence[float]) -> float | None:
         total = sum(chances)
         return sum(chances[: len(self._yes)]) / total if total >= LEAST_LABEL_MASS else None
 

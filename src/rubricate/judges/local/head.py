@@ -22,6 +22,7 @@ PLAIN_FEATURES = 4
 """How many features come before the model's hidden state."""
 
 _WORD = re.compile(r"\w+")
+_FRAME = re.compile(r"^The response \w+")
 _STEM_LETTERS = 5
 _SUREST = 1e-6
 
@@ -84,6 +85,7 @@ def features(
 ) -> NDArray[np.float32]:
     """The response's length is not among them: a reward that learned it would pay for padding."""
     text, absent = statement(claim)
+    text = _FRAME.sub("", text)
     rarity = {stem: 1 - commonness.get(stem, 0.0) for stem in sorted(_stems(text))}
     used = sum(weight for stem, weight in rarity.items() if stem in _stems(response))
     covered = used / (sum(rarity.values()) or 1)

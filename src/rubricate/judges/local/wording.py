@@ -31,13 +31,14 @@ _ADVERB = (
 _SAYING = (
     r"(?:state|say|mention|note|explain|indicate|claim|assert|report|acknowledge|emphasi[sz]e|"
     r"highlight|stress|point|recogni[sz]e|identif(?:y|ie)|clarif(?:y|ie)|specif(?:y|ie)|convey|"
-    r"conclude|confirm|show|detail|impl(?:y|ie)|suggest|advise|recommend|warn|caution|inform|tell|"
+    r"conclude|confirm|show|detail|impl(?:y|ie)|suggest|warn|caution|inform|tell|"
     r"remind|reassure|communicate|include|add|argue)s?"
 )
 _DOING = (
     rf"(?:{_SAYING}|(?:ask|provide|give|list|describe|discuss|address|offer|use|cite|name|define|"
     r"encourage|urge|instruct|refer|seek|inquire|outline|present|contain|cover|compare|make|"
-    r"reference|propose|prescribe|explore|consider|calculate|derive|avoid|omit)(?:e?s)?)"
+    r"advise|recommend|reference|propose|prescribe|explore|consider|calculate|derive|avoid|omit)"
+    r"(?:e?s)?)"
 )
 
 _LABEL = re.compile(r"(essential|important|optional|pitfall)\s+criteri(?:a|on)\s*:\s*", re.I)
@@ -93,10 +94,10 @@ def statement(claim: Claim) -> Statement:
     if take(_REPORTS) or (omits and take(_opening("(?:the fact )?that"))):
         text = text[:1].upper() + text[1:]
     elif text and (avoids or omits):
-        text = f"The text {'is' if text.split()[0].endswith('ing') else 'includes'} {text}"
+        text = f"The response {'is' if text.split()[0].endswith('ing') else 'includes'} {text}"
     elif text and (about_response or is_rule or allows or lacks or _ACTS.match(text)):
         verb, space, rest = text.partition(" ")
-        text = f"The text {_third_person(verb.lower())}{space}{rest}"
+        text = f"The response {_third_person(verb.lower())}{space}{rest}"
     return Statement(text, absent) if text else Statement(whole)
 
 

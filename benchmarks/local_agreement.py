@@ -1,0 +1,77 @@
+"""The default local judge and a distilled one, on prompts that neither was tuned or fitted on.
+
+    python benchmarks/local_agreement.py realsumm.jsonl.gz --responses 8 --taught 600
+    python benchmarks/local_agreement.py hard_graded.jsonl.gz --responses 4 --taught 400 --contested
+
+A share of the prompts, chosen by hash, is kept for this test alone. The model's readings are cached
+in --work, so an interrupted run goes on where it stopped.
+"""
+
+import argparse
+import random
+from collections import defaultdict
+from pathlib import Path
+
+from rubricate.agreement import Labelled, distill
+from rubricate.agreement.distill import measure
+from rubricate.agreement.readings import read_all
+from rubricate.data import read_examples
+from rubricate.judges import Cache
+from rubricate.judges.local import local_judge
+from rubricate.judges.local.head import Head
+from rubricate.report.agreement import print_agreement
+
+
+def sample(path, responses, *, test, contested=False):
+    """A seeded choice of each prompt's responses, from the test prompts or from the others."""
+    groups = defaultdict(list)
+    for example in read_examples(path):
+        groups[example.group].append(example)
+    # One task may come under several system messages. It is for the test only if all of them are.
+    open_rubrics = {_task(group) for key, group in groups.items() if int(key, 16) % 10 < 7}
+    rows = []
+    for key, group in sorted(groups.items()):
+        if (_task(group) in open_rubrics) == test:
+            continue
+        group = random.Random(key).sample(group, min(responses, len(group)))
+        kept = [
+            index
+            for index in range(len(group[0].rubric))
+            if not contested or len({example.rubric[index].met for example in group}) > 1
+        ]
+        rubrics = [tuple(example.rubric[index] for index in kept) for example in group]
+        rows += [e.replace(rubric=r) for e, r in zip(group, rubrics, strict=True) if r]
+    return rows
+
+
+def _task(group):
+    return tuple(criterion.criterion for criterion in group[0].rubric)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--model")
+    parser.add_argument("--responses", type=int, default=8, help="of each prompt")
+    parser.add_argument("--taught", type=int, default=600, help="responses to distill from")
+    parser.add_argument(
+        "--contested",
+        action="store_true",
+        help="only criteria on which a group's labels differ: the rest do not count towards AUC",
+    )
+    parser.add_argument("--work", type=Path, default=Path("build/local_agreement"))
+    args = parser.parse_args()
+    cache = Cache(args.work)
+
+    taught = sample(args.data, args.responses, test=False, contested=args.contested)[: args.taught]
+    result = distill(map(Labelled.of, taught), args.work / args.data.stem, args.model, cache)
+    print(f"Distilled from {result.verdicts:,} verdicts.", flush=True)
+
+    test = sample(args.data, args.responses, test=True, contested=args.contested)
+    readings = read_all(local_judge(args.model), test, cache)
+    read = list(zip(map(Labelled.of, test), readings, strict=True))
+    print_agreement(measure(Head.load(result.path), read))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from platformdirs import user_cache_path
+
+from rubricate.cli.options import Limit, ReasoningFlag
+from rubricate.errors import InputError, needs_extra
+
+
+def distill(
+    data: Annotated[
+        Path, typer.Argument(help="Graded rows, a file from `score --out`, or a cache's folder.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the judge to.")],
+    judge: Annotated[
+        str, typer.Option(metavar="SPEC", help="The frozen model: local or local:MODEL.")
+    ] = "local",
+    teacher: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Whose verdicts to take from a cache."),
+    ] = None,
+    limit: Limit = None,
+    reasoning: Annotated[
+        ReasoningFlag, typer.Option(help="What part of a file's responses was not graded.")
+    ] = ReasoningFlag.tags,
+    cache: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            envvar="RUBRICATE_CACHE",
+            help="Where the model's readings are kept. Default: your user cache folder.",
+        ),
+    ] = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Keep and reuse none.")] = False,
+) -> None:
+    """Fit a small local judge to verdicts that you already have.
+
+    Example: rubricate distill scores.jsonl --out my-judge
+    """
+    with needs_extra("local", "rubricate distill"):
+        from rubricate import agreement
+    from rubricate.judges import Cache
+    from rubricate.report.agreement import print_agreement
+    from rubricate.report.terminal import err, plain, progress
+
+    kind, _, model = judge.partition(":")
+    if kind != "local":
+        raise InputError(
+            "distilling reads a model's hidden state: use --judge local or local:MODEL"
+        )
+    if agreement.is_cache(data):
+        rows = agreement.read_cached(data, teacher)
+    elif teacher:
+        raise InputError(f"--teacher chooses among a cache's judges, and {data} is not a cache")
+    else:
+        rows = agreement.read_labelled(data, reasoning=reasoning.value)
+    store = None if no_cache else Cache(cache or user_cache_path("rubricate"))
+    watch = partial(progress, doing="Reading")
+    result = agreement.distill(islice(rows, limit), out, model or None, store, watch)
+
+    print(f"Fitted to {result.verdicts:,} verdicts. Held out: ", end="", flush=True)
+    print_agreement(result.held_out)
+    if result.skipped:
+        unread = f"{len(result.skipped):,} responses were left out. The first: {result.skipped[0]}"
+        err.print(plain(unread), style="red")
+    print(f"Use it with --judge local:{plain(out)}")
+    raise typer.Exit(1 if result.skipped else 0)

@@ -1,0 +1,85 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from rubricate import Scorer
+from rubricate.agreement import Opinion, ask, compare, majority, read_labelled, recorded
+from rubricate.agreement.metrics import match, order
+
+
+def test_verdict_figures_by_hand():
+    found = match([(0.9, True), (0.9, True), (0.9, False), (0.1, False)])
+    assert found.macro_f1 == pytest.approx((4 / 5 + 2 / 3) / 2)
+    assert found.kappa == pytest.approx(0.5)
+    assert found.calibration_error == pytest.approx((0.7 + 0.1) / 4)
+    assert found.brier == pytest.approx((0.01 + 0.01 + 0.81 + 0.01) / 4)
+    assert match([(1.0, True)] * 3).kappa is None
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.booleans())))
+def test_order_in_one_group_is_the_area_under_the_curve(values):
+    found = order(("prompt", 0, judged, label) for judged, label in values)
+    if len({label for _, label in values}) < 2:
+        assert found is None
+    else:
+        assert found.auc == pytest.approx(roc_auc_score(*reversed(list(zip(*values, strict=True)))))
+
+
+def graded(prompt, response, *met):
+    weights = (2, -1)
+    rubric = [
+        {"criterion": f"Point {i}.", "weight": weights[i], "met": m} for i, m in enumerate(met)
+    ]
+    return {"prompt": prompt, "response": response, "rubric": rubric}
+
+
+def test_knowing_which_criteria_are_easy_orders_nothing(jsonl):
+    lines = [graded("easy", "x" * (9 - n), n < 8, n == 8) for n in range(9)]
+    lines += [graded("hard", "x" * (9 - n), n == 0, False) for n in range(9)]
+    rows = list(read_labelled(jsonl(lines)))
+    blind = Opinion("blind", rewards=dict.fromkeys(range(18), 0.5))
+    blind.criteria = {(r, i): (float(r < 9 and i == 0),) for r in range(18) for i in (0, 1)}
+    result = compare([row.example for row in rows], [blind], recorded(rows))
+    [standing] = result.judges
+    assert standing.criteria.macro_f1 > 0.85
+    assert (standing.order.positive.auc, standing.order.positive.pairs) == (0.5, 16)
+    assert [found.auc for found in vars(result.length).values()] == [1.0, 1.0, 1.0]
+    assert 'blind is no better than "longer is better"' in result.findings[0]
+
+
+def test_each_verdict_meets_every_physicians_label(jsonl):
+    meta = [
+        {
+            "prompt": "p",
+            "completion": "a",
+            "rubric": "Is kind.",
+            "binary_labels": [True, True, False],
+        },
+        {"prompt": "q", "completion": "b", "rubric": "[1] Is brief.", "binary_labels": "[False]"},
+    ]
+    rows = list(read_labelled(jsonl(meta)))
+    judge = Opinion("judge", {(0, 0): (1.0,), (1, 0): (0.0,)})
+    result = compare([row.example for row in rows], [judge], recorded(rows))
+    verdicts = result.judges[0].criteria
+    assert (verdicts.pairs, verdicts.macro_f1) == (4, pytest.approx((4 / 5 + 2 / 3) / 2))
+    assert (result.raters.pairs, result.raters.macro_f1) == (6, pytest.approx(0.25))
+    assert "was not measured" in result.findings[0]
+
+
+def test_a_majority_leaves_out_ties_and_what_a_member_did_not_judge():
+    first = Opinion("a", {(0, 0): (0.6,), (0, 1): (0.9,), (1, 0): (1.0,)})
+    second = Opinion("b", {(0, 0): (0.7,), (0, 1): (0.4,)})
+    third = Opinion("c", {(0, 0): (0.0,), (0, 1): (0.4,)})
+    assert majority([first, second]).criteria == {(0, 0): (1.0,)}
+    assert majority([first, second, third]).criteria == {(0, 0): (1.0,), (0, 1): (0.0,)}
+
+
+def test_the_length_baseline_on_healthbench_hard(real_data):
+    rows = list(read_labelled(real_data / "healthbench" / "hard_graded.jsonl.gz"))
+    examples = [row.example for row in rows]
+    result = compare(
+        examples, [ask("same", Scorer("additive", "recorded"), examples)], recorded(rows)
+    )
+    assert round(result.length.positive.auc, 2) == 0.62
+    assert result.judges[0].order.reward.auc == result.judges[0].criteria.macro_f1 == 1.0
