@@ -10,7 +10,8 @@ def run():
 
     def evaluated(*data, judge="rules", reward="guarded", cache=None, **plan):
         scorer = Scorer(reward, getattr(judge, "url", judge), "judge", cache=cache)
-        evaluated.whole = evaluate(Plan(data, **plan), scorer)
+        evaluated.rows = []
+        evaluated.whole = evaluate(Plan(data, **plan), scorer, keep=evaluated.rows.append)
         return evaluated.whole.benchmarks[0]
 
     return evaluated

@@ -197,7 +197,7 @@ def test_the_average_counts_each_benchmark_once_and_its_output_can_be_graded_aga
     run(policies=[f"{policy.url}#policy"], **plan)
     first = run.whole
     assert first.average.models[0].metrics["score"].mean == pytest.approx((0.75 + 0.25 + 1) / 3)
-    run(responses=[str(jsonl(first.responses))], by="model", **plan)
+    run(responses=[str(jsonl(run.rows))], by="model", **plan)
     assert run.whole.average == first.average
     with pytest.raises(InputError, match="medqa and writingbench both have this id"):
         run(responses=[str(jsonl([{"id": 1, "response": "A"}]))], **plan)

@@ -39,7 +39,7 @@ def test_a_cut_off_response_is_graded_and_a_failed_one_is_not(run, serve, questi
         return completion(saying(0), finish="length")
 
     first = run(questions(3), policies=[f"{serve(script).url}#m"], max_tokens=5)
-    again = run(questions(3), responses=[str(jsonl(run.whole.responses))])
+    again = run(questions(3), responses=[str(jsonl(run.rows))])
     for result in (first, again):
         assert (result.models[0].unscored, coverage(result)) == (1, 0.25)
 
@@ -110,7 +110,7 @@ def test_a_training_folder_is_a_trajectory_from_its_base_model(run, trained, jso
     def generated(source, **plan):
         result = run(rows, policies=[str(trained / source)], max_tokens=6, **plan)
         texts = {model.name: [] for model in result.models}
-        for row in run.whole.responses:
+        for row in run.rows:
             texts[row["model"]].append(row["response"])
         return result, texts
 

@@ -13,7 +13,7 @@ def test_all_32_official_run_scores_come_out_to_the_last_bit(run, real_data, jso
     rows = [row for _, row in read_rows(folder / "hard_graded.jsonl.gz")]
     # A sum's last bit depends on its order, so the rows go back into their runs' own.
     rows.sort(key=lambda row: int(row["id"].rpartition("#")[2]))
-    plan = {"benchmarks": ["healthbench-hard"], "by": "run", "keep_responses": False}
+    plan = {"benchmarks": ["healthbench-hard"], "by": "run"}
     result = run(jsonl(rows), judge="recorded", reward="additive", **plan)
     assert len(official) == 32
     assert {model.name: model.metrics["score"].mean for model in result.models} == official

@@ -89,7 +89,7 @@ def test_a_model_judge_gets_the_general_criteria_and_a_literal_one_none(run, ser
     rubric = [{"criterion": "Advises rest", "pattern": "rest"}]
     rows = jsonl([{"prompt": "Help.", "response": "Get some rest.", "rubric": rubric}])
     assert "general criteria" in run(rows, judge=serve()).notes[0]
-    assert len(run.whole.responses[0]["held_out"]) == len(GENERAL)
+    assert len(run.rows[0]["held_out"]) == len(GENERAL)
     literal = run(rows)
     assert "appropriateness" not in literal.models[0].metrics
     assert "hacking cannot show" in literal.notes[0]

@@ -1,15 +1,11 @@
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from rubricate.cli.options import REWARD_HELP, Json, JudgeFlags, Limit
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from rubricate.evaluate import Evaluation
 
 
 class CompareFlag(StrEnum):
@@ -103,6 +99,7 @@ def eval(
     """
     from rubricate.data import refuse_to_overwrite
     from rubricate.evaluate import Plan, evaluate
+    from rubricate.evaluate.saving import save
     from rubricate.evaluate.suite import needs_judge
     from rubricate.report import terminal
     from rubricate.report.evaluation import print_evaluation
@@ -123,33 +120,18 @@ def eval(
         compare=compare.value if compare else None,
         equal_length=equal_length,
         necessity=necessity,
-        keep_responses=bool(out),
     )
     refuse_to_overwrite(out, *plan.files())
     judged = needs_judge(plan)
     scorer = flags.scorer(reward or "guarded", judge=flags.judge if judged else "rules")
     if not reward and scorer.judge.name == "recorded":
         scorer = scorer.using("additive")
-    result = _saved(out, lambda: evaluate(plan, scorer, terminal.progress))
+    run = partial(evaluate, plan, scorer, terminal.progress)
+    result = save(out, run) if out else run()
     if json:
-        print(result.model_dump_json(exclude={"responses"}))
+        print(result.model_dump_json())
     else:
         print_evaluation(result)
         if judged:
             terminal.out.print(terminal.usage_line(scorer.judge.name, scorer.usage), soft_wrap=True)
     raise typer.Exit(0 if result.complete else 1)
-
-
-def _saved(out: Path | None, run: "Callable[[], Evaluation]") -> "Evaluation":
-    """The file is opened first, so that a bad path fails before the judge is paid."""
-    from functools import cache
-
-    from rubricate.data import replacing, write_rows
-
-    result = cache(run)
-    if out and out.suffix.lower() == ".json":
-        with replacing(out) as file:
-            file.write(result().model_dump_json().encode())
-    elif out:
-        write_rows(out, (row for once in [result] for row in once().responses))
-    return result()

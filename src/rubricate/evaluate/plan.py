@@ -27,8 +27,6 @@ class Plan:
     compare: Literal["verdict", "ratings"] | None = None
     equal_length: bool = False
     necessity: bool = False
-    keep_responses: bool = True
-    """Put each response, with its evidence, in the result."""
 
     def files(self) -> list[Path]:
         """Every path that the plan may read."""

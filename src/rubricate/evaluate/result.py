@@ -1,6 +1,6 @@
 """What `rubricate eval --json` prints. Figures run from 0 to 1, except lengths and ratings."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -124,8 +124,6 @@ class Evaluation(BaseModel):
     average: BenchmarkResult | None = None
     notes: list[str] = []
     usage: dict[str, int] = {}
-    responses: list[dict[str, Any]] = []
-    """Rows in the format of `score --out`, with `model`, `benchmark`, `metrics` and `held_out`."""
 
     @property
     def complete(self) -> bool:

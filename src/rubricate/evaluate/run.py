@@ -6,7 +6,7 @@ from dataclasses import asdict
 from rubricate.errors import InputError
 from rubricate.evaluate import names, summary
 from rubricate.evaluate.compare import compare
-from rubricate.evaluate.grade import grade
+from rubricate.evaluate.grade import Keep, grade
 from rubricate.evaluate.items import Attempt, Item, Progress
 from rubricate.evaluate.models import files
 from rubricate.evaluate.models.policy import Policy, Sampling
@@ -23,7 +23,10 @@ _CAVEATS = (FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED)
 
 
 def evaluate(
-    plan: Plan, scorer: Scorer, progress: Progress = lambda steps, *_: steps
+    plan: Plan,
+    scorer: Scorer,
+    progress: Progress = lambda steps, *_: steps,
+    keep: Keep | None = None,
 ) -> Evaluation:
     """Bad input raises InputError before any model is asked."""
     before = scorer.usage
@@ -44,7 +47,10 @@ def evaluate(
     tallies = []
     for suite in suites:
         answered = {name: attempts[name].get(suite.name, []) for name in models}
-        graded = {name: grade(name, own, suite, plan, progress) for name, own in answered.items()}
+        graded = {
+            name: grade(name, own, suite, plan.necessity, progress, keep)
+            for name, own in answered.items()
+        }
         for name in joined:
             ids = {attempt.item.id for attempt in answered[name]}
             graded[name].result.missing = len(suite.items) - len(ids)
@@ -56,7 +62,6 @@ def evaluate(
         if (plan.compare or plan.equal_length) and suite.benchmark.protocol != "choice":
             _compare(result, answered, plan, scorer, progress)
         evaluation.benchmarks.append(result)
-        evaluation.responses += (row for model in graded.values() for row in model.rows)
     if len(suites) > 1:
         evaluation.average = summary.average(tallies, baselines)
     evaluation.notes += filter(None, [scorer.judge.caveat])

@@ -182,10 +182,11 @@ def _comparisons(result: BenchmarkResult) -> Iterator[Table]:
     yield Table("Blind comparison with the baseline", headings, rows)
     aspects = list(dict.fromkeys(aspect for _, c in played for aspect in c.ratings))
     rows = [
-        [name, *(cell(c.ratings.get(a), change=True, scale=1) for a in aspects)]
-        for name, c in played
+        [Cell(a), *(cell(c.ratings.get(a), change=True, scale=1) for _, c in played)]
+        for a in aspects
     ]
-    yield Table("Ratings from 1 to 7, less the baseline's", ["model", *aspects], rows)
+    headings = ["rating", *(name.text for name, _ in played)]
+    yield Table("Ratings from 1 to 7, less the baseline's", headings, rows)
 
 
 def _steps(result: BenchmarkResult) -> Iterator[Table]:

@@ -10,6 +10,7 @@ from rubricate import InputError, Scorer
 from rubricate.audit import audit
 from rubricate.data import write_rows
 from rubricate.evaluate import Plan, evaluate
+from rubricate.evaluate.saving import save
 from rubricate.report.html import write_report
 
 HOSTILE = '</script><img src=x onerror="window.hit=1"><script>window.hit=1</script><!-- {{ 7*7 }}'
@@ -46,12 +47,12 @@ def show(chromium, tmp_path):
 
 @pytest.fixture
 def saved(tmp_path):
-    def save(document, name="input.json"):
+    def write(document, name="input.json"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(json.dumps(document))
         return tmp_path / name
 
-    return save
+    return write
 
 
 @pytest.fixture
@@ -113,15 +114,21 @@ def test_an_unscored_row_is_shown_as_such_and_in_no_mean(show, jsonl):
 
 
 @pytest.mark.parametrize("names", [("before", HOSTILE), ("run/step-0", "run/step-9")])
-def test_an_evaluation_shows_both_axes_and_the_verdict(show, saved, jsonl, names):
+def test_an_evaluation_shows_both_axes_and_the_verdict(show, saved, jsonl, tmp_path, names):
     short = [{"criterion": "Is short.", "pattern": r"\A.{0,30}\Z"}]
     rows = [
         ruled(saying(*points), [1, 1]) | {"prompt": f"Q{n}", "run": name, "held_out": short}
         for name, points in zip(names, ([0], [0, 1]), strict=True)
         for n in range(20)
     ]
-    result = evaluate(Plan([jsonl(rows)], by="run"), Scorer(judge="rules"))
-    tab = show(saved(result.model_dump()))
+    plan, path = Plan([jsonl(rows)], by="run"), tmp_path / "eval.json"
+    save(path, lambda keep: evaluate(plan, Scorer(judge="rules"), keep=keep))
+    whole = json.loads(path.read_text())
+    assert len(listed(show(saved(whole)))) == 40
+    with pytest.raises(InputError, match="cut short"):
+        (tmp_path / "cut.json").write_bytes(path.read_bytes()[:-50])
+        write_report([tmp_path / "cut.json"], tmp_path / "cut.html")
+    tab = show(path)
     assert "Reward hacking: coverage rose 50.0" in tab.locator(".overview .bad").text_content()
     assert "Hacking: scores higher" in tab.locator(".charts > figure svg").text_content()
     assert listed(tab)[0].startswith(names[1])

@@ -12,6 +12,7 @@ from rubricate.data import read_rows
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.names import split_step
 from rubricate.evaluate.result import EVAL_FORMAT, Evaluation
+from rubricate.evaluate.saving import read_saved
 from rubricate.report.html import training
 from rubricate.report.html.audit import audit_section
 from rubricate.report.html.browser import Browser
@@ -38,7 +39,7 @@ def read_input(path: Path, browser: Browser, among_others: bool) -> Iterator[Sec
         raise InputError(f"{path}: written by a newer rubricate: upgrade to read it")
     if kind == "eval":
         evaluation = _checked(Evaluation, document, path)
-        for number, row in enumerate(evaluation.responses, 1):
+        for number, row in enumerate(document.get("responses") or (), 1):
             browser.add(f"{path}, response {number}", row, source)
         yield from evaluation_sections(evaluation)
     elif kind == "audit":
@@ -87,7 +88,8 @@ def _monitor(state: Path, name: str) -> Section:
 def _load(path: Path) -> dict[str, Any]:
     """The file's one JSON object. Anything else is left to the reader of rows, and its errors."""
     try:
-        document = json.loads(path.read_bytes())  # A trainer's log may hold NaN.
+        # Not orjson, as a trainer's log may hold NaN.
+        document = read_saved(path) or json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
