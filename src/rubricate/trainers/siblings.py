@@ -9,7 +9,7 @@ from rubricate.trainers.failures import RECENT, neutral
 from rubricate.trainers.grader import LOWEST
 
 FORGET_SECONDS = 600
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.2
 
 
 @dataclass

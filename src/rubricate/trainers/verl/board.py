@@ -1,12 +1,10 @@
 """The one place that sees every sample, since verl deals them to its workers at random."""
 
-import asyncio
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rubricate import loop
 from rubricate.errors import RubricateError
 from rubricate.trainers import monitor
 from rubricate.trainers.failures import TooManyFailures, Watch
@@ -63,9 +61,8 @@ class Board:
         quiet = QUIET_SECONDS if place.group_size else QUIET_SECONDS_UNSIZED
         return await self._siblings.stand_in(place.group, place.group_size, quiet, LONGEST_SECONDS)
 
-    async def abandon(self, place: Place | None) -> None:
-        if place:
-            self._siblings.leave(place.group, None)
+    async def abandon(self, place: Place) -> None:
+        self._siblings.leave(place.group, None)
 
     async def stop(self, reason: str) -> None:
         """verl logs an error and trains on without the sample. It stops when every sample fails."""
@@ -105,7 +102,7 @@ class Board:
 
 
 class BoardLink:
-    """The job's Board: a Ray actor, or without Ray an object in this process."""
+    """The job's Board: a Ray actor, or without Ray an object that lives on the judges' loop."""
 
     def __init__(self, options: Options) -> None:
         ray = sys.modules.get("ray")
@@ -120,6 +117,4 @@ class BoardLink:
 
     async def call(self, name: str, *arguments: Any) -> Any:
         method = getattr(self._board, name)
-        if self._remote:
-            return await method.remote(*arguments)
-        return await asyncio.wrap_future(loop.submit(method(*arguments)))
+        return await (method.remote if self._remote else method)(*arguments)

@@ -8,7 +8,7 @@ from rubricate.trainers.grader import Rollout
 from rubricate.trainers.policy import answer_in
 from rubricate.trainers.portable import with_label
 from rubricate.trainers.verl.board import Place
-from rubricate.trainers.verl.worker import Worker, plain
+from rubricate.trainers.verl.worker import Sample, Worker, plain
 
 _workers: dict[str, Worker] = {}
 
@@ -27,10 +27,13 @@ async def compute_score(
     verl tells it neither the group, the step nor whether the sample was cut: see `RewardManager`.
     """
     worker = _worker(plain(settings))
-    async with worker.stopping_on_error():
+
+    def read() -> Sample:
         example = to_example(with_label({"extra_info": extra_info}, ground_truth))
         answer = answer_in(parse_response(solution_str), worker.grader.reasoning)
-    return await worker.reward(Rollout(example.replace(response=answer)), Place(example.group))
+        return Sample(Rollout(example.replace(response=answer)), Place(example.group))
+
+    return await worker.reward(read)
 
 
 def _worker(settings: dict[str, Any]) -> Worker:

@@ -1,6 +1,6 @@
 """For `reward.reward_manager`: it also sees the prompt, the group, the step and truncation."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 from typing import Any
 
@@ -11,7 +11,7 @@ from rubricate.trainers.options import shared_between
 from rubricate.trainers.policy import Policy, answer_in
 from rubricate.trainers.portable import with_label
 from rubricate.trainers.verl.board import Place
-from rubricate.trainers.verl.worker import Worker, plain
+from rubricate.trainers.verl.worker import Sample, Worker, plain
 
 
 class RewardManager:
@@ -28,17 +28,7 @@ class RewardManager:
 
     async def run_single(self, data: Any) -> dict[str, Any]:
         item = data[len(data) - 1]  # Of an agent's several outputs, verl rewards the last.
-        grader, fields = self._worker.grader, dict(item.non_tensor_batch)
-        async with self._worker.stopping_on_error():
-            row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
-            row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
-            rollout = self._rollout(row, item.batch)
-            place = self._place(fields, rollout)
-            due = place.training and place.step_size and grader.held_out_is_due(place.step or 0)
-            share = grader.options.held_out_samples / (place.step_size or 1)
-            sampled = due and Random(f"{place} {rollout.example.response}").random() < share
-            held_out = held_out_example(row, rollout.example) if sampled else None
-        result = await self._worker.reward(rollout, place, held_out)
+        result = await self._worker.reward(partial(self._sample, item))
         return {"reward_score": result["score"], "reward_extra_info": result}
 
     @classmethod
@@ -46,6 +36,18 @@ class RewardManager:
         from verl.experimental.reward_loop.reward_manager.base import RewardManagerBase
 
         return RewardManagerBase.assemble_rm_scores(data, scores)
+
+    def _sample(self, item: Any) -> Sample:
+        grader, fields = self._worker.grader, dict(item.non_tensor_batch)
+        row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
+        row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
+        rollout = self._rollout(row, item.batch)
+        place = self._place(fields, rollout)
+        if place.training and place.step_size and grader.held_out_is_due(place.step or 0):
+            draw = Random(f"{place} {rollout.example.response}").random()
+            if draw < grader.options.held_out_samples / place.step_size:
+                return Sample(rollout, place, held_out_example(row, rollout.example))
+        return Sample(rollout, place)
 
     def _rollout(self, row: dict[str, Any], tensors: Any) -> Rollout:
         padded = tensors["responses"]

@@ -1,10 +1,10 @@
 """One sample's way from a verl worker to its reward."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
+from rubricate import loop
 from rubricate.data import Example
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
@@ -12,6 +12,12 @@ from rubricate.trainers.grader import Grader, Rollout
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import without_evidence
 from rubricate.trainers.verl.board import BoardLink, Place
+
+
+class Sample(NamedTuple):
+    rollout: Rollout
+    place: Place
+    held_out: Example | None = None
 
 
 class Worker:
@@ -23,27 +29,26 @@ class Worker:
         self.grader, self._board = Grader(scorer, self.options), BoardLink(self.options)
         self._tokens_reported = 0
 
-    @asynccontextmanager
-    async def stopping_on_error(self, entered: Place | None = None) -> AsyncIterator[None]:
-        try:
-            yield
-        except asyncio.CancelledError:
-            await self._board.call("abandon", entered)
-            raise
-        except Exception as error:
-            await self._board.call("abandon", entered)
-            await self._board.call("stop", f"{type(error).__name__}: {error}")
-            raise
-
-    async def reward(
-        self, rollout: Rollout, place: Place, held_out: Example | None = None
-    ) -> dict[str, float]:
+    async def reward(self, read: Callable[[], Sample]) -> dict[str, float]:
         """The same keys for every sample, and only numbers, as verl needs them."""
-        await self._board.call("enter", place)
-        async with self.stopping_on_error(place):
+        # All of it runs on the judges' loop: crossing threads costs more than the steps between.
+        return await asyncio.wrap_future(loop.submit(self._reward(read)))
+
+    async def _reward(self, read: Callable[[], Sample]) -> dict[str, float]:
+        entered = None
+        try:
+            rollout, place, held_out = read()
+            await self._board.call("enter", place)
+            entered = place
             [outcome] = await self.grader.grade([rollout], place.step or 0, training=place.training)
             if held_out:
                 [outcome.held_out] = await self.grader.held_out([held_out])
+        except (Exception, asyncio.CancelledError) as error:
+            if entered:
+                await self._board.call("abandon", entered)
+            if isinstance(error, Exception):
+                await self._board.call("stop", f"{type(error).__name__}: {error}")
+            raise
         usage = self.grader.scorer.usage
         tokens = usage.input_tokens + usage.output_tokens - self._tokens_reported
         self._tokens_reported += tokens
