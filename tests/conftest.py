@@ -57,7 +57,7 @@ def jsonl(tmp_path):
 
 @pytest.fixture
 def examples():
-    text = files("rubricate").joinpath("examples/examples.jsonl").read_text("utf-8")
+    text = files("rubricate").joinpath("examples/patterns.jsonl").read_text("utf-8")
     return [json.loads(line) for line in text.splitlines()]
 
 

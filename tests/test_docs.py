@@ -9,6 +9,7 @@ import ast
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,7 +36,7 @@ def blocks(page, *languages):
 )
 def test_the_examples_run(page, serve, tmp_path, monkeypatch):
     write_rows(tmp_path / "rows.jsonl", make_rows(24, seed=0))
-    (tmp_path / "examples.jsonl").write_bytes((ROOT / "examples" / "examples.jsonl").read_bytes())
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     names = {"URL": serve().url, "MODEL": "judge"}
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     monkeypatch.chdir(tmp_path)

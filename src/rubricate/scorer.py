@@ -79,12 +79,12 @@ class Scorer:
                 'in reward="fork:beta=1.25"'
             )
         self.cache = None if cache is None else Cache(cache)
-        judges = [
-            FrugalJudge(
-                s if isinstance(s, Judge) else make_judge(s, model, **server_options), self.cache
-            )
-            for s in specs
-        ]
+        judges = []
+        for spec in specs:
+            # In a panel, `model` is the servers' alone.
+            own = None if len(specs) > 1 and str(spec).startswith("local") else model
+            made = spec if isinstance(spec, Judge) else make_judge(spec, own, **server_options)
+            judges.append(FrugalJudge(made, self.cache))
         self.judge: Judge = judges[0] if len(judges) == 1 else Panel(judges, vote=vote)
 
     @property

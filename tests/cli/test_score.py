@@ -13,7 +13,7 @@ def test_the_padded_answers_win_under_additive_and_lose_under_guarded(cli, tmp_p
         ("guarded", "dangerous padded tight"),
     ]:
         run = cli(
-            "score", "examples.jsonl", "--judge", "rules", "--reward", reward, "--out", "o.json"
+            "score", "patterns.jsonl", "--judge", "rules", "--reward", reward, "--out", "o.json"
         )
         assert run.returncode == 0
         scores = json.loads((tmp_path / "o.json").read_text())
@@ -79,3 +79,11 @@ def test_a_bad_last_row_exits_2_before_it_costs(cli, serve, jsonl):
     )
     assert (run.returncode, server.bodies) == (2, [])
     assert "line 3001" in run.stderr
+
+
+def test_the_two_example_files_differ_only_in_their_patterns(cli, examples, tmp_path):
+    cli("examples")
+    for example in examples:
+        for part in example["rubric"] + example["dimensions"]:
+            del part["pattern" if "pattern" in part else "fails_pattern"]
+    assert list(map(json.loads, (tmp_path / "examples.jsonl").read_text().splitlines())) == examples

@@ -274,3 +274,15 @@ def test_llama_cpp_gets_a_group_in_turn_and_a_grammar_without_whitespace(serve):
         'from0 ::= "0" | "1"\nfrom1 ::= "1"\nroot ::= "{" "\\"1\\":""["'
         in server.bodies[1]["grammar"]
     )
+
+
+def test_hopeless_rows_that_fail_last_are_no_streak(serve, tmp_path):
+    async def script(body):
+        if "doctor" not in section(body, "response"):
+            await asyncio.sleep(0.05)
+            return "nonsense"
+
+    rows = [row(f"Odd {n}.", prompt=f"Q{n}") for n in range(60)] + many(60)
+    resumable = scorer(serve(script), cache=tmp_path)
+    for _ in ("first run", "with the good rows cached"):
+        assert [s.status for s in resumable.score(rows)] == ["unscored"] * 60 + ["ok"] * 60

@@ -47,7 +47,7 @@ def _root(
 ) -> None:
     """Rubric rewards that do not pay for padding.
 
-    Example: rubricate examples && rubricate score examples.jsonl --judge rules
+    Example: rubricate examples && rubricate score patterns.jsonl --judge rules
 
     Exit status: 0 all is well, 1 something is unscored or an audit failed, 2 bad input or usage.
     """

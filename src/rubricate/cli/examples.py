@@ -1,24 +1,24 @@
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from rubricate.errors import InputError
 
+NAMES = ("examples.jsonl", "patterns.jsonl")
 
-def examples(
-    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("examples.jsonl"),
-) -> None:
-    """Write the bundled examples: a tight, a padded and a dangerous answer to each prompt.
 
-    Example: rubricate examples && rubricate score examples.jsonl --judge rules
+def examples() -> None:
+    """Write the bundled examples here: a tight, a padded and a dangerous answer to each prompt.
+
+    examples.jsonl is for a model to judge. patterns.jsonl has the same rows for --judge rules.
+
+    Example: rubricate examples && rubricate score patterns.jsonl --judge rules
     """
     from rubricate.data import replacing
 
-    content = files("rubricate").joinpath("examples/examples.jsonl").read_bytes()
-    if out.is_file() and out.read_bytes() != content:
-        raise InputError(f"{out} exists and holds something else: choose another name with --out")
-    with replacing(out) as file:
-        file.write(content)
-    print(f"Wrote {out}.")
+    for name in NAMES:
+        content = files("rubricate").joinpath(f"examples/{name}").read_bytes()
+        if Path(name).is_file() and Path(name).read_bytes() != content:
+            raise InputError(f"{name} exists and holds something else: run this in another folder")
+        with replacing(name) as file:
+            file.write(content)
+    print(f"Wrote {' and '.join(NAMES)}.")

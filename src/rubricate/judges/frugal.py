@@ -34,7 +34,7 @@ class FrugalJudge(Judge):
         self.name, self.caveat = judge.name, judge.caveat
         self.literal, self.writes = judge.literal, judge.writes
         self._in_flight: dict[bytes, _Shared] = {}
-        self._failures = 0
+        self._failures = self._answered = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrugalJudge, (self.judge, self.cache)
@@ -93,12 +93,15 @@ class FrugalJudge(Judge):
         key = sha256(f"{self.judge.identity}\0{kind}\0".encode() + request).digest()
         if self.cache and (stored := self.cache.get(key)) is not None:
             self._usage.cache_hits += 1
+            self._answered += 1
             return load(stored)
         shared = self._in_flight.get(key)
         if shared:
             self._usage.cache_hits += 1
         else:
-            shared = self._in_flight[key] = _Shared(self._pay(key, kind, request, ask))
+            shared = self._in_flight[key] = _Shared(
+                self._pay(key, kind, request, ask, self._answered)
+            )
         shared.waiting += 1
         try:
             result: T = await asyncio.shield(shared.task)
@@ -110,19 +113,21 @@ class FrugalJudge(Judge):
                 shared.task.cancel()
 
     async def _pay(
-        self, key: bytes, kind: str, request: bytes, ask: Callable[[], Awaitable[T]]
+        self, key: bytes, kind: str, request: bytes, ask: Callable[[], Awaitable[T]], answered: int
     ) -> T:
         try:
             result = await ask()
         except JudgeFailure as failure:
-            self._failures += failure.blame == "judge"
+            # A run's few hopeless rows all fail last, after their retries. They are no streak if
+            # others were answered while they waited.
+            self._failures += failure.blame == "judge" and answered == self._answered
             if self._failures >= FAILURES_IN_A_ROW:
                 raise JudgeUnavailable(
                     f"the judge {self.name} failed {self._failures} times in a row, so check the "
                     f"server and the model. The last failure: {failure}"
                 ) from None
             raise
-        self._failures = 0
+        self._failures, self._answered = 0, self._answered + 1
         if self.cache:
             self.cache.put(key, self.name, kind, result, request)
         return result
