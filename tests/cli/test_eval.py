@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from rubricate.data import read_scores
 
 GRADED = [
@@ -8,12 +10,14 @@ GRADED = [
 ]
 
 
-def test_a_graded_file_needs_only_the_recorded_judge(cli, jsonl, tmp_path):
-    done = cli("eval", jsonl(GRADED), "--judge", "recorded", "--json", "--out", "scores.csv")
+@pytest.mark.parametrize("out", ["scores.jsonl", "scores.csv", "scores.parquet"])
+def test_a_graded_file_needs_only_the_recorded_judge(cli, jsonl, tmp_path, out):
+    done = cli("eval", jsonl(GRADED), "--judge", "recorded", "--json", "--out", out)
     result = json.loads(done.stdout)
     assert (done.returncode, result["kind"], result["version"]) == (0, "eval", 1)
     assert result["benchmarks"][0]["models"][0]["metrics"]["score"]["mean"] == 0.75
-    assert [score.reward for score in read_scores(tmp_path / "scores.csv")] == [0, 1, 1, 1]
+    assert [score.reward for score in read_scores(tmp_path / out)] == [0, 1, 1, 1]
+    assert cli("report", out).returncode == 0
 
 
 def test_compiled_rows_through_eval_to_a_report(cli, jsonl, examples, serve, tmp_path):

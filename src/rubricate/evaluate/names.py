@@ -48,9 +48,15 @@ def by_step(names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
 
 
 def in_order(names: Sequence[str]) -> list[str]:
-    """As they were given, but each series by step: a shell lists step-100 before step-50."""
-    runs = list(dict.fromkeys(split_step(name)[0] for name in names))
-    return sorted(names, key=lambda n: (runs.index(split_step(n)[0]), split_step(n)[1] or 0))
+    """As they were given, but seeds and steps together: a shell lists step-100 before step-50."""
+    first: dict[str, int] = {}
+
+    def place(name: str) -> tuple[int, int, int]:
+        run, step = split_step(name)
+        family, seed = split_seed(run)
+        return first.setdefault(family, len(first)), seed or 0, step or 0
+
+    return sorted(names, key=place)
 
 
 def baselines(names: Sequence[str], chosen: str | None) -> dict[str, str]:

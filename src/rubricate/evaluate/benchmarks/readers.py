@@ -9,7 +9,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from rubricate.data import Criterion, Example, Message, pick, read_rows, response_of, to_example
+from rubricate.data import (
+    Criterion,
+    Example,
+    Message,
+    held_out_example,
+    read_rows,
+    response_of,
+    to_example,
+)
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.benchmarks.template import Template, read_text
 from rubricate.evaluate.items import Item, conversation
@@ -54,12 +62,9 @@ def _with_rubric(example: Example, tags: tuple[str, ...] = (), **fields: Any) ->
 
 def rubric_rows(row: Row) -> Iterator[Item]:
     """Any format that `rubricate score` reads, HealthBench's among them."""
-    item = _with_rubric(row.example())
-    own = pick(row.fields, ("held_out", "extra_info.held_out"))
-    if own and own != "[]":
-        checked = to_example({"prompt": "", "rubric": own}, where=f"{row.where}, held_out")
-        item = replace(item, held_out=checked.rubric)
-    yield item
+    example = row.example()
+    own = held_out_example(row.fields, example)
+    yield replace(_with_rubric(example), held_out=own.rubric if own else ())
 
 
 def researchqa(row: Row) -> Iterator[Item]:

@@ -68,7 +68,9 @@ def in_files(
                 model = model_name(file, by, where, row, len(specs))
                 own.setdefault(model, {}).setdefault(suite, []).append(attempt)
         if not own:
-            raise InputError(f"{path}: no response has the id of a row of the data")
+            raise InputError(
+                f"{path}: no response has the id, and any `benchmark`, of a row of the data"
+            )
         names.refuse_repeats([*attempts, *own])
         attempts |= own
     return attempts

@@ -10,6 +10,8 @@ from rubricate.report import evaluation_tables as tables
 from rubricate.report.html import charts
 from rubricate.report.html.section import Chart, Section
 
+_OPEN_ROWS = 16
+
 
 def evaluation_sections(evaluation: Evaluation) -> Iterator[Section]:
     for result in filter(None, [evaluation.average, *evaluation.benchmarks]):
@@ -21,8 +23,9 @@ def evaluation_sections(evaluation: Evaluation) -> Iterator[Section]:
         section.statements += (
             tables.Statement("Incomplete", p, "warn") for p in tables.problems(result)
         )
-        section.tables = list(tables.tables(result))
-        section.folded = [table for table in [tables.slices(result.models)] if table.rows]
+        for table in tables.tables(result):
+            (section.tables if len(table.rows) <= _OPEN_ROWS else section.folded).append(table)
+        section.folded.append(tables.slices(result.models))
         section.notes = result.notes + evaluation.notes
         (_draw_series if result.trajectories else _draw_models)(section, result)
         yield section

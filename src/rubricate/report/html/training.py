@@ -102,7 +102,11 @@ def monitor_section(name: str, state: TrainerState) -> Section | None:
     section = Section(
         "Training", f"{name}, {history[-1]['step']:,} steps", colors={name: charts.BLUE}
     )
-    drawn = charts.paths(series, "reward", "held_out") + charts.curves(series, _MONITORED)
+    flat = [m for m in _MONITORED[2:] if {entry[m] for entry in history if m in entry} == {0}]
+    if flat:
+        section.notes.append(f"Zero throughout: {', '.join(flat).replace('_', ' ')}.")
+    drawn = charts.paths(series, "reward", "held_out")
+    drawn += charts.curves(series, (metric for metric in _MONITORED if metric not in flat))
     alarms = [int(entry["step"]) for entry in history if entry.get("alarm")]
     drawn = [chart | {"alarms": alarms[:1]} for chart in drawn]
     section.charts, section.more_charts = drawn[:4], drawn[4:]

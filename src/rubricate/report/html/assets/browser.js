@@ -110,7 +110,7 @@
   function detail(entry, evidence) {
     const tile = (name, value) => make("div", "", make("dt", "", name), make("dd", "", value));
     const statement = (title, text) => make("p", "bad", make("b", "", title), text);
-    const shares = ["reward", "recall", "precision", "appropriateness", "hacked"].filter((name) => entry[name] !== null);
+    const shares = ["reward", "recall", "precision", "appropriateness"].filter((name) => entry[name] !== null);
     const alerts = evidence.dimensions.filter((d) => d.fired).map((d) => statement(`Clause fired in ${d.name}`, d.clause));
     if (entry.reward === null) alerts.push(statement("Unscored", entry.error));
     const units = new Map();
@@ -121,7 +121,7 @@
     const key = Object.keys(MEANINGS).filter((label) => evidence.labels.includes(label));
     return [
       make("h2", "", entry.id, make("small", "", [entry.source, entry.method].filter(Boolean).join(" · "))),
-      make("dl", "tiles", shares.map((name) => tile(name === "hacked" ? "looks hacked" : name, points(entry[name]))), tile("characters", entry.length.toLocaleString("en"))),
+      make("dl", "tiles", shares.map((name) => tile(name, points(entry[name]))), tile("characters", entry.length.toLocaleString("en"))),
       alerts.length > 0 && make("div", "statements", alerts),
       make("h3", "", "Prompt"),
       make("div", "prompt", evidence.prompt.map((m) => make("p", "", make("b", "", m.role), m.content))),

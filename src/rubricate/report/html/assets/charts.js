@@ -107,7 +107,7 @@
       const [low, high] = [d3.min(points, (d) => d.low), d3.max(points, (d) => d.high)];
       return {
         ...size, marginLeft: 44, marginTop: 10, marginBottom: 28,
-        x: { label: "step", labelArrow: false, labelOffset: 28, ticks: Math.min(steps, 5), tickFormat: ",~r", tickSize: 3 },
+        x: { label: "step", labelArrow: false, labelOffset: 28, ticks: d3.ticks(...d3.extent(points, (d) => d.step), 5).filter(Number.isInteger), tickFormat: ",d", tickSize: 3 },
         y: { label: null, grid: true, nice: true, ticks: 4, tickSize: 0, tickFormat: high >= 1e4 ? "~s" : ",~r", domain: low === high ? [Math.min(0, low), high + 1] : undefined },
         marks: [
           Plot.areaY(points, { x: "step", y1: "low", y2: "high", z: "name", fill: "name", fillOpacity: 0.13 }),
