@@ -63,12 +63,13 @@ def main():
     args = parser.parse_args()
     cache = Cache(args.work)
 
+    test = sample(args.data, args.responses, test=True, contested=args.contested)
+    readings = list(read_all(local_judge(args.model), test, cache))
+
     taught = sample(args.data, args.responses, test=False, contested=args.contested)[: args.taught]
     result = distill(map(Labelled.of, taught), args.work / args.data.stem, args.model, cache)
     print(f"Distilled from {result.verdicts:,} verdicts.", flush=True)
 
-    test = sample(args.data, args.responses, test=True, contested=args.contested)
-    readings = read_all(local_judge(args.model), test, cache)
     read = list(zip(map(Labelled.of, test), readings, strict=True))
     print_agreement(measure(Head.load(result.path), read))
 

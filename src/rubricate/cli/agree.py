@@ -16,7 +16,7 @@ from rubricate.cli.options import (
     Responses,
     RewardName,
 )
-from rubricate.errors import InputError, needs_extra
+from rubricate.errors import InputError
 
 if TYPE_CHECKING:
     from rubricate.scorer import Scorer
@@ -56,14 +56,13 @@ def agree(
 
     Example: rubricate agree graded.jsonl --judge local --judge http://localhost:8000/v1#NAME
     """
-    with needs_extra("local", "rubricate agree"):
-        from rubricate import agreement
+    from rubricate import agreement
     from rubricate.judges.local import DEFAULT_MODEL
     from rubricate.report.agreement import print_agreement
     from rubricate.report.terminal import plain, progress
 
-    reasoning = (flags.reasoning or ReasoningFlag.tags).value
-    rows = list(islice(agreement.read_labelled(data, responses, reasoning), limit))
+    reasoning: ReasoningFlag = flags.reasoning or ReasoningFlag.tags
+    rows = list(islice(agreement.read_labelled(data, responses, reasoning.value), limit))
     examples, labels = [row.example for row in rows], agreement.recorded(rows)
     specs, references = (
         flags.judge or [os.environ.get("RUBRICATE_JUDGE") or "local"],

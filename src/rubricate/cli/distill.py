@@ -7,7 +7,7 @@ import typer
 from platformdirs import user_cache_path
 
 from rubricate.cli.options import Limit, ReasoningFlag
-from rubricate.errors import InputError, needs_extra
+from rubricate.errors import InputError
 
 
 def distill(
@@ -40,8 +40,7 @@ def distill(
 
     Example: rubricate distill scores.jsonl --out my-judge
     """
-    with needs_extra("local", "rubricate distill"):
-        from rubricate import agreement
+    from rubricate import agreement
     from rubricate.judges import Cache
     from rubricate.report.agreement import print_agreement
     from rubricate.report.terminal import err, plain, progress

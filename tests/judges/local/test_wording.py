@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rubricate import read_examples
 from rubricate.judges import Claim
 from rubricate.judges.local.wording import statement
 
@@ -93,3 +94,11 @@ def test_a_bare_fact_is_left_alone(text):
 def test_there_is_always_something_to_look_for(words, fault):
     text = " ".join(words)
     assert bool(statement(Claim(text, fault=fault)).text) == bool(text.strip())
+
+
+def test_realsumm_is_judged_the_same_however_it_is_worded(real_data):
+    examples = read_examples(real_data / "realsumm" / "labelled.jsonl.gz")
+    facts = {c.criterion.removeprefix("States this: ") for e in examples for c in e.rubric}
+    for opening in ("States that", "Says that", "The response should mention that"):
+        for fact in facts:
+            assert statement(Claim(f"{opening} {fact}")) == statement(Claim(f"States this: {fact}"))

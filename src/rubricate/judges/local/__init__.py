@@ -1,5 +1,7 @@
 """Judges that run a model in this process. Nothing here imports torch before it is needed."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +19,17 @@ DEFAULT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 
 def local_judge(model: str | None = None) -> LocalJudge[Any]:
     """The judge for a name on the Hugging Face Hub, a model's folder or a distilled judge's."""
+    if "torch" not in sys.modules:
+        # By default its threads spin as they wait, which on a busy machine is many times slower.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     model = model or DEFAULT_MODEL
     saved = Path(model).expanduser() / HEAD_FILE
-    if not saved.is_file():
-        return _judge(find_checkpoint(model))
-    head = Head.load(saved)
-    judge = _judge(find_checkpoint(head.model, head.revision), head)
-    judge.name = f"local:{model}"
+    if saved.is_file():
+        head = Head.load(saved)
+        judge = _judge(find_checkpoint(head.model, head.revision), head)
+    else:
+        judge = _judge(find_checkpoint(model))
+    judge.name = "local" if model == DEFAULT_MODEL else f"local:{model}"
     return judge
 
 

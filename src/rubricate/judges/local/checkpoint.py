@@ -39,12 +39,15 @@ class Checkpoint:
     def load(self, auto_class: str) -> tuple[Any, Any]:
         """The tokenizer and the model. Neither runs code or pickles from the model's files."""
         import transformers
+        from huggingface_hub.utils.tqdm import enable_progress_bars
 
         device, dtype = placement()
         source = {"revision": self.revision, "trust_remote_code": False}
-        # The bar for loading weights would tear the command's own.
+        # A download is worth a progress bar, and reading the weights from disk is not.
         showed_bars = transformers.logging.is_progress_bar_enabled()
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        if showed_bars:
+            transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+            enable_progress_bars()
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **source)
             model, report = getattr(transformers, auto_class).from_pretrained(

@@ -1,6 +1,7 @@
 """Run a model on a thread of its own, on whatever is waiting for it."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -29,6 +30,10 @@ class Worker(Generic[M]):
 
     def __init__(self, load: Callable[[], M]) -> None:
         self._load = load
+        self._reset()
+
+    def _reset(self) -> None:
+        self._process = os.getpid()
         self._thread = ThreadPoolExecutor(1, "rubricate-model")
         self._started: asyncio.Future[tuple[M, asyncio.Semaphore]] | None = None
         self._waiting: list[tuple[Any, asyncio.Future[Any]]] = []
@@ -40,6 +45,8 @@ class Worker(Generic[M]):
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[M]:
         """Held for one response, so that responses finish in order and not all at the end."""
+        if self._process != os.getpid():  # A fork inherits neither the thread nor the loop.
+            self._reset()
         if self._started is None or (self._started.done() and self._started.exception()):
             self._started = asyncio.ensure_future(self._start())
         model, turns = await asyncio.shield(self._started)
@@ -83,6 +90,5 @@ class Worker(Generic[M]):
             results = [failure] * len(entries)
         for (_, future), result in zip(entries, results, strict=True):
             if not future.done():
-                (future.set_exception if isinstance(result, Exception) else future.set_result)(
-                    result
-                )
+                failed = isinstance(result, Exception)
+                (future.set_exception if failed else future.set_result)(result)
