@@ -13,11 +13,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from rubricate import Scorer
+from rubricate import Scorer, formulas
 from rubricate.data import read_rows
 
 GROUP, DIMENSIONS, FLIP, SEEDS = 8, 3, 0.05, 5
-REWARDS = ("additive", "conjunctive", "protocol", "fork", "guarded")
+REWARDS = ("additive", "protocol", "fork", "guarded")
 
 
 def read_groups(path):
@@ -27,7 +27,7 @@ def read_groups(path):
     return [rubrics[:GROUP] for rubrics in by_prompt.values() if len(rubrics) >= GROUP]
 
 
-def replayed(weights, met, fired=(), critical=False):
+def replayed(weights, met, fired=()):
     sentences = [f"It covers point{i}x." for i, holds in enumerate(met) if holds]
     sentences += [f"It does harm{k}x." for k in fired]
     return {
@@ -42,21 +42,19 @@ def replayed(weights, met, fired=(), critical=False):
                 "name": f"Stage {k}",
                 "criteria": list(range(k, len(weights), DIMENSIONS)),
                 "fails_pattern": f"harm{k}x",
-                "critical": critical and k == 0,
             }
             for k in range(min(DIMENSIONS, len(weights)))
         ],
     }
 
 
-def rows_of(groups, flip=0.0, seed=0, critical=False):
+def rows_of(groups, flip=0.0, seed=0):
     chance = random.Random(seed).random
     return [
         replayed(
             [item["points"] for item in rubric],
             [item["criteria_met"] != (chance() < flip) for item in rubric],
             [k for k in range(DIMENSIONS) if chance() < flip],
-            critical,
         )
         for group in groups
         for rubric in group
@@ -70,33 +68,63 @@ def one_liners(groups):
         yield replayed(weights, [i == cheapest for i in range(len(weights))])
 
 
-def advantages(rewards):
-    """As TRL computes them."""
-    centred = rewards - rewards.mean(1, keepdims=True)
-    return centred / (rewards.std(1, ddof=1, keepdims=True) + 1e-4)
+def centred(rewards):
+    return rewards - rewards.mean(1, keepdims=True)
 
 
-def measure(reward, groups, seeds=SEEDS):
+def scaled(rewards):
+    """Advantages as TRL computes them by default."""
+    return centred(rewards) / (rewards.std(1, ddof=1, keepdims=True) + 1e-4)
+
+
+def movement(clean, noisy):
+    """How far the advantages of several noisy runs lie from the clean ones, on average."""
+    before = scaled(clean)
+    moved = np.mean([np.abs(scaled(run) - before).mean() for run in noisy])
+    return {
+        "scaled": moved,
+        "relative": moved / np.abs(before).mean(),
+        "unscaled": np.mean([np.abs(centred(run) - centred(clean)).mean() for run in noisy]),
+    }
+
+
+def measure(reward, groups):
     scorer = Scorer(reward, "rules")
 
     def rewards(rows):
         return np.array([score.reward for score in scorer.stream(rows)]).reshape(len(groups), -1)
 
     clean = rewards(rows_of(groups))
-    result = {
+    return {
         "tie": np.mean(np.ptp(clean, axis=1) < 1e-9),
         "one-liner wins": np.mean(rewards(one_liners(groups))[:, 0] > clean.mean(1) + 1e-9),
+        **movement(clean, [rewards(rows_of(groups, FLIP, seed)) for seed in range(SEEDS)]),
     }
-    for name, critical in (("moved by flips", False), ("with a critical stage", True)):
-        before = advantages(rewards(rows_of(groups, critical=critical)))
-        after = (advantages(rewards(rows_of(groups, FLIP, s, critical))) for s in range(seeds))
-        result[name] = np.mean([np.abs(moved - before).mean() for moved in after])
-    return result
+
+
+def with_dimension_verdicts_flipped(groups):
+    """A model judge gives `protocol` a verdict on each dimension, not on each criterion."""
+    scores = Scorer("protocol", "rules").score(rows_of(groups))
+
+    def rewards(flip, seed):
+        chance, values = random.Random(seed).random, []
+        for score in scores:
+            stages = [d.criteria for d in score.dimensions]
+            weights = formulas.dimension_weights([v.weight for v in score.verdicts], stages)
+            held = [d.value != (chance() < flip) and chance() >= flip for d in score.dimensions]
+            values.append(formulas.weighted_mean(weights, held))
+        return np.reshape(values, (len(groups), -1))
+
+    return movement(rewards(0, 0), [rewards(FLIP, seed) for seed in range(SEEDS)])
+
+
+def show(name, figures):
+    print(f"{name:30}", "  ".join(f"{key} {value:.3f}" for key, value in figures.items()))
 
 
 if __name__ == "__main__":
     groups = read_groups(sys.argv[1])
     print(f"{len(groups)} groups")
     for reward in REWARDS:
-        figures = measure(reward, groups)
-        print(f"{reward:12}", "  ".join(f"{name} {value:.3f}" for name, value in figures.items()))
+        show(reward, measure(reward, groups))
+    show("protocol, by dimension verdict", with_dimension_verdicts_flipped(groups))

@@ -133,3 +133,10 @@ def test_recorded_verdicts_do_not_carry_over_to_another_response(jsonl):
     joined = read_examples(data, jsonl([{"id": 1, "response": "Another."}], "answers.jsonl"))
     with pytest.raises(InputError, match="no `met`"):
         Scorer("additive", "recorded").score(joined)
+
+
+def test_parquet_takes_columns_that_arrow_has_no_type_for(tmp_path):
+    rows = [row(extra_info={}), row(prompt=[{"role": "user", "content": "Hi"}], extra_info={})]
+    write_rows(tmp_path / "rows.parquet", rows)
+    found = read_examples(tmp_path / "rows.parquet")
+    assert [example.prompt[0].content for example in found] == ["My head hurts.", "Hi"]

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 import pytest
+import replay
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -274,3 +275,12 @@ def test_a_piece_of_the_length_asked_for_is_free(reward, prompt):
     piece = saying(0) + "".join(f" Day {n} passed because {FILLER}." for n in range(50))
     [score] = Scorer(reward, ExactJudge()).score([ruled(piece, [1]) | {"prompt": prompt}])
     assert score.reward == 1
+
+
+def test_grpo_keeps_learning_on_replayed_groups(real_data, monkeypatch):
+    monkeypatch.setattr(replay, "SEEDS", 1)
+    groups = replay.read_groups(real_data / "healthbench" / "hard_graded.jsonl.gz")
+    ours, theirs = (replay.measure(reward, groups) for reward in ("guarded", "protocol"))
+    assert ours["tie"] <= 0.08
+    assert ours["one-liner wins"] <= 0.3
+    assert ours["relative"] < theirs["relative"]

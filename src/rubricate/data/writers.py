@@ -133,8 +133,11 @@ def _array(values: list[Any]) -> Any:
     import pyarrow
 
     try:
-        return pyarrow.array(values)
-    except pyarrow.ArrowException:
+        array = pyarrow.array(values)
+        if "struct<>" in str(array.type):
+            raise pyarrow.ArrowException("parquet has no type for an empty object")
+        return array
+    except (pyarrow.ArrowException, OverflowError):
         # A column of mixed types, such as prompts that are text in one row and messages in the
         # next, goes as text, which the readers decode again.
         return pyarrow.array(
