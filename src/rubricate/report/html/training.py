@@ -64,7 +64,8 @@ def runs_section(training: Training) -> Section:
     section.more_charts = charts.curves(series, (m for m in measured if m not in (*_AXES, "step")))
     if any(len(runs) > 1 for runs in series.values()):
         section.notes.append(
-            "Lines are means over seeds. Bands and rings show the seeds themselves."
+            "Lines are means over seeds. Bands and rings show the seeds themselves. "
+            "The verdicts rest on 95% intervals over seeds."
         )
     axes = [axis for axis in _AXES if axis in measured]
     ends, changes = [], []

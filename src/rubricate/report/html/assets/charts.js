@@ -32,25 +32,31 @@
     };
   }
 
-  // Names beside their points, each in the first place where it covers no other name or point.
-  function labels(points, size, x, y) {
+  // Names beside their points, each in the nearest place that covers the least.
+  function labels(points, drawn, size, x, y) {
     const toX = d3.scaleLinear(x, [44, size.width - 20]);
     const toY = d3.scaleLinear(y, [size.height - 42, 26]);
-    const taken = points.map((d) => [toX(d.x) - 7, toY(d.y) - 7, toX(d.x) + 7, toY(d.y) + 7]);
+    const around = (reach, cost) => (d) => [toX(d.x) - reach, toY(d.y) - reach, toX(d.x) + reach, toY(d.y) + reach, cost];
+    const taken = [...points.map(around(7, 50)), ...drawn.map(around(3, 1))];
     const clash = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
     return points.map((d) => {
       const text = short(d.text, 34), width = 7 * text.length;
-      const places = [-17, 17, -32, 32, -47, 47].flatMap((dy) => [[8, dy], [-8 - width, dy]]);
-      const box = ([dx, dy]) => [toX(d.x) + dx, toY(d.y) + dy - 8, toX(d.x) + dx + width, toY(d.y) + dy + 8];
-      const free = (place) => box(place)[0] > 44 && box(place)[2] < size.width && !taken.some((t) => clash(t, box(place)));
-      const place = places.find(free) ?? places[0];
-      taken.push(box(place));
+      const places = [0, -17, 17, -31, 31].flatMap((dy) => [1, -1].map((side) => {
+        const dx = side * (dy ? 6 : 13), left = toX(d.x) + dx - (side < 0 ? width : 0);
+        const box = [left, toY(d.y) + dy - 8, left + width, toY(d.y) + dy + 8, 100];
+        const outside = box[0] < 46 || box[2] > size.width + 10;
+        return { dx, dy, box, cost: 200 * outside + Math.abs(dy) / 12 + d3.sum(taken, (t) => clash(t, box) * t[4]) };
+      }));
+      const { dx, dy, box } = d3.least(places, (place) => place.cost);
+      taken.push(box);
       return Plot.text([d], {
-        x: "x", y: "y", text: () => text, dx: Math.sign(place[0]) * 8, dy: place[1], ...HALO,
-        textAnchor: place[0] > 0 ? "start" : "end", fontSize: 12.5, fontWeight: 600, fill: d.name ? "name" : INK,
+        x: "x", y: "y", text: () => text, dx, dy, ...HALO, fill: d.name ? "name" : INK,
+        textAnchor: dx > 0 ? "start" : "end", fontSize: 12.5, fontWeight: 600,
       });
     });
   }
+
+  const along = (a, b) => d3.range(12).map((i) => ({ x: a.x + ((b.x - a.x) * i) / 11, y: a.y + ((b.y - a.y) * i) / 11 }));
 
   const CHARTS = {
     // points: {name, step, x, y}; seeds: {name, x, y}; keep: {name: step}
@@ -71,7 +77,7 @@
         Plot.dot(ends, { x: "x", y: "y", fill: "name", stroke: "white", r: 7 }),
         Plot.dot(kept, { x: "x", y: "y", stroke: "name", r: 10 }),
         Plot.dot([start], { x: "x", y: "y", fill: INK, stroke: "white", r: 6 }),
-        ...labels(named, size, x, y),
+        ...labels(named, [...seeds, ...seeds, ...runs.flatMap((run) => d3.pairs(run, along).flat())], size, x, y),
         Plot.tip(points, Plot.pointer({
           x: "x", y: "y",
           title: (d) => `${d.name}, step ${d.step}\n${chart.x} ${figure(d.x)}\n${chart.y} ${figure(d.y)}`,
@@ -92,7 +98,7 @@
         Plot.ruleY(points, { y: "y", x1: "x1", x2: "x2", stroke: "name", strokeWidth: 1.5 }),
         Plot.ruleX(points, { x: "x", y1: "y1", y2: "y2", stroke: "name", strokeWidth: 1.5 }),
         Plot.dot(points, { x: "x", y: "y", fill: "name", stroke: "white", r: 6.5 }),
-        ...labels(named, size, x, y),
+        ...labels(named, points.flatMap((d) => along({ ...d, x: d.x1 }, { ...d, x: d.x2 })), size, x, y),
         Plot.tip(points, Plot.pointer({
           x: "x", y: "y", title: (d) => `${d.label}\nCoverage ${figure(d.x)}\nAppropriateness ${figure(d.y)}`,
         })),
@@ -115,7 +121,7 @@
           // A figure that is logged at every step is noisy, so a moving mean leads the eye.
           steps > 60
             ? [Plot.line(points, { ...line, strokeWidth: 1, strokeOpacity: 0.25 }), Plot.line(points, Plot.windowY(Math.round(steps / 20), line))]
-            : Plot.line(points, { ...line, marker: steps <= 12 ? "dot" : undefined }),
+            : Plot.line(points, { ...line, marker: steps <= 8 ? "dot" : undefined }),
           Plot.tip(points, Plot.pointer({ x: "step", y: "y", title: (d) => `${d.name}, step ${d.step}: ${figure(d.y)}` })),
         ],
       };
