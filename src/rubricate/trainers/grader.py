@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rubricate.data import Example, Row, Score, pick, to_example
+from rubricate.data import Example, Score
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers.dropping import thinned
@@ -11,7 +11,6 @@ from rubricate.trainers.options import Options
 
 LOWEST = 0.0
 CUT_OFF = "The completion was cut at the token limit, so the judge was not asked."
-HELD_OUT = ("held_out", "extra_info.held_out")
 
 
 @dataclass
@@ -89,12 +88,3 @@ def _explain_unjudged(score: Score, rollout: Rollout) -> None:
     if rollout.failure:
         score.status, score.reward = "unscored", None
         score.error, score.blame = rollout.failure, "response"
-
-
-def held_out_example(row: Row, example: Example) -> Example | None:
-    """The example under the row's `held_out` criteria, if it has any."""
-    criteria = pick(row, HELD_OUT)
-    if criteria is None or not len(criteria) or str(criteria) == "[]":
-        return None
-    checked = to_example({"prompt": "", "rubric": criteria}, where=f"{example.where}, held_out")
-    return example.replace(rubric=checked.rubric, dimensions=(), where=checked.where)

@@ -6,10 +6,9 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Example, Row, pick, read_rows, to_example
+from rubricate.data import Example, Row, held_out_example, pick, read_rows, to_example
 from rubricate.data.formats import RUBRIC
 from rubricate.errors import InputError
-from rubricate.trainers.grader import held_out_example
 
 EXPORT_FORMAT = 1
 

@@ -47,10 +47,9 @@ def test_each_recipe_loads_under_verls_own_config(name):
 
 
 @pytest.fixture
-def cluster(monkeypatch):
-    # That process asks cloud metadata addresses where it runs, even with usage statistics off.
+def cluster(private_ray, monkeypatch):
+    # That process would only gather usage statistics.
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_prestart_worker_first_driver", "0")
     ray.init("local", num_cpus=8, include_dashboard=False)
     yield

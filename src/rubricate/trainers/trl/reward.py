@@ -5,12 +5,12 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from rubricate.data import Row
+from rubricate.data import Row, held_out_example
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
 from rubricate.trainers.failures import Watch, with_stand_ins
-from rubricate.trainers.grader import Grader, Outcome, Rollout, held_out_example
+from rubricate.trainers.grader import Grader, Outcome, Rollout
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog, without_evidence
 from rubricate.trainers.trl.run import Run

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rubricate.data import held_out_example
 from rubricate.errors import InputError, needs_extra
 from rubricate.scorer import Scorer
 from rubricate.trainers import portable
-from rubricate.trainers.grader import held_out_example
 from rubricate.trainers.options import Options
 from rubricate.trainers.trl.recipe import Recipe
 from rubricate.trainers.trl.reward import RewardFunction

@@ -4,9 +4,9 @@ from functools import cached_property, partial
 from random import Random
 from typing import Any
 
-from rubricate.data import Reasoning, pick, to_example
+from rubricate.data import Reasoning, held_out_example, pick, to_example
 from rubricate.errors import InputError
-from rubricate.trainers.grader import Rollout, held_out_example
+from rubricate.trainers.grader import Rollout
 from rubricate.trainers.options import shared_between
 from rubricate.trainers.policy import Policy, answer_in
 from rubricate.trainers.portable import with_label
