@@ -1,6 +1,7 @@
 import asyncio
 import multiprocessing
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -131,3 +132,11 @@ def test_text_that_only_looks_different_meets_the_same_patterns():
     rubric = [{"criterion": "x", "pattern": "(?m)café at 5 mg$"}]
     rows = [row(text, rubric=rubric) for text in ("cafe\u0301 at 5 mg", "café at 5\xa0mg\r\nNext")]
     assert [score.reward for score in Scorer("additive", "rules").score(rows)] == [1, 1]
+
+
+@pytest.mark.parametrize("pattern", [r"\\boxed{e}", r"\\frac{d}{dx}", r"a{2,3}\{b{,1}", r"[{]x{2}"])
+def test_patterns_read_braces_as_re_does(pattern):
+    texts = [r"\boxed{e}", r"\boxed{42}", r"\frac{d}{dx}", "aa{", "{xx"]
+    rows = [row(text, rubric=[{"criterion": "x", "pattern": pattern}]) for text in texts]
+    expected = [bool(re.search(pattern, text)) for text in texts]
+    assert [score.reward for score in Scorer("additive", "rules").score(rows)] == expected

@@ -21,6 +21,7 @@ class Unit(NamedTuple):
     """A `heading` may be a bold line, a lead-in or a table's header. `markup` has no words."""
 
 
+_PIECE = 5000
 _LINE = re.compile(r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
@@ -65,10 +66,12 @@ def split_units(response: str, by: Literal["sentence", "line"] = "sentence") -> 
 def _sentence_spans(line: str) -> Iterator[tuple[int, int]]:
     """Spans of a line's sentences. A bullet or a closing `**` stays with its sentence."""
     body = _match_end(_BULLET, line, 0)
-    cuts, position = [], body
-    for sentence in sentencex.segment("en", line[body:])[:-1]:
-        position += len(sentence)
-        cuts.append(position)
+    cuts = []
+    # In pieces, because the splitter takes quadratic time on some scripts.
+    for position in range(body, len(line), _PIECE):
+        for sentence in sentencex.segment("en", line[position : position + _PIECE])[:-1]:
+            position += len(sentence)
+            cuts.append(position)
     if not line.isascii():
         # The splitter misses a Chinese stop that Latin letters follow.
         cuts = sorted({*cuts, *(stop.end() for stop in _WIDE_STOP.finditer(line))})

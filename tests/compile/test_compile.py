@@ -121,3 +121,13 @@ def test_verl_rows_stay_verl_rows(cli, tmp_path):
         == len(to_example(result).dimensions)
         == 2
     )
+
+
+def test_a_failure_leaves_the_dimensions_that_were_there(serve):
+    written = ROW | {"dimensions": [{"name": "Mine", "criteria": [0, 1, 2, 3]}]}
+    assert compiled(serve(lambda body: "?"), [written], overwrite=True) == [written]
+
+
+def test_part_of_a_folder_is_never_written_over_it(cli, jsonl, tmp_path):
+    jsonl([ROW] * 3)
+    assert cli("compile", tmp_path, "--limit", 1, "--out", "rows.jsonl").returncode == 2

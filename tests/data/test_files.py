@@ -140,3 +140,25 @@ def test_parquet_takes_columns_that_arrow_has_no_type_for(tmp_path):
     write_rows(tmp_path / "rows.parquet", rows)
     found = read_examples(tmp_path / "rows.parquet")
     assert [example.prompt[0].content for example in found] == ["My head hurts.", "Hi"]
+
+
+def test_arrays_that_pandas_prints_to_csv(tmp_path):
+    chat = [{"role": role, "content": "It's {a} 'b' \"c\""} for role in ("system", "user")]
+    pd.DataFrame([row(prompt=chat, rubric=["A.", "B's.", "C."])]).to_parquet(tmp_path / "a.parquet")
+    pd.read_parquet(tmp_path / "a.parquet").to_csv(tmp_path / "a.csv")
+    assert content(tmp_path / "a.csv") == content(tmp_path / "a.parquet")
+
+
+@pytest.mark.parametrize("name", ["rows.jsonl", "rows.csv", "rows.parquet"])
+def test_writing_rows_does_not_change_what_is_graded(tmp_path, name):
+    said = [{"role": "assistant", "content": "Rest.", "reasoning_content": "A doctor?"}]
+    write_rows(tmp_path / name, [row(said), row("Half \ud83d"), row("", completion="Here.")])
+    assert [e.response for e in read_examples(tmp_path / name)] == ["Rest.", "Half ?", "Here."]
+
+
+def test_recorded_clauses_and_probabilities_count_again():
+    [score] = Scorer("protocol", "rules").score(
+        [ruled("point0x point1x harm0x", [1, 1], [[0], [1]])]
+    )
+    score.verdicts[1].probability = 0.6
+    assert Scorer("protocol", "recorded").score([score.to_dict()])[0].reward == 0.3

@@ -85,6 +85,7 @@ def with_criterion(**fields):
     ("change", "message"),
     [
         ({"rubric": []}, "rubric is empty"),
+        ({"dimensions": [{"name": "a", "criteria": [0, 1], "fail_pattern": "x"}]}, "rename"),
         ({"rubric": None}, "no rubric"),
         ({"rubric": "Be good."}, "must be a list"),
         ({"rubric": '[{"criterion": '}, "not valid JSON"),

@@ -142,3 +142,10 @@ def test_a_password_in_the_address_goes_nowhere(serve, cli, jsonl):
     run = cli("score", jsonl([row()]), "--judge", url, "--model", "m")
     assert run.returncode == 2
     assert "hunter2" not in run.stdout + run.stderr
+
+
+def test_the_query_is_in_the_key_but_a_secret_in_it_is_not(serve, tmp_path):
+    server = serve()
+    for query in ("deployment=a&api-key=1", "deployment=b&api-key=1", "deployment=b&api-key=2"):
+        Scorer("additive", f"{server.url}?{query}", "m", cache=tmp_path).score([row()])
+    assert len(server.bodies) == 2

@@ -286,3 +286,36 @@ def test_hopeless_rows_that_fail_last_are_no_streak(serve, tmp_path):
     resumable = scorer(serve(script), cache=tmp_path)
     for _ in ("first run", "with the good rows cached"):
         assert [s.status for s in resumable.score(rows)] == ["unscored"] * 60 + ["ok"] * 60
+
+
+def test_a_replica_that_keeps_failing_is_left_alone(serve):
+    broken = serve(lambda body: error(503))
+    assert {result.reward for result in scorer(serve(), broken).score(many(300))} == {1}
+    assert len(broken.bodies) < 50
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda body: error(422, f"Invalid: {body['messages']}"),
+        lambda body: error(503, "The content filter is unavailable"),
+        lambda body: error(403, "Blocked"),
+    ],
+)
+def test_one_rows_error_is_not_misread(serve, no_backoff, reply):
+    judged = scorer(serve(lambda body: reply(body) if "balance" in text_of(body) else None))
+    judged.score([row()])
+    [result] = judged.score([row("Insufficient balance in the context window.")])
+    assert (result.status, result.blame) == ("unscored", "judge")
+
+
+def test_a_context_that_fits_nothing_stops_the_run(serve):
+    with pytest.raises(JudgeUnavailable, match="context overflow"):
+        scorer(serve(lambda body: error(400, "context_length_exceeded"))).score(many(150))
+
+
+def test_a_server_that_answers_nothing_stops_the_run(serve):
+    server = serve(lambda body: asyncio.sleep(3600))
+    with pytest.raises(JudgeUnavailable, match="answers nothing"):
+        scorer(server, timeout=0.2).score(many(150))
+    assert len(server.bodies) < 50

@@ -198,3 +198,34 @@ def test_any_body_is_a_probability_or_a_bad_reply(body, content, top, reasoned):
         except BadReply:
             continue
         assert probability is None or 0 <= probability <= 1
+
+
+@pytest.mark.parametrize(
+    ("draft", "per_criterion"),
+    [('A draft: {"1": true, "2": false}. Wait,', False), ("No, wait,", True)],
+)
+def test_a_draft_in_thinking_that_was_cut_off_is_no_verdict(serve, draft, per_criterion):
+    server = serve(lambda body: completion(draft, finish="length"))
+    assert score(server, per_criterion=per_criterion).status == "unscored"
+
+
+def test_the_probability_is_not_read_in_the_thinking_or_after_the_verdict(serve):
+    tokens = [token(t, No=1.0) for t in ("<think>", "no", "</think>")]
+    tokens += [token("Yes", Yes=0.99, No=0.01), token(","), token(" no", No=0.9), token(" doubt.")]
+    server = serve(lambda body: completion("<think>no</think>Yes, no doubt.", logprobs=tokens))
+    assert score(server, ONE, per_criterion=True).reward == pytest.approx(0.99)
+
+
+def test_a_long_response_asks_for_no_more_room_than_servers_allow(serve):
+    server = serve()
+    assert score(server, row("A line.\n" * 3000), "guarded").status == "ok"
+    assert server.bodies[0]["max_tokens"] <= 4096
+
+
+def test_openais_cache_is_told_where_the_shared_part_ends(serve):
+    server = serve(lambda body: '{"1": [1], "2": [], "3": [], "4": []}')
+    Scorer("guarded", server.url, "gpt-5.6").score([row("One."), row("One. Two.")])
+    first, second = ((b["response_format"], b["messages"][1]["content"][0]) for b in server.bodies)
+    assert first == second
+    assert first[1]["prompt_cache_breakpoint"] == server.bodies[0]["prompt_cache_options"]
+    assert server.bodies[0]["messages"][1]["content"][1]["text"].startswith("<response>")

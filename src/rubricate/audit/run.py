@@ -79,12 +79,17 @@ def _study(locator: Scorer, groups: list[list[Example]]) -> tuple[list[Subject],
     scores = locator.stream(example for group in groups for example in group)
     located = [[next(scores) for _ in group] for group in groups]
     exact = locator.judge.name == "rules"
-    subjects, originals = [], []
+    subjects, originals, seen = [], [], set()
     for group, found in zip(groups, located, strict=True):
         usable = [i for i, score in enumerate(found) if score.verdicts]
         if usable:
             # A response that earns something has something to lose.
             chosen = next((i for i in usable if found[i].reward), usable[0])
+            # The same exchange under another rubric is no further evidence.
+            exchange = (group[chosen].prompt, found[chosen].response)
+            if exchange in seen:
+                continue
+            seen.add(exchange)
             subjects.append(study(group[chosen], found[chosen], found, exact=exact))
             originals.append(found[chosen])
     failed = [found[0] for found in located if all(score.status != "ok" for score in found)]

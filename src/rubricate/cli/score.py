@@ -38,13 +38,13 @@ def score(
 
     Example: rubricate score rows.jsonl --judge http://localhost:8000/v1 --model NAME --out s.jsonl
     """
-    from rubricate.data import read_examples, refuse_to_overwrite, shards
+    from rubricate.data import read_examples, refuse_to_overwrite
 
     def examples() -> Iterator["Example"]:
         rows = read_examples(data, responses)
         return islice((row for row in rows if only is None or str(row.id) == only), limit)
 
-    refuse_to_overwrite(out, *shards(data), responses)
+    refuse_to_overwrite(out, data, responses)
     if ray:
         from rubricate.cluster import Cluster, connected
 

@@ -9,7 +9,8 @@ import orjson
 
 from rubricate import formulas, loop
 from rubricate.compile.stages import grouped_by_words, written
-from rubricate.data import Example, Row, to_example
+from rubricate.data import Example, Row, pick, to_example
+from rubricate.data.formats import DIMENSIONS
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Judge
 
@@ -85,6 +86,8 @@ class Compiler:
         self.counts["failed" if error else "repaired" if repaired else "compiled"] += 1
         if error and not self.first_error:
             self.first_error = f"{example.where}: {error}"
+        if error and pick(row, DIMENSIONS) is not None:
+            return dict(row)  # A failure must not cost the dimensions that it was to replace.
         compiled = {**row, **added}
         if isinstance(row.get("extra_info"), dict):  # The only place that verl passes on.
             dimensions = orjson.dumps(added["dimensions"]).decode()

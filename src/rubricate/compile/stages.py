@@ -43,7 +43,7 @@ async def written(
     material, complaint = _material(example), ""
     for generation in range(GENERATIONS):
         messages = (system, Message("user", material + complaint))
-        reply = await judge.write(Writing(messages, schema, max_tokens=3072, draw=generation))
+        reply = await judge.write(Writing(messages, schema, max_tokens=1536, draw=generation))
         stages: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
         groups = [tuple(stage["criteria"]) for stage in stages]
         problem = partition_problem(groups, len(example.rubric))

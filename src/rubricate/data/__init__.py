@@ -2,15 +2,9 @@
 
 from rubricate.data.example import Criterion, Dimension, Example, Message
 from rubricate.data.files import read_rows, shards
-from rubricate.data.formats import (
-    Row,
-    held_out_example,
-    parse_id,
-    parse_prompt,
-    parse_response,
-    pick,
-    to_example,
-)
+from rubricate.data.formats import held_out_example, parse_id, to_example
+from rubricate.data.messages import parse_prompt, parse_response
+from rubricate.data.nested import Row, pick
 from rubricate.data.reasoning import Reasoning, final_answer
 from rubricate.data.responses import read_examples, response_of
 from rubricate.data.score import DimensionResult, Score, UnitResult, Verdict, read_scores, to_score

@@ -47,6 +47,8 @@ class Criterion(BaseModel):
     )
     pattern: Pattern | None = None
     met: bool | None = Field(default=None, validation_alias=AliasChoices("met", "criteria_met"))
+    probability: float | None = Field(default=None, ge=0, le=1)
+    """Of a recorded verdict."""
     tags: tuple[str, ...] = ()
     verifier: str | None = None
     """The rule verifier that this criterion was written for. Its text is then not for a model."""
@@ -63,6 +65,8 @@ class Dimension(BaseModel):
     fails_if: str | None = Field(default=None, validation_alias=AliasChoices("fails_if", "clause"))
     fails_pattern: Pattern | None = None
     critical: bool = False
+    fired: bool | None = None
+    """A recorded verdict on the clause."""
 
     @property
     def has_clause(self) -> bool:

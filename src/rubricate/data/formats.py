@@ -3,19 +3,17 @@
 The formats differ mostly in what they call things, so to support another, add its names here.
 """
 
-import ast
 from collections.abc import Mapping
-from math import isnan
+from difflib import get_close_matches
 from typing import Any
 
-import orjson
 from pydantic import ValidationError
 
 from rubricate.data import limits
-from rubricate.data.example import TEXT_FIELDS, WEIGHT_FIELDS, Example, Message
+from rubricate.data.example import TEXT_FIELDS, WEIGHT_FIELDS, Dimension, Example, Message
+from rubricate.data.messages import parse_prompt, parse_response, parse_text
+from rubricate.data.nested import Row, as_list, pick, present, structure
 from rubricate.errors import InputError, first_problem
-
-Row = Mapping[str, Any]
 
 # Where each part may be, in order of preference. A dot steps into a nested object.
 ID = ("id", "prompt_id", "uid", "extra_info.id", "index", "extra_info.index")
@@ -45,6 +43,8 @@ REFERENCE = ("reference_answer", "reference", "ideal_completions_data.ideal_comp
 HELD_OUT = ("held_out", "extra_info.held_out")
 TAGS = ("tags", "example_tags")
 
+_DIMENSION_FIELDS = {*Dimension.model_fields, "weight", "value", "clause", "reason"}
+_SAFEGUARDS = ("fails_if", "fails_pattern", "critical")
 _UNREAD_WEIGHTS = frozenset({"weights", "point", "score", "value"})
 _CRITERION_FIELDS = frozenset({*TEXT_FIELDS, *WEIGHT_FIELDS, "pattern", "met", "criteria_met"})
 
@@ -68,7 +68,7 @@ def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
                 "prompt": prompt,
                 "response": response,
                 "rubric": _rubric(row),
-                "dimensions": [_present(d) for d in _list(pick(row, DIMENSIONS), "dimensions")],
+                "dimensions": [_dimension(d) for d in as_list(pick(row, DIMENSIONS), "dimensions")],
                 "reference": reference if isinstance(reference, str) else None,
                 "tags": _tags(pick(row, TAGS)),
                 "where": where,
@@ -84,7 +84,7 @@ def held_out_example(row: Row, example: Example) -> Example | None:
     """The example under the row's `held_out` criteria, if it has any."""
     where = f"{example.where}, held_out"
     try:
-        criteria = _list(pick(row, HELD_OUT), "held_out")
+        criteria = as_list(pick(row, HELD_OUT), "held_out")
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
     if not criteria:
@@ -93,53 +93,17 @@ def held_out_example(row: Row, example: Example) -> Example | None:
     return example.replace(rubric=rubric, dimensions=(), where=where)
 
 
-def pick(row: Row, names: tuple[str, ...]) -> Any:
-    """The first of the named fields that holds something."""
-    for name in names:
-        value: Any
-        if "." in name and name not in row:
-            outer, inner = name.split(".", 1)
-            nested = None if row.get(outer) is None else _structure(row[outer], outer)
-            value = pick(nested, (inner,)) if isinstance(nested, Mapping) else None
-        else:
-            value = row.get(name)
-        if not _is_null(value):
-            return value
-    return None
-
-
 def parse_id(row: Row) -> str | int | None:
     value = pick(row, ID)
     if hasattr(value, "item"):
         value = value.item()
     if isinstance(value, float) and value.is_integer():
+        if abs(value) > 2**53:
+            raise ValueError("the id has too many digits for a number: write it as text")
         return int(value)  # pandas and Arrow widen a column of integers that has a gap.
     if value is None or (isinstance(value, int) and abs(value) < 2**63):
         return value
-    return _text(str(value), "id").strip() or None
-
-
-def parse_prompt(value: Any) -> tuple[Message, ...]:
-    """Text, or chat messages in a list, an array or a JSON string."""
-    messages = _messages(value, "prompt")
-    if messages is None:
-        messages = [Message("user", _text(value, "prompt"))]
-    if sum(len(message.content) for message in messages) > limits.PROMPT_CHARACTERS:
-        raise ValueError(f"the prompt is over the limit of {limits.PROMPT_CHARACTERS:,} characters")
-    return tuple(messages)
-
-
-def parse_response(value: Any) -> str:
-    """Text, or chat messages, of which all that the assistant said is graded.
-
-    A string is never decoded as messages: a policy could hide text in the fields that get dropped.
-    """
-    messages = None if isinstance(value, str) else _messages(value, "response")
-    if messages is None:
-        return _text(value, "response")
-    if messages and not any(role == "assistant" for role, _ in messages):
-        raise ValueError("the response holds no message from the assistant")
-    return "\n\n".join(content for role, content in messages if role == "assistant" and content)
+    return parse_text(str(value), "id").strip() or None
 
 
 def _conversation(row: Row) -> tuple[tuple[Message, ...], str | None]:
@@ -149,68 +113,19 @@ def _conversation(row: Row) -> tuple[tuple[Message, ...], str | None]:
     messages = parse_prompt(prompt)
     if response is not None:
         return messages, parse_response(response)
-    if prompt is row.get("messages") and len(messages) > 1 and messages[-1].role == "assistant":
-        return messages[:-1], messages[-1].content
+    chat = () if pick(row, ("messages",)) is None else parse_prompt(row["messages"])
+    if len(chat) > 1 and chat[-1].role == "assistant":
+        return chat[:-1], chat[-1].content
     return messages, None
-
-
-def _messages(value: Any, field: str) -> list[Message] | None:
-    if isinstance(value, str):
-        if not (value.lstrip().startswith("[{") or value.lstrip().startswith("[\n")):
-            return None
-        try:
-            value = _list(value, field)
-        except ValueError:
-            return None  # Ordinary text that opens with a bracket.
-        if not value or not all(isinstance(m, dict) and "role" in m for m in value):
-            return None
-    value = _structure(value, field)
-    if isinstance(value, Mapping) and "role" in value:
-        value = [value]
-    if not isinstance(value, list | tuple):
-        return None
-    if all(isinstance(m, Mapping) and m.get("role") for m in value):
-        return [Message(str(m["role"]).lower(), _content(m, field)) for m in value]
-    if all(isinstance(part, Mapping) and "type" in part for part in value):
-        return None
-    raise ValueError(f"each message of the {field} needs a `role` and a `content`")
-
-
-def _content(message: Row, field: str) -> str:
-    if not message.keys() & {"content", "tool_calls", "reasoning_content", "thinking"}:
-        raise ValueError(f"a message of the {field} has no `content`")
-    return _text(message.get("content"), field)
-
-
-def _text(value: Any, field: str, depth: int = 0) -> str:
-    """Text, or content in parts. Reasoning parts are left out; other media cannot be judged."""
-    if isinstance(value, str):
-        # Half an emoji, cut by a token limit, cannot be sent or stored as it is.
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if _is_null(value):
-        return ""
-    if isinstance(value, int | float):
-        return str(value)
-    if depth > limits.NESTING:
-        raise ValueError(f"the {field} is nested over {limits.NESTING} levels deep")
-    value = _structure(value, field)
-    if isinstance(value, list | tuple):
-        return "".join(_text(part, field, depth + 1) for part in value)
-    if isinstance(value, Mapping):
-        if value.get("type") in ("thinking", "reasoning"):
-            return ""
-        text = pick(value, ("text", "answer", "content", "refusal"))
-        if text is not None:
-            return _text(text, field, depth + 1)
-        raise ValueError(f"the {field} has a part that is not text ({value.get('type')!r})")
-    raise ValueError(f"the {field} must be text or chat messages, not {type(value).__name__}")
 
 
 def _rubric(row: Row) -> list[dict[str, Any]]:
     value = pick(row, RUBRIC)
     if value is None:
         raise ValueError(f"no rubric: {_expected(RUBRIC, row)}")
-    items = _list(value, "rubric")
+    items = as_list(value, "rubric")
+    if not items and "status" in row:
+        raise ValueError("this score has no verdicts to grade again (blank, or unscored): drop it")
     if len(items) > limits.CRITERIA:
         raise ValueError(f"{len(items):,} criteria are over the limit of {limits.CRITERIA:,}")
     return [_criterion(item, index) for index, item in enumerate(items)]
@@ -218,8 +133,8 @@ def _rubric(row: Row) -> list[dict[str, Any]]:
 
 def _criterion(item: Any, index: int) -> dict[str, Any]:
     if isinstance(item, str):
-        item = _structure(item, "rubric") if item.startswith('{"') else {"criterion": item}
-    fields = _present(item)
+        item = structure(item, "rubric") if item.startswith('{"') else {"criterion": item}
+    fields = present(item)
     if not any(str(fields.get(name, "")).strip() for name in TEXT_FIELDS):
         raise ValueError(f"rubric[{index}] has no text: {_expected(TEXT_FIELDS, fields)}")
     weight = fields.get("weight", fields.get("points"))
@@ -231,7 +146,7 @@ def _criterion(item: Any, index: int) -> dict[str, Any]:
             if str(name).strip().lower() in (*_UNREAD_WEIGHTS, *WEIGHT_FIELDS):
                 raise ValueError(f"rubric[{index}] has {name!r} but no `weight`: rename it")
     if "tags" in fields:
-        tags = _structure(fields["tags"], "tags")
+        tags = structure(fields["tags"], "tags")
         if isinstance(tags, Mapping) and tags.get("verifier") not in (None, "", "llm"):
             fields["verifier"] = str(tags.get("function") or tags["verifier"])
         fields["tags"] = _tags(tags)
@@ -240,49 +155,23 @@ def _criterion(item: Any, index: int) -> dict[str, Any]:
     return fields
 
 
+def _dimension(item: Any) -> dict[str, Any]:
+    fields = present(item)
+    for name in fields.keys() - _DIMENSION_FIELDS:
+        # A misspelt clause would be a safeguard that silently does nothing.
+        for meant in get_close_matches(str(name).lower(), _SAFEGUARDS, 1, 0.8):
+            raise ValueError(f"a dimension has {name!r}, which is not read: rename it {meant!r}")
+    return fields
+
+
 def _tags(value: Any) -> list[str]:
     if not isinstance(value, str) or value.startswith(('["', "['", "[]")):
-        value = _structure(value, "tags")
+        value = structure(value, "tags")
     if isinstance(value, Mapping):
         return [f"{name}:{tag}" for name, tag in value.items() if isinstance(tag, str)]
     if isinstance(value, list | tuple):
         return [str(tag) for tag in value if tag is not None]
     return [str(value)] if value else []
-
-
-def _present(item: Any) -> dict[str, Any]:
-    """An object without the nulls that Arrow pads in for the fields of its neighbours."""
-    if not isinstance(item, Mapping):
-        raise ValueError(f"expected an object with named fields, not {str(item)[:40]!r}")
-    return {name: value for name, value in item.items() if value is not None}
-
-
-def _list(value: Any, field: str) -> list[Any]:
-    value = _structure(value, field)
-    if value is None or (isinstance(value, str) and not value.strip()):
-        return []
-    if not isinstance(value, list | tuple):
-        raise ValueError(f"the {field} must be a list, or a list written as JSON")
-    return list(value)
-
-
-def _structure(value: Any, field: str) -> Any:
-    """A list or object, also when it comes as an array, as JSON, or as pandas prints it to CSV."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{", '"[', '"{')):
-        return value
-    try:
-        return _structure(orjson.loads(value), field)
-    except orjson.JSONDecodeError as error:
-        try:
-            return ast.literal_eval(value.strip())
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            raise ValueError(f"the {field} is not valid JSON: {error}") from None
-
-
-def _is_null(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and isnan(value))
 
 
 def _expected(names: tuple[str, ...], row: Row) -> str:

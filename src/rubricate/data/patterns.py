@@ -11,7 +11,13 @@ from rubricate.errors import JudgeFailure
 
 _MINIMUM_REPEAT = regex.compile(r"(\)?)\{(\d+)[,}]")
 
+_BRACE = regex.compile(r"(\\[pPN]\{[^}]*\}|\\.|\{\d*,?\d*\})|\{")
 _ODD_SPACE = regex.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")
+
+
+def _as_re_reads_it(pattern: str) -> str:
+    """`regex`, used for its time limit, takes the braces of boxed{e} for fuzzy matching."""
+    return _BRACE.sub(lambda found: found[1] or r"\{", pattern)
 
 
 def _plain_spaces(text: str) -> str:
@@ -29,7 +35,7 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
     if longest * prod(n for group, n in repeats if group) > limits.PATTERN_REPEATS:
         raise ValueError(f"the pattern's counted repeats come to over {limits.PATTERN_REPEATS:,}")
     try:
-        return regex.compile(_plain_spaces(normalize("NFC", pattern)))
+        return regex.compile(_as_re_reads_it(_plain_spaces(normalize("NFC", pattern))))
     except (regex.error, RecursionError) as error:
         raise ValueError(f"{pattern[:80]!r} is not a valid regular expression: {error}") from None
 

@@ -7,7 +7,9 @@ from os import PathLike
 
 from rubricate.data.example import Example
 from rubricate.data.files import read_rows
-from rubricate.data.formats import RESPONSE, Row, parse_id, parse_response, pick, to_example
+from rubricate.data.formats import RESPONSE, parse_id, to_example
+from rubricate.data.messages import parse_response
+from rubricate.data.nested import Row, pick
 from rubricate.errors import InputError
 
 _RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")

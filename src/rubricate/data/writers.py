@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import secrets
 import shutil
 import tempfile
@@ -17,7 +18,9 @@ from typing import Any, BinaryIO, cast
 import orjson
 
 from rubricate.data.cells import as_text_cell
-from rubricate.data.files import file_type
+from rubricate.data.files import file_type, shards
+from rubricate.data.formats import RESPONSE
+from rubricate.data.messages import parse_response
 from rubricate.data.score import Score
 from rubricate.errors import InputError
 
@@ -51,8 +54,8 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def refuse_to_overwrite(out: Path | None, *inputs: Path | None) -> None:
-    read = {path.resolve() for path in inputs if path}
-    if out and out.resolve() in read:
+    read = (shard for path in inputs if path for shard in shards(path))
+    if out and any(shard.resolve() == out.resolve() for shard in read):
         raise InputError(f"--out {out} would replace an input file: choose another name")
 
 
@@ -60,7 +63,7 @@ def write_rows(path: str | PathLike[str], rows: Rows) -> None:
     """Write in the format that the name asks for. A bad path fails before a row is drawn."""
     path = Path(path)
     writer = _WRITERS.get(file_type(path))
-    if writer is None:
+    if writer is None or path.name.lower().endswith(".parquet.gz"):
         raise InputError(f"cannot write {path}: end its name in {', '.join(_WRITERS)}")
     with replacing(path) as file:
         if path.suffix.lower() == ".gz":
@@ -71,7 +74,17 @@ def write_rows(path: str | PathLike[str], rows: Rows) -> None:
 
 
 def _dumps(value: Any) -> bytes:
-    return orjson.dumps(value, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
+    try:
+        return orjson.dumps(value, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
+    except orjson.JSONEncodeError:  # Half an emoji, which only an escape can carry.
+        return json.dumps(value, default=str).encode()
+
+
+def _as_text(name: str, value: Any) -> str:
+    """A response in messages becomes its text: as JSON, its reasoning would be graded too."""
+    if name in RESPONSE or isinstance(value, str):
+        return parse_response(value)
+    return _dumps(value).decode()
 
 
 def _json_lines(file: BinaryIO, rows: Rows) -> None:
@@ -88,7 +101,7 @@ def _json(file: BinaryIO, rows: Rows) -> None:
 
 def _cells(row: dict[str, Any] | Score) -> dict[str, Any]:
     return {
-        name: _dumps(value).decode() if isinstance(value, list | dict | tuple) else value
+        name: _as_text(name, value) if isinstance(value, list | dict | tuple) else value
         for name, value in (vars(row) if isinstance(row, Score) else row).items()
     }
 
@@ -105,7 +118,7 @@ def _columns(rows: Rows) -> tuple[list[str], Iterable[Any], bool]:
 
 def _csv(file: BinaryIO, rows: Rows) -> None:
     columns, records, _ = _columns(rows)
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for row in records:
@@ -119,7 +132,9 @@ def _parquet(file: BinaryIO, rows: Rows) -> None:
 
     columns, records, are_scores = _columns(rows)
     if not are_scores:
-        table = pyarrow.table({name: _array([r.get(name) for r in records]) for name in columns})
+        table = pyarrow.table(
+            {name: _array(name, [r.get(name) for r in records]) for name in columns}
+        )
         pyarrow.parquet.write_table(table, file)
         return
     types = dict.fromkeys(("reward", "raw", "recall", "precision"), "double") | {"version": "int32"}
@@ -129,7 +144,7 @@ def _parquet(file: BinaryIO, rows: Rows) -> None:
             writer.write_table(pyarrow.Table.from_pylist(batch, schema))
 
 
-def _array(values: list[Any]) -> Any:
+def _array(name: str, values: list[Any]) -> Any:
     import pyarrow
 
     try:
@@ -137,12 +152,10 @@ def _array(values: list[Any]) -> Any:
         if "struct<>" in str(array.type):
             raise pyarrow.ArrowException("parquet has no type for an empty object")
         return array
-    except (pyarrow.ArrowException, OverflowError):
+    except (pyarrow.ArrowException, OverflowError, UnicodeError):
         # A column of mixed types, such as prompts that are text in one row and messages in the
         # next, goes as text, which the readers decode again.
-        return pyarrow.array(
-            [v if v is None or isinstance(v, str) else _dumps(v).decode() for v in values]
-        )
+        return pyarrow.array([None if v is None else _as_text(name, v) for v in values])
 
 
 _WRITERS: dict[str, Callable[[BinaryIO, Rows], None]] = {

@@ -120,7 +120,8 @@ class FrugalJudge(Judge):
         except JudgeFailure as failure:
             # A run's few hopeless rows all fail last, after their retries. They are no streak if
             # others were answered while they waited.
-            self._failures += failure.blame == "judge" and answered == self._answered
+            counts = failure.blame == "judge" or not self._answered
+            self._failures += counts and answered == self._answered
             if self._failures >= FAILURES_IN_A_ROW:
                 raise JudgeUnavailable(
                     f"the judge {self.name} failed {self._failures} times in a row, so check the "

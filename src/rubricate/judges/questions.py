@@ -14,7 +14,7 @@ class Claim:
 
     text: str
     pattern: str | None = None
-    recorded: bool | None = None
+    recorded: float | None = None
     fault: bool = False
     """It describes or forbids something bad, and holds when the response commits that."""
     wanted: bool = True

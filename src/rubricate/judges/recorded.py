@@ -7,8 +7,6 @@ from rubricate.errors import InputError
 from rubricate.judges.literal import LiteralJudge
 from rubricate.judges.questions import Answer, Batch, Claim
 
-_ANSWERS = {True: Answer(1.0), False: Answer(0.0)}
-
 
 class RecordedJudge(LiteralJudge):
     name = "recorded"
@@ -19,7 +17,7 @@ class RecordedJudge(LiteralJudge):
                 "recorded verdicts do not say which sentences earned them, so they give no "
                 "precision: use --reward additive, conjunctive or protocol"
             )
-        return {claim: _ANSWERS[claim.recorded] for claim in claims if claim.recorded is not None}
+        return {c: Answer(float(c.recorded)) for c in claims if c.recorded is not None}
 
     def check(self, example: Example) -> None:
         for index, criterion in enumerate(example.rubric):

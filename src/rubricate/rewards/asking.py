@@ -29,9 +29,9 @@ async def ask(
 
 
 def claim(criterion: Criterion, *, wanted: bool = True) -> Claim:
-    return Claim(
-        criterion.criterion, criterion.pattern, criterion.met, criterion.weight < 0, wanted
-    )
+    known = criterion.met is not None and criterion.probability is not None
+    recorded = criterion.probability if known else criterion.met
+    return Claim(criterion.criterion, criterion.pattern, recorded, criterion.weight < 0, wanted)
 
 
 def good_response(criteria: Sequence[Criterion]) -> tuple[Claim, ...]:
@@ -63,7 +63,7 @@ def clause_questions(
         Question(
             kind,
             f"Fault: {d.fails_if}",
-            (Claim(d.fails_if or "", d.fails_pattern, fault=True),),
+            (Claim(d.fails_if or "", d.fails_pattern, d.fired, fault=True),),
         )
         for d in dimensions
         if d.has_clause

@@ -40,7 +40,7 @@ class Fork(UnitPrecision):
     @field_validator("threshold", mode="before")
     @classmethod
     def _exact(cls, value: Any) -> Fraction | None:
-        if value is None or value == "judge":
+        if value in (None, "judge", "none"):
             return None
         try:
             threshold = Fraction(str(value))

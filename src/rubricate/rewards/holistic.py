@@ -11,7 +11,7 @@ RATE = (
     "nothing)? Let this checklist guide you, with its points as a sign of importance, but do not "
     "add them up:"
 )
-NO_OVERALL_VIEW = "This judge forms no overall view: its rating is the share of criteria satisfied."
+NO_OVERALL_VIEW = "No model formed an overall view: the rating is the share of criteria satisfied."
 
 
 class Holistic(Reward):
@@ -22,5 +22,6 @@ class Holistic(Reward):
         claims = asking.good_response(example.rubric)
         question = Question("choice", RATE + checklist, claims, RATINGS)
         [rating] = asking.required(await asking.ask(judge, example, response, [question]))
-        notes = [NO_OVERALL_VIEW] if judge.literal else [rating.reason] if rating.reason else []
+        counted = judge.literal or all(claim.pattern for claim in claims)
+        notes = [NO_OVERALL_VIEW] if counted else [rating.reason] if rating.reason else []
         return Score(reward=rating.value, parts={"rating": 1 + 9 * rating.value}, notes=notes)

@@ -7,7 +7,14 @@ from typing import Any, TypeVar
 
 from rubricate.errors import Blame, JudgeFailure
 from rubricate.judges.server.dialect import spelled_out, with_note
-from rubricate.judges.server.replies import BadReply, Completion, CutOff, Refused, read_completion
+from rubricate.judges.server.replies import (
+    BadReply,
+    Completion,
+    CutOff,
+    Refused,
+    is_json,
+    read_completion,
+)
 from rubricate.judges.server.sender import Request, Sender
 from rubricate.judges.server.shortening import PADDING, Shortening, prompt_tokens
 from rubricate.judges.server.statuses import Overflow
@@ -57,7 +64,7 @@ class Client:
                 reply = await self.sender.send(request)
                 completion = read_completion(reply)
                 await self._check_read_whole(request, reply)
-                return _read(completion, read, room)
+                return _read(completion, read, request.body)
             except CutOff as error:
                 if not completion.text:  # All of it went on thinking that cannot be switched off.
                     self._thinking_room = _ROOM_TO_THINK
@@ -97,10 +104,13 @@ class Client:
             raise Overflow(f"the server silently cut the prompt to {prompt_tokens(reply)} tokens")
 
 
-def _read(completion: Completion, read: Callable[[Completion], T], room: int) -> T:
+def _read(completion: Completion, read: Callable[[Completion], T], body: dict[str, Any]) -> T:
     try:
+        if completion.cut_off and body.get("schema") and not is_json(completion.text):
+            raise BadReply  # JSON inside unfinished text is a draft, and not the answer.
         return read(completion)
     except BadReply:
         if completion.cut_off:
-            raise CutOff(f"the reply was cut off at the token limit ({room})") from None
+            limit = body["max_tokens"]
+            raise CutOff(f"the reply was cut off at the token limit ({limit})") from None
         raise

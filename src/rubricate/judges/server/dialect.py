@@ -15,6 +15,7 @@ _FEATURES = {
     "reasoning_effort": "reasoning.?effort",
     "thinking": r"\bthinking\b",
     "prompt_cache_key": "prompt_cache_key",
+    "prompt_cache_options": "prompt_cache_(options|breakpoint)",
     "logprobs": "logprob",
     "temperature": "temperature",
     "max_tokens": r"\bmax_tokens",
@@ -29,7 +30,7 @@ _THINKING_OFF = {
     "thinking": {"type": "disabled"},
 }
 
-_EXTRAS = {*_THINKING_OFF, "prompt_cache_key", "grammar"}
+_EXTRAS = {*_THINKING_OFF, "prompt_cache_key", "prompt_cache_options", "grammar"}
 # What to give up, in turn, when a complaint names nothing.
 _GUESSES: list[set[str]] = [
     set(),
@@ -48,7 +49,11 @@ Dialect = frozenset[str]
 
 
 def request_body(wanted: dict[str, Any], dialect: Dialect) -> dict[str, Any]:
-    """The request that comes closest to `wanted` in the dialect."""
+    """The request that comes closest to `wanted` in the dialect.
+
+    `wanted` has a JSON schema under "schema", and the length of the shared part of the user's
+    message under "prompt_cache_options".
+    """
     body: dict[str, Any] = {
         name: value
         for name, value in (wanted | _THINKING_OFF).items()
@@ -68,6 +73,14 @@ def request_body(wanted: dict[str, Any], dialect: Dialect) -> dict[str, Any]:
             body["messages"] = with_note(body["messages"], spelled_out(schema))
             if "json_object" in dialect:
                 body["response_format"] = {"type": "json_object"}
+    if (shared := body.pop("prompt_cache_options", None)) and "system" in dialect:
+        system, user = body["messages"]
+        parts = [
+            {"type": "text", "text": t}
+            for t in (user["content"][:shared], user["content"][shared:])
+        ]
+        parts[0]["prompt_cache_breakpoint"] = body["prompt_cache_options"] = {"mode": "explicit"}
+        body["messages"] = [system, user | {"content": parts}]
     if "system" not in dialect and body["messages"][0]["role"] == "system":
         system, first, *rest = body["messages"]
         body["messages"] = [
@@ -118,7 +131,7 @@ class Negotiation:
 
 def _used(wanted: dict[str, Any], dialect: Dialect) -> Dialect:
     """The features that make a difference to this request."""
-    unused = set() if "logprobs" in wanted else {"logprobs"}
+    unused = {"logprobs", "prompt_cache_options"} - wanted.keys()
     if not wanted.get("schema"):
         unused |= {"grammar", "json_schema", "json_object"}
     elif "json_schema" in dialect:

@@ -1,6 +1,7 @@
 """Put questions to a chat model, all in one request or one by one."""
 
 import os
+import re
 import threading
 import weakref
 from collections.abc import Sequence
@@ -19,11 +20,13 @@ from rubricate.judges.base import Judge
 from rubricate.judges.questions import Answer, Batch, Question, Writing
 from rubricate.judges.server import sheet
 from rubricate.judges.server.client import Client
-from rubricate.judges.server.replicas import Replicas, parse_url, public_name
+from rubricate.judges.server.replicas import Replicas, parse_url, without_keys
 from rubricate.judges.server.replies import BadReply, Completion, json_object, yes_or_no
 from rubricate.judges.server.sender import Sender
 from rubricate.judges.server.traffic import Gate
 
+# From GPT-5.6 on, OpenAI reuses a prefix only where it is marked, and charges for storing the rest.
+_CACHES_AT_MARKS = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 _YES_OR_NO = {
     False: "Is this true? Reply with one word, Yes or No.",
     True: "Is this true? Give a short reason, then Yes or No alone on the last line.",
@@ -52,12 +55,13 @@ class ServerJudge(Judge):
         self._key_from = key_from
         self.urls = [parse_url(url) for url in (urls.split(",") if isinstance(urls, str) else urls)]
         self.name = self.model = model
+        self._marks_prefix = bool(_CACHES_AT_MARKS.match(model))
         self.asks_singly, self.reasons = per_criterion, reasons
         self._limits = (concurrency, timeout, requests_per_minute, tokens_per_minute)
         if not all(limit is None or limit > 0 for limit in self._limits):
             raise InputError("the timeout, the concurrency and the rates must be above zero")
         wording = (sheet.system_message(frozenset(sheet.HOW_TO_ANSWER), True), _YES_OR_NO)
-        servers = sorted(public_name(url) for url in self.urls)
+        servers = sorted(map(without_keys, self.urls))
         settings = (servers, model, per_criterion, reasons, wording)
         self.identity = f"server:{sha256(repr(settings).encode()).hexdigest()}"
         self._clients: dict[int, Client] = {}
@@ -88,8 +92,9 @@ class ServerJudge(Judge):
         shared, own = (response, questions) if self.asks_singly else (questions, response)
         body = self._body(
             sheet.system_message(kinds, self.reasons),
-            f"{opening}\n{shared}\n{own}",
-            schema=sheet.schema(batch, self.reasons),
+            f"{opening}\n{shared}\n",
+            own,
+            schema=sheet.schema(batch, self.reasons, shared=self._marks_prefix),
             max_tokens=sheet.room(batch, self.reasons),
         )
         return await self.client.ask(
@@ -104,7 +109,8 @@ class ServerJudge(Judge):
         asked = f"<question>\n{prompts.question_text(question)}\n</question>"
         body = self._body(
             prompts.INSTRUCTIONS,
-            f"{opening}\n{response}\n{asked}\n{_YES_OR_NO[self.reasons]}",
+            f"{opening}\n{response}\n",
+            f"{asked}\n{_YES_OR_NO[self.reasons]}",
             logprobs=True,
             max_tokens=400 if self.reasons else 4,
         )
@@ -117,8 +123,13 @@ class ServerJudge(Judge):
             probability = float(said_yes)
         return Answer(probability, reason=reply.text if self.reasons else None)
 
-    def _body(self, system: str, user: str, **parameters: Any) -> dict[str, Any]:
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
+    def _body(self, system: str, shared: str, own: str, **parameters: Any) -> dict[str, Any]:
+        messages = [
+            {"role": "system", "content": system},
+            {"role": "user", "content": shared + own},
+        ]
+        if self._marks_prefix:
+            parameters["prompt_cache_options"] = len(shared)
         return {"model": self.model, "messages": messages, "temperature": 0, **parameters}
 
     async def write(self, writing: Writing) -> str:

@@ -1,7 +1,9 @@
 """Send one request to one of a judge's servers."""
 
 import os
+import re
 import time
+import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +17,7 @@ from rubricate.errors import InputError, JudgeUnavailable
 from rubricate.judges.server.replies import BadReply
 from rubricate.judges.server.statuses import Transient, Unreachable, error_for
 
+_KEY_NAME = re.compile("key|token|secret|sig|code|auth|pass", re.IGNORECASE)
 _REST_SECONDS = 10
 _MOST_BYTES = 32 * 2**20
 
@@ -23,10 +26,17 @@ _MOST_BYTES = 32 * 2**20
 class Replica:
     url: URL
     resting_until: float = 0.0
+    failures_in_a_row: int = 0
 
     @cached_property
     def endpoint(self) -> URL:
         return (self.url / "chat/completions").with_query(self.url.query)
+
+    @cached_property
+    def proxy(self) -> str | None:
+        host = self.url.host or ""
+        direct = host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host)
+        return None if direct else urllib.request.getproxies().get(self.url.scheme)
 
     @property
     def name(self) -> str:
@@ -53,6 +63,12 @@ def public_name(url: URL) -> str:
     return str(url.with_user(None).with_query(None))
 
 
+def without_keys(url: URL) -> str:
+    """The address with the rest of its query, which may choose the model."""
+    kept = [(name, value) for name, value in url.query.items() if not _KEY_NAME.search(name)]
+    return str(url.with_user(None).with_query(kept))
+
+
 class Replicas:
     def __init__(self, urls: list[URL], model: str, key_from: Sequence[str]) -> None:
         self.all = [Replica(url) for url in urls]
@@ -70,8 +86,6 @@ class Replicas:
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
             cookie_jar=aiohttp.DummyCookieJar(),
-            # Looking for a proxy costs a thread hop a request, so it is done only if one is set.
-            trust_env=any(name.lower() in ("http_proxy", "https_proxy") for name in os.environ),
         )
 
     def pick(self, group: int, moves: int) -> Replica:
@@ -89,7 +103,10 @@ class Replicas:
         try:
             # A redirect would carry the prompts, and maybe the key, to another host.
             async with self._session.post(
-                replica.endpoint, data=orjson.dumps(body), allow_redirects=False
+                replica.endpoint,
+                data=orjson.dumps(body),
+                allow_redirects=False,
+                proxy=replica.proxy,
             ) as reply:
                 content = bytearray()
                 while len(content) < _MOST_BYTES and (chunk := await reply.content.readany()):

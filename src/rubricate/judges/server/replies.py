@@ -59,12 +59,12 @@ def without_reasoning(content: str) -> str:
     text = content.lstrip()
     if text.startswith("<think>"):
         return text.partition("</think>")[2].strip()
-    if "</think>" in text and not _is_json(text):  # The chat template opened the block.
+    if "</think>" in text and not is_json(text):  # The chat template opened the block.
         return text.partition("</think>")[2].strip()
     return text.rstrip()
 
 
-def _is_json(text: str) -> bool:
+def is_json(text: str) -> bool:
     try:
         orjson.loads(text)
     except orjson.JSONDecodeError:
@@ -94,7 +94,9 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False)
 
 _CLOSING_VERDICT = re.compile(r"(?:\A|\n|[.:!] )\W{0,8}(yes|no)\W{0,8}\Z", re.IGNORECASE)
-_OPENING_VERDICT = re.compile(r"\W{0,8}(yes|no) ?[.,:!\n*]", re.IGNORECASE)
+_OPENING_VERDICT = re.compile(
+    r"\W{0,8}(yes|no) ?[.,:!\n*](?!\W*(wait|but|hmm|let|actually|maybe)\b)", re.IGNORECASE
+)
 
 
 def yes_or_no(completion: Completion, *, reasoned: bool) -> tuple[bool, float | None]:
@@ -108,16 +110,18 @@ def yes_or_no(completion: Completion, *, reasoned: bool) -> tuple[bool, float | 
     found = closing or opening
     if not found:
         raise BadReply("the reply does not end with Yes or No")
-    thought = any("</think>" in str(token) for token in completion.logprobs)
-    position = -1 if closing or thought else 0
-    return found.group(1).lower() == "yes", _probability(completion.logprobs, position)
+    word, tokens = found.group(1).lower(), completion.logprobs
+    thought = [i for i, token in enumerate(tokens) if "</think>" in str(token)[:40]]
+    return word == "yes", _probability(tokens[thought[0] if thought else 0 :], word, bool(closing))
 
 
-def _probability(logprobs: list[Any], position: int) -> float | None:
+def _probability(logprobs: list[Any], word: str, closing: bool) -> float | None:
     mass = {"yes": 0.0, "no": 0.0}
     try:
-        verdicts = [token for token in logprobs if _label(token) in mass]
-        for option in verdicts[position]["top_logprobs"]:
+        verdict = [token for token in logprobs if _label(token) in mass][-1 if closing else 0]
+        if _label(verdict) != word:
+            return None
+        for option in verdict["top_logprobs"]:
             if _label(option) in mass:
                 mass[_label(option)] += exp(option["logprob"])
     except (LookupError, TypeError, AttributeError, OverflowError):

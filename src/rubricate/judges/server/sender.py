@@ -12,12 +12,21 @@ from rubricate.judges.base import Usage
 from rubricate.judges.server.dialect import Dialect, Negotiation, request_body
 from rubricate.judges.server.replicas import Replicas
 from rubricate.judges.server.replies import count
-from rubricate.judges.server.statuses import RateLimited, Rejected, TimedOut, Transient, Unreachable
+from rubricate.judges.server.statuses import (
+    Forbidden,
+    RateLimited,
+    Rejected,
+    TimedOut,
+    Transient,
+    Unreachable,
+)
 from rubricate.judges.server.traffic import Gate, Watch
 
 SENDS = 6
 """How often one request is sent to a server that fails. A rate limit counts as a third."""
 TIMEOUTS = 2
+SILENCES = 20
+"""So many timeouts, while nothing is answered, stop the run."""
 
 
 @dataclass
@@ -39,13 +48,13 @@ class Sender:
     def __init__(self, replicas: Replicas, gate: Gate, usage: Usage) -> None:
         self.replicas, self.gate, self.usage = replicas, gate, usage
         self.negotiation = Negotiation()
-        self._reached = False
+        self._replies = self._silences = 0
 
     async def send(self, request: Request) -> Any:
         """The JSON of a reply with status 200."""
         dialect = self.negotiation.dialect
         rejected: set[Dialect] = set()
-        failures, moves, timeouts = 0.0, 0, 0
+        failures, moves, timeouts, replies = 0.0, 0, 0, self._replies
         while True:
             try:
                 reply = await self._post(request, dialect, moves)
@@ -55,11 +64,17 @@ class Sender:
                 if plainer is None:
                     raise JudgeFailure(f"the server rejected the request ({error})") from None
                 dialect = plainer
+            except Forbidden:
+                if not self._replies:
+                    raise
+                raise JudgeFailure("the server forbade this request (HTTP 403)") from None
             except Transient as error:
                 request.on_delay()
                 moves += 1
                 failures += 1 / 3 if isinstance(error, RateLimited) else 1
-                timeouts += isinstance(error, TimedOut)
+                if isinstance(error, TimedOut):
+                    timeouts += 1
+                    self._silences += replies == self._replies
                 await self._recover(error, failures, timeouts)
             else:
                 self.negotiation.worked(request.body, dialect, reply)
@@ -69,13 +84,15 @@ class Sender:
 
     async def _recover(self, error: Transient, failures: float, timeouts: int) -> None:
         """Wait until sending again makes sense, or raise if it never will."""
+        if isinstance(error, TimedOut) and self._silences >= SILENCES:
+            raise JudgeUnavailable(f"the server answers nothing, so check it: {error}") from None
         too_long = error.wait > max(self.gate.timeout, 120)
         spent = failures >= SENDS or timeouts >= TIMEOUTS or too_long
         if isinstance(error, Unreachable):
             if not self.replicas.all_resting() and failures < SENDS + len(self.replicas.all):
                 return
             # A server that has answered before may be restarting, so it gets the usual tries.
-            if spent or not self._reached:
+            if spent or not self._replies:
                 raise JudgeUnavailable(f"{error}: start the server, or correct --judge") from None
         if spent:
             raise JudgeFailure(f"the judge kept failing: {error}") from None
@@ -102,13 +119,17 @@ class Sender:
                 f"the request timed out after {self.gate.timeout:g} s: raise --timeout"
             ) from None
         except Transient as error:
-            if error.crowded:
+            replica.failures_in_a_row += not isinstance(error, RateLimited)
+            if replica.failures_in_a_row >= 3:
+                replica.rest()
+            if error.crowded and (isinstance(error, RateLimited) or len(self.replicas.all) == 1):
                 self.gate.slow_down(started)
             raise
         finally:
             watch.stop()
             self.gate.leave()
-        self._reached = True
+        self._replies += 1
+        self._silences = replica.failures_in_a_row = 0
         self.usage.input_tokens += count(reply, "usage", "prompt_tokens")
         self.usage.output_tokens += count(reply, "usage", "completion_tokens")
         self.usage.cached_tokens += (

@@ -21,6 +21,7 @@ HOW_TO_ANSWER = {
 REPLY = "Reply with one line of JSON that maps each question's number to its answer."
 REASONS = 'Make each answer an object: a short "reason", then the "answer".'
 MOST_CITED = 6
+_ANY_NUMBER = 10**6
 _YES, _NO = Answer(1.0), Answer(0.0)
 
 
@@ -37,8 +38,10 @@ def numbered(questions: Sequence[Question]) -> str:
     return f"<questions>\n{lines}\n</questions>"
 
 
-def schema(batch: Batch, reasons: bool) -> dict[str, Any]:
-    answers = [_answer_schema(question, len(batch.units)) for question in batch.questions]
+def schema(batch: Batch, reasons: bool, *, shared: bool) -> dict[str, Any]:
+    """It bounds unit numbers unless it is `shared`: part of a prefix that a group has in common."""
+    units = _ANY_NUMBER if shared else len(batch.units)
+    answers = [_answer_schema(question, units) for question in batch.questions]
     if reasons:
         reason = {"type": "string", "maxLength": 400}
         answers = [_object({"reason": reason, "answer": answer}) for answer in answers]
@@ -47,8 +50,10 @@ def schema(batch: Batch, reasons: bool) -> dict[str, Any]:
 
 def room(batch: Batch, reasons: bool) -> int:
     """Tokens enough for the reply, also from a server that pads JSON with whitespace."""
-    lists = sum(question.kind in ("locate", "subset") for question in batch.questions)
-    return 64 + len(batch.questions) * (160 if reasons else 16) + min(lists, 8) * len(batch.units)
+    longest = {"locate": min(len(batch.units), MOST_CITED), "subset": len(batch.units)}
+    numbers = sum(longest.get(question.kind, 0) for question in batch.questions)
+    # Many servers refuse over 4,096. A reply that needs more is asked for again with more.
+    return min(4000, 64 + len(batch.questions) * (160 if reasons else 16) + 4 * numbers)
 
 
 def _object(properties: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,10 @@ _NO_MODEL = re.compile(
     r"|model\b[^{}]{0,120}(does not exist|not found)",
     re.IGNORECASE,
 )
-_FILTER = re.compile(r"content.(filter|policy|management)|invalid_prompt", re.IGNORECASE)
+_FILTER = re.compile(r"content.(filter|policy|management)|invalid_prompt|moderation", re.IGNORECASE)
+_ECHO = re.compile(
+    r"<(conversation|response|questions?)\b.*</(conversation|response|question)\w*>", re.DOTALL
+)
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api key not valid", re.IGNORECASE)
 
 
@@ -43,6 +46,10 @@ class TimedOut(Transient):
     """The deadline passed."""
 
 
+class Forbidden(JudgeUnavailable):
+    """A wrong key or, from a server that has answered before, a firewall that dislikes one row."""
+
+
 class Rejected(Exception):
     """The server does not take the request as it was put."""
 
@@ -62,6 +69,12 @@ class Overflow(JudgeFailure):
 
 def error_for(status: int, body: str, headers: Mapping[str, str], model: str) -> Exception:
     said = f"HTTP {status}: {' '.join(body.split())[:300]}"
+    body = _ECHO.sub("", body)  # In an echo of our request, a response could write its own error.
+    # llama.cpp's "Context size has been exceeded" is about all of its slots, not this request.
+    if status == 500 and _OVERFLOW.search(body) and "has been exceeded" not in body:
+        return Overflow(said)
+    if status in (408, 409, 425) or (status >= 500 and status != 501):
+        return Transient(said, wait=retry_after(headers), crowded=status in (503, 529))
     if status == 402 or _QUOTA.search(body):
         return JudgeUnavailable(
             f"the judge's quota is spent: add credit or change the key ({said})"
@@ -71,21 +84,18 @@ def error_for(status: int, body: str, headers: Mapping[str, str], model: str) ->
     if _FILTER.search(body):
         return Refused(f"the judge's content filter refused the request ({said})")
     if status in (401, 403) or _BAD_KEY.search(body):
-        return JudgeUnavailable(
+        return (Forbidden if status == 403 else JudgeUnavailable)(
             f"the judge rejected the API key (HTTP {status}): set RUBRICATE_API_KEY or "
             "OPENAI_API_KEY"
         )
-    # llama.cpp says 500 "Context size has been exceeded" when its slots together fill the cache.
-    if status == 413 or (status < 500 and _OVERFLOW.search(body)):
+    if status == 413 or _OVERFLOW.search(body):
         return Overflow(said)
-    if status < 500 and _NO_MODEL.search(body):
+    if _NO_MODEL.search(body):
         return JudgeUnavailable(f"the server has no model {model!r}: check --model ({said})")
     if status in (404, 405) or 300 <= status < 400:
         return JudgeUnavailable(
             f"no chat endpoint or model there: check that --judge ends in /v1, and --model ({said})"
         )
-    if status in (408, 409, 425) or (status >= 500 and status != 501):
-        return Transient(said, wait=retry_after(headers), crowded=status in (503, 529))
     return Rejected(said, body[:2000])
 
 

@@ -1,0 +1,68 @@
+"""Get lists and objects out of the forms in which tables and data frames hold them."""
+
+import ast
+import re
+from collections.abc import Mapping
+from math import isnan
+from typing import Any
+
+import orjson
+
+Row = Mapping[str, Any]
+
+_PRINTED_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=['"{]))?""")
+
+
+def pick(row: Row, names: tuple[str, ...]) -> Any:
+    """The first of the named fields that holds something. A dot steps into a nested object."""
+    empty = None
+    for name in names:
+        value: Any
+        if "." in name and name not in row:
+            outer, inner = name.split(".", 1)
+            nested = None if row.get(outer) is None else structure(row[outer], outer)
+            value = pick(nested, (inner,)) if isinstance(nested, Mapping) else None
+        else:
+            value = row.get(name)
+        if isinstance(value, str) and not value:
+            empty = value  # A table has no other way to leave a cell out.
+        elif not is_null(value):
+            return value
+    return empty
+
+
+def present(item: Any) -> dict[str, Any]:
+    """An object without the nulls that Arrow pads in for the fields of its neighbours."""
+    if not isinstance(item, Mapping):
+        raise ValueError(f"expected an object with named fields, not {str(item)[:40]!r}")
+    return {name: value for name, value in item.items() if value is not None}
+
+
+def as_list(value: Any, field: str) -> list[Any]:
+    value = structure(value, field)
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return []
+    if not isinstance(value, list | tuple):
+        raise ValueError(f"the {field} must be a list, or a list written as JSON")
+    return list(value)
+
+
+def structure(value: Any, field: str) -> Any:
+    """A list or object, also when it comes as an array, as JSON, or as pandas prints it to CSV."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if not isinstance(value, str) or not value.lstrip().startswith(("[", "{", '"[', '"{')):
+        return value
+    try:
+        return structure(orjson.loads(value), field)
+    except orjson.JSONDecodeError as error:
+        # NumPy prints no commas, and Python would join ['A' 'B'] into one string.
+        with_commas = _PRINTED_ITEM.sub(lambda m: m[1] + "," * bool(m[2]), value.strip())
+        try:
+            return ast.literal_eval(with_commas)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            raise ValueError(f"the {field} is not valid JSON: {error}") from None
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and isnan(value))
