@@ -1,7 +1,7 @@
 """The default local judge and a distilled one, on prompts that neither was tuned or fitted on.
 
-    python benchmarks/local_agreement.py realsumm.jsonl.gz --responses 8 --taught 600
-    python benchmarks/local_agreement.py hard_graded.jsonl.gz --responses 4 --taught 400 --contested
+    python benchmarks/local_agreement.py realsumm.jsonl.gz --taught 200
+    python benchmarks/local_agreement.py hard_graded.jsonl.gz --responses 4 --contested
 
 A share of the prompts, chosen by hash, is kept for this test alone. The model's readings are cached
 in --work, so an interrupted run goes on where it stopped.
@@ -54,6 +54,7 @@ def main():
     parser.add_argument("--model")
     parser.add_argument("--responses", type=int, default=8, help="of each prompt")
     parser.add_argument("--taught", type=int, default=600, help="responses to distill from")
+    parser.add_argument("--tested", type=int, help="responses to measure on; by default all")
     parser.add_argument(
         "--contested",
         action="store_true",
@@ -63,7 +64,7 @@ def main():
     args = parser.parse_args()
     cache = Cache(args.work)
 
-    test = sample(args.data, args.responses, test=True, contested=args.contested)
+    test = sample(args.data, args.responses, test=True, contested=args.contested)[: args.tested]
     readings = list(read_all(local_judge(args.model), test, cache))
 
     taught = sample(args.data, args.responses, test=False, contested=args.contested)[: args.taught]

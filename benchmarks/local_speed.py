@@ -7,7 +7,7 @@ python benchmarks/local_speed.py causal hard_graded.jsonl.gz --model NAME --resp
 import argparse
 from collections import Counter
 from contextlib import contextmanager
-from time import perf_counter
+from time import perf_counter, process_time
 
 import torch
 from local_agreement import sample
@@ -22,14 +22,15 @@ from rubricate.rewards.asking import criterion_questions
 PLAIN_ENTAILMENT = "facebook/bart-large-mnli"
 CRITERIA = 12
 
-seconds = Counter()
+seconds, cpu_seconds = Counter(), Counter()
 
 
 @contextmanager
 def timed(name):
-    started = perf_counter()
+    started, cpu_started = perf_counter(), process_time()
     yield
     seconds[name] += perf_counter() - started
+    cpu_seconds[name] += process_time() - cpu_started
 
 
 def batch_of(example):
@@ -88,9 +89,10 @@ def main():
 
     run = entailment if args.kind == "entailment" else causal
     verdicts = sum(run(judge, rows, args.responses))
-    for name, spent in seconds.items():
-        print(f"{name}: {verdicts / spent:.2f} verdicts a second ({verdicts} verdicts)")
-    print(f"{seconds['plain'] / seconds['rubricate']:.1f} times as fast")
+    for unit, spent in ("second", seconds), ("CPU second", cpu_seconds):
+        rates = ", ".join(f"{name} {verdicts / spent[name]:.2f}" for name in spent)
+        print(f"Verdicts a {unit}: {rates} ({spent['plain'] / spent['rubricate']:.1f}x)")
+    print(f"{verdicts} verdicts on {torch.get_num_threads()} threads")
 
 
 if __name__ == "__main__":

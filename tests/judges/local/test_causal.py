@@ -25,8 +25,9 @@ QUESTIONS = (
 
 
 @pytest.fixture(autouse=True)
-def _float32(monkeypatch):
+def _float32_and_small_steps(monkeypatch):
     monkeypatch.setattr(checkpoint, "placement", lambda: ("cpu", torch.float32))
+    monkeypatch.setattr("rubricate.judges.local.contexts._STEP_TOKENS", 256)
 
 
 def batch(response, prompt="a b a", questions=QUESTIONS):

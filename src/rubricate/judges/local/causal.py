@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class CausalJudge(LocalJudge["CausalModel"]):
-    method = f"causal 1 {INSTRUCTIONS}"
+    method = f"causal 2 {INSTRUCTIONS}"
     caveat = (
         "This local judge answers at once, without reasoning. A small model cannot check facts, "
         "and may say yes to nearly everything: measure it with `rubricate agree` before training."

@@ -32,10 +32,10 @@ Found = Mapping[Probe, Outcome]
 LEAST_LABEL_MASS = 0.05
 """A model that gives all the labels less than this together is not answering the question."""
 
-_YES_OR_NO = "Is this true of the response? Answer Yes or No."
-_ONE_OPTION = "Answer with one of the options alone."
-_EACH_UNIT = "Take one unit at a time, and answer Yes if it is one of them, else No."
-_WHICH_UNITS = "This is true of the response. Which units make it so?"
+_YES_OR_NO = "Answer Yes or No: is the following true of the response?"
+_ONE_OPTION = "Answer the following with one of its options alone."
+_EACH_UNIT = "Take one unit at a time, and answer Yes if it is among those asked for, else No."
+_WHICH_UNITS = "The following is true of the response. Which units make it so?"
 _SLOT = "\ue000"
 
 
@@ -74,7 +74,7 @@ class Layout:
         return [step for label in question.labels for step in self._spelling(question, label)]
 
     def unit_probes(self, question: Question, units: int) -> list[Probe]:
-        how = f"{_WHICH_UNITS} {_EACH_UNIT}" if question.kind == "locate" else _EACH_UNIT
+        how = f"{_EACH_UNIT} {_WHICH_UNITS}" if question.kind == "locate" else _EACH_UNIT
         turn, options = self._turn(question, how), self._yes + self._no
         return [Probe(turn + self._text(f"§{n + 1}:"), options) for n in range(units)]
 
@@ -123,7 +123,8 @@ class Layout:
         return self._text(prompts.escape(label))
 
     def _turn(self, question: Question, how: str) -> Tokens:
-        return self._text(f"{prompts.question_text(question)}\n{how}") + self._closing
+        # What questions share comes first, where it is read once for all of them.
+        return self._text(f"{how}\n{prompts.question_text(question)}") + self._closing
 
     def _spellings(self, word: str) -> Tokens:
         forms = (self._tokenize(space + w) for space in ("", " ") for w in (word, word.lower()))

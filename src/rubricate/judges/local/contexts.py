@@ -17,7 +17,7 @@ Tokens = tuple[int, ...]
 # Families whose tokens meet only in attention, at the positions that `position_ids` gives. In any
 # other (convolutions, linear attention, ALiBi) packed tails would leak into each other silently.
 _PACKABLE = {"llama", "mistral", "olmo2", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "smollm3"}
-_STEP_TOKENS = 512
+_STEP_TOKENS = 1024
 _BRANCH_TOKENS = 2**15
 
 
