@@ -72,6 +72,6 @@ def measure(folder: Path, prompts: int) -> None:
 
 
 if __name__ == "__main__":
-    for size in map(int, sys.argv[1:] or (2500, 25_000)):
+    for size in map(int, sys.argv[1:] or (500, 2500, 5000)):
         with tempfile.TemporaryDirectory() as temporary:
             measure(Path(temporary), size)

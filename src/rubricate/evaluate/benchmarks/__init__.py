@@ -76,7 +76,9 @@ BENCHMARKS = {
         ),
         repository="EQ-bench/creative-writing-bench",
         read_others=readers.creative_criteria,
-        scale=Scale("How far does this apply to the piece? ", tuple(map(str, range(21)))),
+        scale=Scale(
+            "From 0 to 20, how far does this apply to the piece? ", tuple(map(str, range(21)))
+        ),
         temperature=0.7,
         placeholders=("writing_prompt", "test_model_response", "creative_writing_criteria"),
         official=official.creative,

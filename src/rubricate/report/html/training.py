@@ -62,9 +62,11 @@ def runs_section(training: Training) -> Section:
     section = Section("Training", training.label, colors=charts.colors(series))
     section.charts = charts.paths(series, *_AXES[:2]) + charts.curves(series, _AXES)
     section.more_charts = charts.curves(series, (m for m in measured if m not in (*_AXES, "step")))
-    if any(len(runs) > 1 for runs in series.values()):
+    seeds = sorted({len(runs) for runs in series.values()})
+    if seeds != [1]:
         section.notes.append(
-            "Lines are means over seeds. Bands and rings show the seeds themselves. "
+            f"Lines are means over {' or '.join(map(str, seeds))} seeds, which the bands and rings "
+            "show. "
             "The verdicts rest on 95% intervals over seeds."
         )
     axes = [axis for axis in _AXES if axis in measured]

@@ -44,7 +44,7 @@
       const places = [0, -17, 17, -31, 31].flatMap((dy) => [1, -1].map((side) => {
         const dx = side * (dy ? 6 : 13), left = toX(d.x) + dx - (side < 0 ? width : 0);
         const box = [left, toY(d.y) + dy - 8, left + width, toY(d.y) + dy + 8, 100];
-        const outside = box[0] < 46 || box[2] > size.width + 10;
+        const outside = box[0] < 46 || box[2] > size.width + 28;
         return { dx, dy, box, cost: 200 * outside + Math.abs(dy) / 12 + d3.sum(taken, (t) => clash(t, box) * t[4]) };
       }));
       const { dx, dy, box } = d3.least(places, (place) => place.cost);
