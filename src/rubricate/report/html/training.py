@@ -66,8 +66,7 @@ def runs_section(training: Training) -> Section:
     if seeds != [1]:
         section.notes.append(
             f"Lines are means over {' or '.join(map(str, seeds))} seeds, which the bands and rings "
-            "show. "
-            "The verdicts rest on 95% intervals over seeds."
+            "show. The verdicts rest on 95% intervals over seeds."
         )
     axes = [axis for axis in _AXES if axis in measured]
     ends, changes = [], []
