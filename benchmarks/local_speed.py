@@ -1,6 +1,6 @@
 """Time the local judges against plain transformers, in turns, so that other load hits both alike.
 
-python benchmarks/local_speed.py entailment hard_graded.jsonl.gz --responses 3
+python benchmarks/local_speed.py entailment realsumm.jsonl.gz --responses 2
 python benchmarks/local_speed.py causal hard_graded.jsonl.gz --model NAME --responses 8
 """
 
