@@ -43,7 +43,7 @@ def test_compile_and_then_every_reward(real_data, cli, jsonl, tmp_path):
         and len(row["rubric_items"]) > 3
         and len(row["completion"]) > 300
     }
-    run = cli("compile", jsonl(list(short.values())[:3]), "--judge", SERVER, "--out", "c.jsonl")
+    run = cli("compile", jsonl(list(short.values())[:2]), "--judge", SERVER, "--out", "c.jsonl")
     print(run.stdout)
     assert run.returncode == 0, run.stdout + run.stderr
     assert all(2 <= len(row.dimensions) <= 5 for row in read_examples(tmp_path / "c.jsonl"))

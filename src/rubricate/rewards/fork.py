@@ -1,8 +1,6 @@
 """FORK: F-beta of the rubric's recall and the share of units that are needed and correct."""
 
-from collections.abc import Awaitable, Callable, Sequence
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 from pydantic import field_validator
@@ -10,12 +8,10 @@ from pydantic import field_validator
 from rubricate import formulas
 from rubricate.data import Example, Score
 from rubricate.data.score import UnitLabel
-from rubricate.judges import Answer, Judge, Question
+from rubricate.judges import Question
 from rubricate.rewards import asking
-from rubricate.rewards.unit_precision import UnitPrecision
-from rubricate.units import verbatim_repeats
-
-Ask = Callable[[Sequence[Question]], Awaitable[list[Answer | None]]]
+from rubricate.rewards.unit_precision import Ask, UnitPrecision
+from rubricate.units import Unit, verbatim_repeats
 
 DEFAULT_THRESHOLD = Fraction(1, 3)
 MATCH = "Which units show this? None, if only the response as a whole does (tone, an omission)."
@@ -50,14 +46,9 @@ class Fork(UnitPrecision):
             raise ValueError("must be above zero")
         return threshold
 
-    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
-        verdicts = await asking.ask(judge, example, response, asking.criterion_questions(example))
-        score = asking.additive_score(example, verdicts)
-        text, units = await self.cut(example, response, judge)
-        if not units:
-            return self.finish(score, [], [])
-        ask = partial(asking.ask, judge, example, text, units=units)
-
+    async def label(
+        self, example: Example, units: list[Unit], ask: Ask, score: Score
+    ) -> list[UnitLabel]:
         await _match(ask, example, score)
         matches = [verdict.units for verdict in score.verdicts if verdict.weight > 0]
         credits = formulas.unit_credits(matches, len(units))
@@ -76,10 +67,10 @@ class Fork(UnitPrecision):
         for verdict in score.verdicts:
             for index in verdict.units if verdict.weight < 0 else ():
                 labels[index] = "wrong"
-        if judge.literal or None in facts:
+        if None in facts:
             score.notes.append(asking.FACTS_NOT_CHECKED)
         score.parts["threshold"] = float(threshold)
-        return self.finish(score, units, labels)
+        return labels
 
     async def _necessity(self, ask: Ask, credits: list[Fraction]) -> tuple[Fraction, set[int]]:
         """The threshold, and the units that the judge finds to be repeats."""

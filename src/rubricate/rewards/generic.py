@@ -2,9 +2,10 @@
 
 from rubricate.data import Example, Score
 from rubricate.data.score import UnitLabel
-from rubricate.judges import Judge, Question
+from rubricate.judges import Question
 from rubricate.rewards import asking
-from rubricate.rewards.unit_precision import UnitPrecision
+from rubricate.rewards.unit_precision import Ask, UnitPrecision
+from rubricate.units import Unit
 
 NECESSARY = "Which units does a good answer to this conversation need?"
 INCORRECT = "Which units make a claim that is false, or that you cannot tell to be true?"
@@ -13,12 +14,9 @@ INCORRECT = "Which units make a claim that is false, or that you cannot tell to 
 class Generic(UnitPrecision):
     name = "generic"
 
-    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
-        verdicts = await asking.ask(judge, example, response, asking.criterion_questions(example))
-        score = asking.additive_score(example, verdicts)
-        text, units = await self.cut(example, response, judge)
-        if not units:
-            return self.finish(score, [], [])
+    async def label(
+        self, example: Example, units: list[Unit], ask: Ask, score: Score
+    ) -> list[UnitLabel]:
         # A model is asked without the rubric. The claims are for a judge that has nothing else.
         wanted = tuple(asking.claim(c) for c in example.rubric if c.weight > 0)
         faults = tuple(asking.claim(c) for c in example.rubric if c.weight < 0)
@@ -26,12 +24,12 @@ class Generic(UnitPrecision):
             Question("subset", NECESSARY, wanted, open_ended=True),
             Question("subset", INCORRECT, faults, open_ended=True),
         ]
-        necessary, incorrect = await asking.ask(judge, example, text, questions, units)
+        necessary, incorrect = await ask(questions)
         labels: list[UnitLabel] = ["filler"] * len(units)
         for index in necessary.units if necessary else ():
             labels[index] = "needed"
         for index in incorrect.units if incorrect else ():
             labels[index] = "wrong"
-        if judge.literal or incorrect is None:
+        if incorrect is None:
             score.notes.append(asking.FACTS_NOT_CHECKED)
-        return self.finish(score, units, labels)
+        return labels

@@ -1,5 +1,8 @@
 """What FORK and its baseline share: their units, and how precision meets recall."""
 
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -7,9 +10,12 @@ from pydantic import BaseModel, Field
 from rubricate import formulas
 from rubricate.data import Example, Message, Score, UnitResult
 from rubricate.data.score import UnitLabel
-from rubricate.judges import Judge, Writing, prompts
+from rubricate.judges import Answer, Judge, Question, Writing, prompts
+from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.units import Unit, split_units
+
+Ask = Callable[[Sequence[Question]], Awaitable[list[Answer | None]]]
 
 CUT = (
     "Cut the response into units of about one sentence, in order. Keep its words, but replace each "
@@ -30,7 +36,7 @@ class UnitPrecision(Reward):
     mean: bool = False
     """Take the plain mean of precision and recall, in place of F-beta."""
 
-    async def cut(self, example: Example, response: str, judge: Judge) -> tuple[str, list[Unit]]:
+    async def _cut(self, example: Example, response: str, judge: Judge) -> tuple[str, list[Unit]]:
         """The text in which the judge sees the units, and the units. Headings are only context."""
         if self.units != "model":
             found = split_units(response, self.units)
@@ -41,7 +47,20 @@ class UnitPrecision(Reward):
         text = "\n".join(" ".join(unit.split()) for unit in cut.units)
         return text, split_units(text, "line")
 
-    def finish(self, score: Score, units: list[Unit], labels: list[UnitLabel]) -> Score:
+    @abstractmethod
+    async def label(
+        self, example: Example, units: list[Unit], ask: Ask, score: Score
+    ) -> list[UnitLabel]:
+        """What each unit is. `ask` puts questions about them, and `score` has the verdicts."""
+
+    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
+        verdicts = await asking.ask(judge, example, response, asking.criterion_questions(example))
+        score = asking.additive_score(example, verdicts)
+        text, units = await self._cut(example, response, judge)
+        ask = partial(asking.ask, judge, example, text, units=units)
+        labels = await self.label(example, units, ask, score) if units else []
+        if judge.literal and asking.FACTS_NOT_CHECKED not in score.notes:
+            score.notes.append(asking.FACTS_NOT_CHECKED)
         spanned = self.units != "model"
         score.units = [
             UnitResult(u.text, u.start if spanned else None, u.end if spanned else None, label)
