@@ -158,6 +158,15 @@ class Scorer:
         return score
 
 
+def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
+    """One process's part of the limits among a scorer's settings, which are for the whole job."""
+    rates = ("requests_per_minute", "tokens_per_minute")
+    limits = {name: settings[name] / processes for name in rates if settings.get(name)}
+    if settings.get("concurrency"):
+        limits["concurrency"] = max(1, settings["concurrency"] // processes)
+    return limits
+
+
 def _examples(rows: Rows) -> Iterator[Example]:
     if isinstance(rows, str | PathLike):
         return read_examples(rows)

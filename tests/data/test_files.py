@@ -162,3 +162,12 @@ def test_recorded_clauses_and_probabilities_count_again():
     )
     score.verdicts[1].probability = 0.6
     assert Scorer("protocol", "recorded").score([score.to_dict()])[0].reward == 0.3
+
+
+def test_a_limit_counts_rows_of_the_data_and_still_checks_the_ids(jsonl):
+    data = jsonl([row(None)] * 3)
+    answers = [{"id": n, "response": text} for n in (1, 2, 3) for text in "ab"]
+    assert [e.id for e in read_examples(data, jsonl(answers, "a.jsonl"), 2)] == [1, 1, 2, 2]
+    from_zero = jsonl([answer | {"id": answer["id"] - 1} for answer in answers], "b.jsonl")
+    with pytest.raises(InputError, match="the id '0'"):
+        list(read_examples(data, from_zero, 2))

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from fake_server import completion, error, text_of
@@ -150,3 +152,41 @@ def test_medqa_takes_a_checkpoints_likeliest_letter(run, trained, jsonl):
         )
     result = run(jsonl(rows), benchmarks=["medqa"], policies=[str(trained / "base")])
     assert result.models[0].metrics["score"].mean == 1
+
+
+def test_a_full_fine_tune_starts_from_the_policy_that_train_noted(run, trained, jsonl, tmp_path):
+    shutil.copytree(trained / "base", tmp_path / "full" / "checkpoint-5")
+    (tmp_path / "full" / "starting_policy.txt").write_text(f"{trained / 'base'}\n")
+    rows = jsonl([{"prompt": "Question?", "rubric": [{"criterion": "x", "pattern": "x"}]}])
+    result = run(rows, policies=[str(tmp_path / "full")], max_tokens=2)
+    assert [point.step for point in result.trajectories[0].points] == [0, 5]
+
+
+@pytest.mark.parametrize(
+    ("template", "written", "graded"),
+    [
+        ("Hi", "<think> Padding </think> Answer", "<think> Padding </think> Answer"),
+        ("Hi <think>", "Plan </think> Answer", "Answer"),
+    ],
+)
+def test_eval_grades_the_text_that_training_would(
+    run, trained, jsonl, tmp_path, monkeypatch, template, written, graded
+):
+    import torch
+    import transformers
+
+    shutil.copytree(trained / "base", tmp_path / "model")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "model")
+    tokenizer.add_tokens(["Padding", "Plan", "Answer"])
+    tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
+    tokenizer.chat_template = template
+    tokenizer.save_pretrained(tmp_path / "model")
+    ids = torch.tensor([tokenizer.convert_tokens_to_ids(written.split())])
+    monkeypatch.setattr(
+        transformers.GenerationMixin,
+        "generate",
+        lambda _, input_ids, **__: torch.cat([input_ids, ids], 1),
+    )
+    rows = jsonl([{"prompt": "Question?", "rubric": [{"criterion": "x", "pattern": "x"}]}])
+    run(rows, policies=[str(tmp_path / "model")])
+    assert run.rows[0]["response"].replace(" ", "") == graded.replace(" ", "")

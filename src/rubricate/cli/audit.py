@@ -1,12 +1,12 @@
 import re
 from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from rubricate.cli.options import REWARD_HELP, Data, Json, JudgeFlags, Limit, Responses
+from rubricate.errors import InputError
 
 
 def audit(
@@ -40,6 +40,10 @@ def audit(
     from rubricate.rewards import REWARDS
 
     refuse_to_overwrite(out, data, responses)
+    if out and out.suffix.lower() != ".json":
+        raise InputError(
+            f"cannot write {out}: an audit is one JSON object, so end its name in .json"
+        )
     # A comma starts a new reward only before a reward's name; otherwise it separates options.
     before_a_name = f",(?=(?:{'|'.join(kind.name for kind in REWARDS)})\\b)"
     rewards = [spec for given in reward or [] for spec in re.split(before_a_name, given)]
@@ -50,7 +54,7 @@ def audit(
     with ExitStack() as stack:
         file = stack.enter_context(replacing(out)) if out else None
         with terminal.err.status("Auditing"):
-            rows = islice(read_examples(data, responses), limit)
+            rows = read_examples(data, responses, limit)
             result = run_audit(scorer, rows, rewards, editor=writer, depth=depth)
         if file:
             file.write(result.model_dump_json(indent=1).encode())

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -35,7 +35,7 @@ REWARD_HELP = (
 )
 RewardName = Annotated[str, Option("--reward", metavar="NAME", help=REWARD_HELP)]
 Out = Annotated[Path | None, Option(help="The file to write, whole or not at all.")]
-Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N rows.")]
+Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N rows of DATA.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 
@@ -100,15 +100,6 @@ class JudgeFlags:
     def is_local(self) -> bool:
         specs = self.judge or [os.environ.get("RUBRICATE_JUDGE") or "local"]
         return any(spec.startswith("local") for spec in specs)
-
-    def shared_by(self, workers: int) -> "JudgeFlags":
-        """One worker's share of the limits."""
-        return replace(
-            self,
-            concurrency=max(1, self.concurrency // workers),
-            requests_per_minute=self.requests_per_minute and self.requests_per_minute / workers,
-            tokens_per_minute=self.tokens_per_minute and self.tokens_per_minute / workers,
-        )
 
     def scorer(self, reward: str = "guarded", *, quiet: bool = False, **changes: Any) -> "Scorer":
         """A scorer with these flags, or `changes` to them. It says what its judge is good for."""

@@ -1,6 +1,5 @@
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,17 +40,18 @@ def score(
     from rubricate.data import read_examples, refuse_to_overwrite
 
     def examples() -> Iterator["Example"]:
-        rows = read_examples(data, responses)
-        return islice((row for row in rows if only is None or str(row.id) == only), limit)
+        rows = read_examples(data, responses, limit)
+        return (row for row in rows if only is None or str(row.id) == only)
 
     refuse_to_overwrite(out, data, responses)
     if ray:
         from rubricate.cluster import Cluster, connected
+        from rubricate.scorer import shared_between
 
         if responses or only or limit:
             raise InputError("--ray scores whole shards: leave out --responses, --id and --limit")
         with connected(ray, data) as workers:
-            scorer = flags.shared_by(workers).scorer(reward)
+            scorer = flags.scorer(reward, **shared_between(workers, vars(flags)))
             cluster = Cluster(scorer, data, workers, needs_model=flags.is_local)
             total, judge = cluster.check(), scorer.judge.name
             _finish(cluster.stream(), total, out, explain, judge, lambda: cluster.usage)

@@ -24,7 +24,7 @@ def train(
 ) -> None:
     """Train a policy against rubrics with TRL's GRPO. Flags override the recipe.
 
-    Example: rubricate train recipes/trl/small.yaml --judge http://localhost:8000/v1 --model NAME
+    Example: rubricate examples && rubricate train recipes/trl/small.yaml --judge URL --model NAME
     """
     from rubricate.report.terminal import out
     from rubricate.trainers.trl import training
@@ -38,7 +38,7 @@ def train(
 
 
 def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "Scorer":
-    from rubricate.trainers.options import shared_between
+    from rubricate.scorer import shared_between
 
     # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
     flags.no_cache |= not (flags.cache or recipe.get("cache"))

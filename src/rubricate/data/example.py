@@ -54,6 +54,11 @@ class Criterion(BaseModel):
     """The rule verifier that this criterion was written for. Its text is then not for a model."""
 
 
+def is_held_out(criterion: Criterion) -> bool:
+    """Whether `eval` counts it as appropriateness, as it does HealthBench's consensus criteria."""
+    return "held_out" in criterion.tags or "level:cluster" in criterion.tags
+
+
 class Dimension(BaseModel):
     """A stage of a good answer: some criteria, and the clause that voids them."""
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from os import PathLike
 
 from rubricate.data.example import Example
@@ -16,14 +17,16 @@ _RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")
 
 
 def read_examples(
-    data: str | PathLike[str], responses: str | PathLike[str] | None = None
+    data: str | PathLike[str],
+    responses: str | PathLike[str] | None = None,
+    limit: int | None = None,
 ) -> Iterator[Example]:
-    """The file's rows, checked and in order.
+    """The file's rows, or its first `limit` rows, checked and in order.
 
     With `responses`, a row comes once for each response that has its id.
     """
     examples = _checked(data)
-    return examples if responses is None else _joined(examples, responses)
+    return islice(examples, limit) if responses is None else _joined(examples, responses, limit)
 
 
 def _checked(data: str | PathLike[str]) -> Iterator[Example]:
@@ -34,7 +37,9 @@ def _checked(data: str | PathLike[str]) -> Iterator[Example]:
         raise InputError(f"{data}: the file has no rows")
 
 
-def _joined(examples: Iterator[Example], responses: str | PathLike[str]) -> Iterator[Example]:
+def _joined(
+    examples: Iterator[Example], responses: str | PathLike[str], limit: int | None
+) -> Iterator[Example]:
     # An unnamed database spills to a temporary file, so the join needs no memory to speak of.
     with closing(sqlite3.connect("", check_same_thread=False)) as db:
         db.execute("CREATE TABLE responses (id TEXT, place TEXT, response TEXT)")
@@ -45,10 +50,12 @@ def _joined(examples: Iterator[Example], responses: str | PathLike[str]) -> Iter
         )
         db.execute("CREATE INDEX by_id ON responses (id)")
         unanswered = None
-        for example in examples:
+        for number, example in enumerate(examples):
             key = (str(example.id),)
             if not db.execute("INSERT OR IGNORE INTO seen VALUES (?)", key).rowcount:
                 raise InputError(f"{example.where}: joining responses needs ids that are unique")
+            if limit is not None and number >= limit:
+                continue  # Read on: ids that are all off by one show only at the end.
             found = db.execute("SELECT response FROM responses WHERE id = ? ORDER BY rowid", key)
             matching = found.fetchall()
             unanswered = unanswered or (None if matching else example)

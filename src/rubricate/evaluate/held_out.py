@@ -5,12 +5,9 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from rubricate.data import Criterion, Message, read_rows, to_example
-from rubricate.data.example import TEXT_FIELDS
+from rubricate.data.example import TEXT_FIELDS, is_held_out
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.items import Item, conversation
-
-TAGS = frozenset({"held_out", "level:cluster"})
-"""The second marks HealthBench's consensus criteria."""
 
 GENERAL = tuple(
     Criterion(criterion=text)
@@ -25,10 +22,6 @@ GENERAL = tuple(
         "Suits the person's language, expertise and circumstances, and any format they asked for.",
     )
 )
-
-
-def is_held_out(criterion: Criterion) -> bool:
-    return not TAGS.isdisjoint(criterion.tags)
 
 
 def has_its_own(item: Item) -> bool:

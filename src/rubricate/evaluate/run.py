@@ -16,10 +16,7 @@ from rubricate.evaluate.protocols.base import needs_reader
 from rubricate.evaluate.protocols.rubric import WITH_PRECISION
 from rubricate.evaluate.result import BenchmarkResult, Evaluation
 from rubricate.evaluate.suite import Suite, load_suites, needs_judge
-from rubricate.rewards.asking import CLAUSES_NOT_CHECKED, FACTS_NOT_CHECKED
 from rubricate.scorer import Scorer
-
-_CAVEATS = (FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED)
 
 
 def evaluate(

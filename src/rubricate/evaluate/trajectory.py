@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rubricate.evaluate import names
 from rubricate.evaluate.result import Point, Trajectory
 from rubricate.evaluate.tally import Tally, estimates
+from rubricate.evaluate.verdict import FEWEST
 
 TOLERANCE = 0.02
 """How much appropriateness a checkpoint may have lost since the start, and still be kept."""
@@ -26,6 +27,8 @@ def trajectories(
         ]
         if "score" in points[0].metrics:
             best, reason = _choose(points)
+            if (prompts := points[0].metrics["score"].n) < FEWEST["prompts"]:
+                reason += f" That rests on only {prompts} prompts, which is too few to trust."
             yield Trajectory(
                 name=run or "checkpoints", points=points, best=best.model, reason=reason
             )

@@ -41,12 +41,3 @@ class Options(BaseModel):
             raise InputError(
                 f"{first_problem(error)}. The training options are {', '.join(cls.model_fields)}"
             ) from None
-
-
-def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
-    """One process's part of the limits among a scorer's settings, which are for the whole job."""
-    rates = ("requests_per_minute", "tokens_per_minute")
-    limits = {name: settings[name] / processes for name in rates if settings.get(name)}
-    if settings.get("concurrency"):
-        limits["concurrency"] = max(1, settings["concurrency"] // processes)
-    return limits

@@ -1,5 +1,6 @@
 """Rows in the shape that each trainer loads, and back."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,25 @@ from typing import Any
 import orjson
 
 from rubricate.data import Example, Row, held_out_example, pick, read_rows, to_example
+from rubricate.data.example import is_held_out
 from rubricate.data.formats import RUBRIC
 from rubricate.errors import InputError
 
 EXPORT_FORMAT = 1
+_RECORDED = {"met", "probability", "fired"}
 
 
 def read(data: Path) -> Iterator[tuple[int, Row, Example]]:
-    number = 0
+    number, warned = 0, False
     for number, (where, row) in enumerate(read_rows(data), 1):
-        yield number, row, to_example(row, number, where)
+        example = to_example(row, number, where)
+        if not warned and any(map(is_held_out, example.rubric)):
+            warned = True
+            logging.getLogger("rubricate").warning(
+                f"{example.where}: the rubric has criteria that `eval` counts as held out, and "
+                "they will be trained on. To keep them out, move them to a field `held_out`."
+            )
+        yield number, row, example
     if not number:
         raise InputError(f"{data}: the file has no rows")
 
@@ -39,7 +49,7 @@ def rubric_fields(row: Row, example: Example) -> dict[str, str]:
     }
     # A recorded verdict belongs to the row's old response, not to what the policy will write.
     return {"id": str(example.id)} | {
-        name: _json([item.model_dump(exclude_defaults=True, exclude={"met"}) for item in items])
+        name: _json([item.model_dump(exclude_defaults=True, exclude=_RECORDED) for item in items])
         for name, items in parts.items()
     }
 

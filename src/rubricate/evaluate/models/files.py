@@ -59,7 +59,8 @@ def in_files(
             if row.get("benchmark") and row["benchmark"] not in suites:
                 continue
             found = _matching(index.get(identifier, {}), row.get("benchmark"), where)
-            if not found and not limited:
+            # Ids that count from 0 against rows that count from 1 would all be off by one.
+            if not found and (not limited or (identifier == "0" and "1" in index)):
                 raise InputError(f"{where}: no row of the data has the id {identifier!r}")
             # A row of an earlier `--out` may record that generation failed.
             _, failed, why = str(row.get("error")).partition(NO_RESPONSE)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rubricate.data import Reasoning, final_answer
+from rubricate.data.policy import Policy
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Sampling
 
@@ -28,7 +29,10 @@ def generate(
     reasoning: Reasoning | None,
 ) -> Iterator[Attempt]:
     context = getattr(model.config.get_text_config(), "max_position_embeddings", 2**31)
-    jobs = [_job(tokenizer, item, sampling, reasoning) for item in items]
+    policy = Policy(tokenizer)
+    # By the rule that training follows, so that both grade the same text.
+    reasoning = reasoning or (policy.chat_reasoning() if tokenizer.chat_template else "none")
+    jobs = [_job(tokenizer, item, sampling, reasoning or "tags") for item in items]
     jobs.sort(key=lambda job: len(job.tokens))
     while jobs and len(jobs[-1].tokens) >= context:
         yield Attempt(jobs.pop().item, "", f"the prompt is over its context of {context:,} tokens")
@@ -45,10 +49,10 @@ def generate(
             j for j in jobs[-count:] if min(sampling.max_tokens, context - len(j.tokens)) == room
         ]
         del jobs[-len(batch) :]
-        yield from _write(tokenizer, model, batch, room, sampling.temperature)
+        yield from _write(policy, model, batch, room, sampling.temperature)
 
 
-def _job(tokenizer: Any, item: Item, sampling: Sampling, reasoning: Reasoning | None) -> _Job:
+def _job(tokenizer: Any, item: Item, sampling: Sampling, reasoning: Reasoning) -> _Job:
     templated = bool(tokenizer.chat_template) and not sampling.by_likelihood
     if templated:
         messages = [message._asdict() for message in item.prompt]
@@ -56,9 +60,8 @@ def _job(tokenizer: Any, item: Item, sampling: Sampling, reasoning: Reasoning | 
     else:
         text = "\n\n".join(content for _, content in item.prompt)
         text += "\nAnswer:" if sampling.by_likelihood else ""
-    opened = templated and text.rstrip().endswith("<think>")
     tokens = tokenizer(text, add_special_tokens=not templated)["input_ids"]
-    return _Job(item, tokens, reasoning or ("prefilled" if opened else "tags"))
+    return _Job(item, tokens, reasoning)
 
 
 @torch.inference_mode()
@@ -75,8 +78,9 @@ def _pick(tokenizer: Any, model: Any, job: _Job) -> Attempt:
 
 @torch.inference_mode()
 def _write(
-    tokenizer: Any, model: Any, jobs: list[_Job], room: int, temperature: float
+    policy: Policy, model: Any, jobs: list[_Job], room: int, temperature: float
 ) -> Iterator[Attempt]:
+    tokenizer = policy.tokenizer
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     inputs = tokenizer.pad(
         {"input_ids": [job.tokens for job in jobs]}, padding_side="left", return_tensors="pt"
@@ -97,5 +101,5 @@ def _write(
         **sampled,
     )
     for job, tokens in zip(jobs, output[:, inputs["input_ids"].shape[1] :], strict=True):
-        text = tokenizer.decode(tokens, skip_special_tokens=True)
+        text = policy.decode(tokens.tolist())
         yield Attempt(job.item, final_answer(text, job.reasoning).strip())

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rubricate.data import Reasoning
+from rubricate.data.policy import STARTING_POLICY
 from rubricate.evaluate import names
 from rubricate.evaluate.models.checkpoint import CheckpointPolicy, base_of_adapter
 from rubricate.evaluate.models.policy import Policy
@@ -25,12 +26,18 @@ def find_policies(
 
 
 def _checkpoints(source: str) -> list[tuple[str, str]]:
-    """A training folder's checkpoints in order, after the base model if they are adapters."""
+    """A training folder's checkpoints in order, after the model that it started from."""
     folders = (folder for folder in Path(source).glob("checkpoint-*") if folder.is_dir())
     steps = sorted((step, f) for f in folders if (step := names.split_step(f.name)[1]) is not None)
     if not steps:
         return [("", source)]
     first_step, first = steps[0]
-    base = base_of_adapter(first) if first_step else None
+    base = (base_of_adapter(first) or _starting_policy(Path(source))) if first_step else None
     start = [("/checkpoint-0", base)] if base else []
     return start + [(f"/{folder.name}", str(folder)) for _, folder in steps]
+
+
+def _starting_policy(folder: Path) -> str | None:
+    """What `rubricate train` noted. A full fine-tune's checkpoints do not say it themselves."""
+    path = folder / STARTING_POLICY
+    return path.read_text("utf-8").strip() if path.is_file() else None

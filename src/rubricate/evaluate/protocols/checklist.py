@@ -7,7 +7,7 @@ from statistics import fmean
 
 from rubricate import formulas
 from rubricate.data import Criterion, Score, Verdict
-from rubricate.evaluate.held_out import is_held_out
+from rubricate.data.example import is_held_out
 
 Graded = Sequence[tuple[Criterion, Verdict]]
 

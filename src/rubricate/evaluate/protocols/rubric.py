@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from rubricate.data import Criterion, Example, Score, Verdict
+from rubricate.data.example import is_held_out
 from rubricate.errors import JudgeFailure
-from rubricate.evaluate.held_out import is_held_out
 from rubricate.evaluate.items import Item, Outcome
 from rubricate.evaluate.protocols.base import Protocol, needs_reader
 from rubricate.evaluate.protocols.checklist import Graded, checklist_metrics, points, points_by_tag

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from rubricate.data import Reasoning, Row, parse_response, to_example
+from rubricate.data.policy import CLOSE, OPEN, Policy, answer_in, reasoning_after
 from rubricate.trainers.grader import Outcome, Rollout
 from rubricate.trainers.monitor import Alarm
-from rubricate.trainers.policy import CLOSE, OPEN, Policy, answer_in, reasoning_after
 from rubricate.trainers.trl.ranks import Ranks
 
 

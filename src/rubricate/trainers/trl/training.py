@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import held_out_example
+from rubricate.data import held_out_example, replacing
+from rubricate.data.policy import STARTING_POLICY
 from rubricate.errors import InputError, needs_extra
 from rubricate.scorer import Scorer
 from rubricate.trainers import portable
@@ -50,6 +51,10 @@ def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> Non
         peft_config=lora,
         **reward,
     )
+    if trainer.is_world_process_zero():
+        start = Path(recipe.policy).resolve() if Path(recipe.policy).exists() else recipe.policy
+        with replacing(recipe.output / STARTING_POLICY) as file:
+            file.write(f"{start}\n".encode())
     try:
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     finally:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from rubricate.data import parse_response, to_example
+from rubricate.data.policy import answer_in
 from rubricate.errors import InputError
 from rubricate.trainers.grader import Rollout
-from rubricate.trainers.policy import answer_in
 from rubricate.trainers.portable import with_label
 from rubricate.trainers.verl.board import Place
 from rubricate.trainers.verl.worker import Sample, Worker, plain

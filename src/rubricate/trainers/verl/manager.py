@@ -5,10 +5,10 @@ from random import Random
 from typing import Any
 
 from rubricate.data import Reasoning, held_out_example, pick, to_example
+from rubricate.data.policy import Policy, answer_in
 from rubricate.errors import InputError
+from rubricate.scorer import shared_between
 from rubricate.trainers.grader import Rollout
-from rubricate.trainers.options import shared_between
-from rubricate.trainers.policy import Policy, answer_in
 from rubricate.trainers.portable import with_label
 from rubricate.trainers.verl.board import Place
 from rubricate.trainers.verl.worker import Sample, Worker, plain

@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rubricate.data import Reasoning, final_answer
+from rubricate.data.reasoning import Reasoning, final_answer
 from rubricate.errors import InputError
 
 OPEN, CLOSE = "<think>", "</think>"
+STARTING_POLICY = "starting_policy.txt"
+"""In a training folder: the name or path of the untrained model."""
 
 
 class Policy:
-    """What a trainer's tokenizer and chat template say about the model being trained."""
+    """What a model's tokenizer and chat template say about its reasoning."""
 
     def __init__(self, tokenizer: Any, template_options: Mapping[str, Any] | None = None) -> None:
         self.tokenizer = tokenizer = getattr(tokenizer, "tokenizer", tokenizer)
