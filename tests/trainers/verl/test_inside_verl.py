@@ -1,6 +1,7 @@
 """Through verl's own data set, reward loop, replay buffer and advantage code, on real Ray."""
 
 import os
+import secrets
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ verl = pytest.importorskip("verl")
 ray = pytest.importorskip("ray")
 pytestmark = pytest.mark.filterwarnings("ignore")
 RECIPES = Path(__file__).parents[3] / "recipes" / "verl"
+CLUSTER_TOKEN = secrets.token_hex()  # Ray reads it once a process, so the clusters must share it.
 SETTINGS = "reward.custom_reward_function.reward_kwargs"
 
 
@@ -51,6 +53,7 @@ def cluster(private_ray, monkeypatch):
     # That process would only gather usage statistics.
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
     monkeypatch.setenv("RAY_prestart_worker_first_driver", "0")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", CLUSTER_TOKEN)
     ray.init("local", num_cpus=8, include_dashboard=False)
     yield
     ray.shutdown()
