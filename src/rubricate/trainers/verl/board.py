@@ -1,6 +1,6 @@
 """The one place that sees every sample, since verl deals them to its workers at random."""
 
-import sys
+import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -46,8 +46,7 @@ class Board:
         self._raise_if_stopped()
         self._siblings.enter(place.group, place.group_size)
 
-    async def settle(self, place: Place, outcome: Outcome, tokens: int) -> float:
-        """The sample's reward. One that the judge failed on waits for the rest of its group."""
+    async def settle(self, place: Place, outcome: Outcome, tokens: int) -> None:
         self._siblings.leave(place.group, outcome.reward)
         if place.step is not None and place.training:
             self._record(place, place.step, outcome, tokens)
@@ -56,8 +55,9 @@ class Board:
         except TooManyFailures as error:
             await self.stop(str(error))
             raise
-        if outcome.reward is not None:
-            return outcome.reward
+
+    async def stand_in(self, place: Place) -> float:
+        """The reward of a sample that the judge failed on. It waits for the rest of the group."""
         quiet = QUIET_SECONDS if place.group_size else QUIET_SECONDS_UNSIZED
         return await self._siblings.stand_in(place.group, place.group_size, quiet, LONGEST_SECONDS)
 
@@ -75,6 +75,11 @@ class Board:
             self._close(step)
         metrics, self._metrics = self._metrics, {}
         return metrics
+
+    async def each(self, calls: list[tuple[str, tuple[Any, ...]]]) -> list[BaseException | None]:
+        """Make calls that do not wait, and return each one's error."""
+        made = (getattr(self, name)(*arguments) for name, arguments in calls)
+        return list(await asyncio.gather(*made, return_exceptions=True))
 
     def _raise_if_stopped(self) -> None:
         if self._stopped:
@@ -99,22 +104,3 @@ class Board:
         figures = " - ".join(f"{name}:{value:.4g}" for name, value in self._metrics.items())
         print(f"step:{number} - {figures}", flush=True)  # Ray shows it on the driver's console.
         self._log.write((outcome for group in step.groups.values() for outcome in group), number)
-
-
-class BoardLink:
-    """The job's Board: a Ray actor, or without Ray an object that lives on the judges' loop."""
-
-    def __init__(self, options: Options) -> None:
-        ray = sys.modules.get("ray")
-        self._remote = bool(ray and ray.is_initialized())
-        self._board: Any
-        if ray and self._remote:
-            actor = ray.remote(num_cpus=0, max_concurrency=1_000_000)(Board)
-            named = actor.options(name=ACTOR_NAME, get_if_exists=True)
-            self._board = named.remote(options, latches=True)
-        else:
-            self._board = Board(options, latches=False)
-
-    async def call(self, name: str, *arguments: Any) -> Any:
-        method = getattr(self._board, name)
-        return await (method.remote if self._remote else method)(*arguments)

@@ -11,7 +11,8 @@ from rubricate.trainers import monitor
 from rubricate.trainers.grader import Grader, Rollout
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import without_evidence
-from rubricate.trainers.verl.board import BoardLink, Place
+from rubricate.trainers.verl.board import Place
+from rubricate.trainers.verl.link import BoardLink
 
 
 class Sample(NamedTuple):
@@ -38,22 +39,25 @@ class Worker:
         entered = None
         try:
             rollout, place, held_out = read()
-            await self._board.call("enter", place)
+            await self._board.tell("enter", place)
             entered = place
             [outcome] = await self.grader.grade([rollout], place.step or 0, training=place.training)
             if held_out:
                 [outcome.held_out] = await self.grader.held_out([held_out])
         except (Exception, asyncio.CancelledError) as error:
             if entered:
-                await self._board.call("abandon", entered)
+                await self._board.tell("abandon", entered)
             if isinstance(error, Exception):
-                await self._board.call("stop", f"{type(error).__name__}: {error}")
+                await self._board.tell("stop", f"{type(error).__name__}: {error}")
             raise
         usage = self.grader.scorer.usage
         tokens = usage.input_tokens + usage.output_tokens - self._tokens_reported
         self._tokens_reported += tokens
         sent = outcome if self.options.rollouts else without_evidence(outcome)
-        reward = await self._board.call("settle", place, sent, tokens)
+        await self._board.tell("settle", place, sent, tokens)
+        reward = outcome.reward
+        if reward is None:
+            reward = await self._board.ask("stand_in", place)
         return {"score": reward} | monitor.numbers(outcome)
 
 
