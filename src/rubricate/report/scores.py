@@ -31,6 +31,10 @@ def _parts(score: Score) -> dict[str, float | None]:
     }
 
 
+def _fired(score: Score) -> str:
+    return f"{len(score.clauses_fired)} fired" if score.clauses_fired else ""
+
+
 class Summary:
     """Running totals, so that a run of any size prints in the same memory."""
 
@@ -67,12 +71,12 @@ class Summary:
     def print(self) -> None:
         names = [name for name in _parts(Score()) if self._counts[name] or name == "reward"]
         fired = any(score.clauses_fired for score in self.first)
-        rows = table("id", *names, *["clauses fired"] * fired)
+        rows = table("id", *names, *["clauses"] * fired)
         for score in self.first:
             parts = _parts(score)
             cells = [number(parts[name], 0 if name == "chars" else 3) for name in names]
             cells[0] = cells[0] if score.status == "ok" else "unscored"
-            rows.add_row(plain(score.id), *cells, *[plain(", ".join(score.clauses_fired))] * fired)
+            rows.add_row(plain(score.id), *cells, *[_fired(score)] * fired)
         if self.count > len(self.first):
             rows.add_row(f"… {self.count - len(self.first):,} more")
         means = (
