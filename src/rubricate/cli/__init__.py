@@ -3,7 +3,6 @@
 import signal
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -29,8 +28,7 @@ COMMANDS = (
 # Plain tracebacks: the pretty ones print local variables, which may hold a key.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for name in COMMANDS:
-    if find_spec(f"{__name__}.{name}"):
-        app.command(name)(spread(getattr(import_module(f"{__name__}.{name}"), name)))
+    app.command(name)(spread(getattr(import_module(f"{__name__}.{name}"), name)))
 
 
 def _print_version(asked: bool) -> None:
