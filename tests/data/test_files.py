@@ -171,3 +171,10 @@ def test_a_limit_counts_rows_of_the_data_and_still_checks_the_ids(jsonl):
     from_zero = jsonl([answer | {"id": answer["id"] - 1} for answer in answers], "b.jsonl")
     with pytest.raises(InputError, match="the id '0'"):
         list(read_examples(data, from_zero, 2))
+
+
+def test_an_input_folder_without_data_files_is_no_obstacle_to_writing(cli, tmp_path):
+    state = tmp_path / "run" / "checkpoint-1" / "trainer_state.json"
+    state.parent.mkdir(parents=True)
+    state.write_text(json.dumps({"log_history": [{"step": 1, "rubricate/reward": 0.1}]}))
+    assert cli("report", "run").returncode == 0

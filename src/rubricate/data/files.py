@@ -32,14 +32,17 @@ def read_rows(path: str | PathLike[str]) -> Iterator[tuple[str, dict[str, Any]]]
 
 def shards(path: Path) -> list[Path]:
     """The file itself, or a folder's data files in the order of their names."""
-    if not path.is_dir():
-        return [path]
-    found = [
-        p for p in sorted(path.iterdir()) if file_type(p) in _READERS and p.name[0] not in "._"
-    ]
+    found = files_at(path)
     if not found:
         raise InputError(f"{path}: the folder has no file that ends in {', '.join(_READERS)}")
     return found
+
+
+def files_at(path: Path) -> list[Path]:
+    """Like `shards`, for a folder that need not hold data files, such as a training run's."""
+    if not path.is_dir():
+        return [path]
+    return [p for p in sorted(path.iterdir()) if file_type(p) in _READERS and p.name[0] not in "._"]
 
 
 def _read_file(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO, cast
 import orjson
 
 from rubricate.data.cells import as_text_cell
-from rubricate.data.files import file_type, shards
+from rubricate.data.files import file_type, files_at
 from rubricate.data.formats import RESPONSE
 from rubricate.data.messages import parse_response
 from rubricate.data.score import Score
@@ -54,7 +54,7 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def refuse_to_overwrite(out: Path | None, *inputs: Path | None) -> None:
-    read = (shard for path in inputs if path for shard in shards(path))
+    read = (shard for path in inputs if path for shard in files_at(path))
     if out and any(shard.resolve() == out.resolve() for shard in read):
         raise InputError(f"--out {out} would replace an input file: choose another name")
 
