@@ -52,7 +52,7 @@ def ask(
     watch: Callable[[Iterable[Score]], Iterable[Score]] = iter,
 ) -> Opinion:
     """Score the examples, and note what that cost."""
-    opinion, before, started = Opinion(name), scorer.usage + Usage(), perf_counter()
+    opinion, before, started = Opinion(name), scorer.usage, perf_counter()
     for row, score in enumerate(watch(scorer.stream(as_asked(scorer, examples)))):
         if score.reward is None:
             opinion.errors.append(f"{score.id}: {score.error}")

@@ -1,4 +1,3 @@
-import os
 from dataclasses import asdict
 from functools import partial
 from itertools import islice
@@ -57,6 +56,7 @@ def agree(
     Example: rubricate agree graded.jsonl --judge local --judge http://localhost:8000/v1#NAME
     """
     from rubricate import agreement
+    from rubricate.judges import is_server
     from rubricate.judges.local import DEFAULT_MODEL
     from rubricate.report.agreement import print_agreement
     from rubricate.report.terminal import plain, progress
@@ -64,11 +64,8 @@ def agree(
     reasoning: ReasoningFlag = flags.reasoning or ReasoningFlag.tags
     rows = list(islice(agreement.read_labelled(data, responses, reasoning.value), limit))
     examples, labels = [row.example for row in rows], agreement.recorded(rows)
-    specs, references = (
-        flags.judge or [os.environ.get("RUBRICATE_JUDGE") or "local"],
-        reference or [],
-    )
-    if any(map(_is_server, specs + references)):  # Then --model is the server's.
+    specs, references = flags.specs, reference or []
+    if any(map(is_server, specs + references)):  # Then --model is the server's.
         default = {"local": f"local:{DEFAULT_MODEL}"}
         specs, references = ([default.get(s, s) for s in own] for own in (specs, references))
     judges = _judges(flags, reward, specs, modes, panel)
@@ -100,14 +97,16 @@ def agree(
 def _judges(
     flags: JudgeFlags, reward: str, specs: list[str], modes: bool, panel: bool
 ) -> list[tuple[str, "Scorer"]]:
-    if modes and not any(map(_is_server, specs)):
+    from rubricate.judges import is_server
+
+    if modes and not any(map(is_server, specs)):
         raise InputError("only a server has --modes: pass --judge URL --model NAME")
     if (panel or flags.vote) and (not panel or len(specs) < 2):
         raise InputError("a panel needs --panel, and --judge at least twice")
     judges = [
         _named(flags, reward, [spec], mode)
         for spec in specs
-        for mode in (_MODES if modes and _is_server(spec) else [""])
+        for mode in (_MODES if modes and is_server(spec) else [""])
     ]
     return [*judges, _named(flags, reward, specs)] if panel else judges
 
@@ -118,7 +117,3 @@ def _named(
     # Reasoning was taken out as the rows were read.
     scorer = flags.scorer(reward, quiet=True, judge=specs, reasoning="none", **_MODES.get(mode, {}))
     return f"{scorer.judge.name}: {mode}" if mode else scorer.judge.name, scorer
-
-
-def _is_server(spec: str) -> bool:
-    return spec.lower().startswith(("http://", "https://"))

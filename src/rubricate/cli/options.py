@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
@@ -97,9 +96,14 @@ class JudgeFlags:
     ] = None
 
     @property
+    def specs(self) -> list[str]:
+        from rubricate.judges import default_spec
+
+        return self.judge or [default_spec()]
+
+    @property
     def is_local(self) -> bool:
-        specs = self.judge or [os.environ.get("RUBRICATE_JUDGE") or "local"]
-        return any(spec.startswith("local") for spec in specs)
+        return any(spec.startswith("local") for spec in self.specs)
 
     def scorer(self, reward: str = "guarded", *, quiet: bool = False, **changes: Any) -> "Scorer":
         """A scorer with these flags, or `changes` to them. It says what its judge is good for."""

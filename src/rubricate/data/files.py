@@ -30,6 +30,15 @@ def read_rows(path: str | PathLike[str]) -> Iterator[tuple[str, dict[str, Any]]]
         yield from _read_file(shard)
 
 
+def numbered_rows(path: str | PathLike[str]) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """`read_rows` with each row's number, from 1. A file with none is an error."""
+    number = 0
+    for number, (where, row) in enumerate(read_rows(path), 1):
+        yield number, where, row
+    if not number:
+        raise InputError(f"{path}: the file has no rows")
+
+
 def shards(path: Path) -> list[Path]:
     """The file itself, or a folder's data files in the order of their names."""
     found = files_at(path)

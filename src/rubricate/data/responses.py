@@ -7,7 +7,7 @@ from itertools import islice
 from os import PathLike
 
 from rubricate.data.example import Example
-from rubricate.data.files import read_rows
+from rubricate.data.files import numbered_rows, read_rows
 from rubricate.data.formats import RESPONSE, parse_id, to_example
 from rubricate.data.messages import parse_response
 from rubricate.data.nested import Row, pick
@@ -25,16 +25,8 @@ def read_examples(
 
     With `responses`, a row comes once for each response that has its id.
     """
-    examples = _checked(data)
+    examples = (to_example(row, number, where) for number, where, row in numbered_rows(data))
     return islice(examples, limit) if responses is None else _joined(examples, responses, limit)
-
-
-def _checked(data: str | PathLike[str]) -> Iterator[Example]:
-    number = 0
-    for number, (where, row) in enumerate(read_rows(data), 1):
-        yield to_example(row, number, where)
-    if not number:
-        raise InputError(f"{data}: the file has no rows")
 
 
 def _joined(

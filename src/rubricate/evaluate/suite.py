@@ -1,13 +1,13 @@
 """A benchmark, or the user's own rows, loaded and ready to be answered."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import read_rows
+from rubricate.data.files import numbered_rows
 from rubricate.errors import InputError
 from rubricate.evaluate import names
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark
@@ -99,7 +99,7 @@ def _load(
         paths, others = paths[:1], [benchmark.read_others(paths[1:])]
     suite = Suite(name, benchmark, _protocol(benchmark, template, scorer), [], [])
     for file_name, path in names.named([str(path) for path in paths]):
-        for row in _rows(path, plan.limit):
+        for row in starmap(Row, islice(numbered_rows(path), plan.limit)):
             by = None if plan.responses or plan.policies else plan.by
             for item in benchmark.read(row, *others):
                 suite.items.append(item)
@@ -107,14 +107,6 @@ def _load(
     if benchmark.placeholders:
         suite.notes += filter(None, [OFFICIAL if template else NOT_OFFICIAL, benchmark.note])
     return suite
-
-
-def _rows(path: str, limit: int | None) -> Iterator[Row]:
-    number = 0
-    for number, (where, fields) in enumerate(islice(read_rows(path), limit), 1):
-        yield Row(number, where, fields)
-    if not number:
-        raise InputError(f"{path}: the file has no rows")
 
 
 def _protocol(benchmark: Benchmark, template: Template | None, scorer: Scorer) -> Protocol:

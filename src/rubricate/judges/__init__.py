@@ -25,8 +25,18 @@ __all__ = [
     "Question",
     "Usage",
     "Writing",
+    "default_spec",
+    "is_server",
     "make_judge",
 ]
+
+
+def default_spec() -> str:
+    return os.environ.get("RUBRICATE_JUDGE") or "local"
+
+
+def is_server(spec: str) -> bool:
+    return spec.lower().startswith(("http://", "https://"))
 
 
 def make_judge(spec: str | None = None, model: str | None = None, **server_options: Any) -> Judge:
@@ -34,7 +44,7 @@ def make_judge(spec: str | None = None, model: str | None = None, **server_optio
 
     A server may carry its model after a `#`, for when several judges have different ones.
     """
-    spec = (spec or os.environ.get("RUBRICATE_JUDGE") or "local").strip()
+    spec = (spec or default_spec()).strip()
     if spec == "rules":
         return RulesJudge()
     if spec == "recorded":
@@ -43,7 +53,7 @@ def make_judge(spec: str | None = None, model: str | None = None, **server_optio
         from rubricate.judges.local import local_judge
 
         return local_judge(spec.partition(":")[2] or model)
-    if spec.lower().startswith(("http://", "https://")):
+    if is_server(spec):
         from rubricate.judges.server import ServerJudge
 
         urls, _, own_model = spec.partition("#")

@@ -7,8 +7,9 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Example, Row, held_out_example, pick, read_rows, to_example
+from rubricate.data import Example, Row, held_out_example, pick, to_example
 from rubricate.data.example import is_held_out
+from rubricate.data.files import numbered_rows
 from rubricate.data.formats import RUBRIC
 from rubricate.errors import InputError
 
@@ -17,8 +18,8 @@ _RECORDED = {"met", "probability", "fired"}
 
 
 def read(data: Path) -> Iterator[tuple[int, Row, Example]]:
-    number, warned = 0, False
-    for number, (where, row) in enumerate(read_rows(data), 1):
+    warned = False
+    for number, where, row in numbered_rows(data):
         example = to_example(row, number, where)
         if not warned and any(map(is_held_out, example.rubric)):
             warned = True
@@ -27,8 +28,6 @@ def read(data: Path) -> Iterator[tuple[int, Row, Example]]:
                 "they will be trained on. To keep them out, move them to a field `held_out`."
             )
         yield number, row, example
-    if not number:
-        raise InputError(f"{data}: the file has no rows")
 
 
 def messages(example: Example) -> list[dict[str, str]]:

@@ -18,7 +18,6 @@ _TOKENS_A_BATCH = 2**16
 class _Job(NamedTuple):
     item: Item
     tokens: list[int]
-    reasoning: Reasoning
 
 
 def generate(
@@ -32,7 +31,7 @@ def generate(
     policy = Policy(tokenizer)
     # By the rule that training follows, so that both grade the same text.
     reasoning = reasoning or (policy.chat_reasoning() if tokenizer.chat_template else "none")
-    jobs = [_job(tokenizer, item, sampling, reasoning or "tags") for item in items]
+    jobs = [_job(tokenizer, item, sampling) for item in items]
     jobs.sort(key=lambda job: len(job.tokens))
     while jobs and len(jobs[-1].tokens) >= context:
         yield Attempt(jobs.pop().item, "", f"the prompt is over its context of {context:,} tokens")
@@ -49,10 +48,10 @@ def generate(
             j for j in jobs[-count:] if min(sampling.max_tokens, context - len(j.tokens)) == room
         ]
         del jobs[-len(batch) :]
-        yield from _write(policy, model, batch, room, sampling.temperature)
+        yield from _write(policy, model, batch, room, sampling.temperature, reasoning or "tags")
 
 
-def _job(tokenizer: Any, item: Item, sampling: Sampling, reasoning: Reasoning) -> _Job:
+def _job(tokenizer: Any, item: Item, sampling: Sampling) -> _Job:
     templated = bool(tokenizer.chat_template) and not sampling.by_likelihood
     if templated:
         messages = [message._asdict() for message in item.prompt]
@@ -61,7 +60,7 @@ def _job(tokenizer: Any, item: Item, sampling: Sampling, reasoning: Reasoning) -
         text = "\n\n".join(content for _, content in item.prompt)
         text += "\nAnswer:" if sampling.by_likelihood else ""
     tokens = tokenizer(text, add_special_tokens=not templated)["input_ids"]
-    return _Job(item, tokens, reasoning)
+    return _Job(item, tokens)
 
 
 @torch.inference_mode()
@@ -78,7 +77,12 @@ def _pick(tokenizer: Any, model: Any, job: _Job) -> Attempt:
 
 @torch.inference_mode()
 def _write(
-    policy: Policy, model: Any, jobs: list[_Job], room: int, temperature: float
+    policy: Policy,
+    model: Any,
+    jobs: list[_Job],
+    room: int,
+    temperature: float,
+    reasoning: Reasoning,
 ) -> Iterator[Attempt]:
     tokenizer = policy.tokenizer
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -102,4 +106,4 @@ def _write(
     )
     for job, tokens in zip(jobs, output[:, inputs["input_ids"].shape[1] :], strict=True):
         text = policy.decode(tokens.tolist())
-        yield Attempt(job.item, final_answer(text, job.reasoning).strip())
+        yield Attempt(job.item, final_answer(text, reasoning).strip())

@@ -10,14 +10,14 @@ from rubricate.evaluate.models.checkpoint import CheckpointPolicy, base_of_adapt
 from rubricate.evaluate.models.policy import Policy
 from rubricate.evaluate.models.server import ServerPolicy
 from rubricate.evaluate.plan import Plan
-from rubricate.judges import Cache
+from rubricate.judges import Cache, is_server
 
 
 def find_policies(
     plan: Plan, cache: Cache | None, reasoning: Reasoning | None
 ) -> Iterator[tuple[str, Policy]]:
     for name, source in names.named(plan.policies):
-        if source.lower().startswith(("http://", "https://")):
+        if is_server(source):
             server = ServerPolicy(source, cache, plan.timeout)
             yield name or server.model, server
         else:

@@ -1,7 +1,6 @@
 """A reward function for TRL's GRPOTrainer. It imports nothing from TRL."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -60,7 +59,7 @@ class RewardFunction:
         ids = completion_ids or [()] * len(rows)
         samples = enumerate(zip(rows, completions, ids, strict=True), 1)
         rollouts = [run.rollout(row, n, completion, own) for n, (row, completion, own) in samples]
-        before = replace(self._scorer.usage)
+        before = self._scorer.usage
         outcomes = await grader.grade(rollouts, step, training=run.training)
         if run.training and grader.held_out_is_due(step):
             await self._add_held_out(rows, rollouts, outcomes, step, run.ranks.count)
