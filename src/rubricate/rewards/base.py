@@ -19,6 +19,8 @@ class Reward(BaseModel):
 
     name: ClassVar[str]
     needs_dimensions: ClassVar[bool] = False
+    has_precision: ClassVar[bool] = False
+    """It labels the response's units, and sets `precision`."""
 
     universal: bool = False
     """Add fixed criteria that suit any prompt."""
