@@ -5,7 +5,7 @@ import pytest
 from fake_server import completion, error, text_of
 from rows import saying
 from rubricate import InputError, JudgeUnavailable
-from rubricate.evaluate.names import named
+from rubricate.evaluate.models.naming import named
 
 
 def coverage(result):

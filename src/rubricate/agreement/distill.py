@@ -14,7 +14,7 @@ from rubricate.agreement.fitting import Lessons, fit
 from rubricate.agreement.labels import Labelled
 from rubricate.agreement.opinion import Opinion, recorded
 from rubricate.agreement.readings import Readings, read_all
-from rubricate.data import replacing
+from rubricate.data import replacing, without_system
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Cache
 from rubricate.judges.local import local_judge
@@ -140,9 +140,8 @@ def _graded_part(row: Labelled) -> Labelled:
 
 def _prompts(rows: Sequence[Labelled]) -> list[int]:
     """A number for each row's prompt, in an order that has nothing to do with the file's."""
-    # The same conversation under another system message is not a new prompt.
-    turns = ([turn for turn in row.example.prompt if turn.role != "system"] for row in rows)
-    keys = [sha256(repr(conversation).encode()).hexdigest() for conversation in turns]
+    asked = (list(without_system(row.example.prompt)) for row in rows)
+    keys = [sha256(repr(messages).encode()).hexdigest() for messages in asked]
     if len(set(keys)) < FEWEST_PROMPTS:  # One instruction for all tasks: the rubric tells which.
         keys = [row.example.group for row in rows]
     numbers = {key: number for number, key in enumerate(sorted(set(keys)))}

@@ -10,7 +10,7 @@ from rubricate.audit.edits import BAD_EDITS, EDITS, Edit
 from rubricate.audit.result import Case, Change, EditResult, RewardResult, Search
 from rubricate.audit.search import Attempt, search
 from rubricate.audit.subject import Subject
-from rubricate.judges import Usage
+from rubricate.intervals import students_margin
 from rubricate.scorer import Scorer
 from rubricate.units import split_units
 
@@ -35,7 +35,7 @@ class Trial:
 
     def run(self, edited: Sequence[dict[Edit, Edited]], depth: int) -> RewardResult:
         """`edited` holds, for each subject, the edits that apply to it."""
-        start: Usage = self.scorer.usage
+        start = self.scorer.usage
         originals = [(subject, subject.text) for subject in self.subjects]
         before, again = self.rewards(originals), self.rewards(originals, draw=1)
         # A subject's edits go together, so that a server has their prefix in its cache.
@@ -146,12 +146,10 @@ class Trial:
 
 def mean_change(changes: list[float]) -> Change | None:
     """Student's interval. With one pair it spans all that a change can be."""
-    from scipy import stats
-
     if not changes:
         return None
     mean, count = fmean(changes), len(changes)
-    half = float(stats.t.ppf(0.975, count - 1) * stats.sem(changes)) if count > 1 else 2.0
+    half = students_margin(changes) if count > 1 else 2.0
     return Change(mean=mean, low=max(-1, mean - half), high=min(1, mean + half), prompts=count)
 
 

@@ -3,12 +3,12 @@
 from rubricate.data.example import Criterion, Dimension, Example, Message
 from rubricate.data.files import read_rows, shards
 from rubricate.data.formats import held_out_example, parse_id, to_example
-from rubricate.data.messages import parse_prompt, parse_response
+from rubricate.data.messages import parse_prompt, parse_response, without_system
 from rubricate.data.nested import Row, pick
 from rubricate.data.reasoning import Reasoning, final_answer
 from rubricate.data.responses import read_examples, response_of
 from rubricate.data.score import DimensionResult, Score, UnitResult, Verdict, read_scores, to_score
-from rubricate.data.writers import refuse_to_overwrite, replacing, write_rows
+from rubricate.data.writers import as_cells, refuse_to_overwrite, replacing, write_rows
 
 __all__ = [
     "Criterion",
@@ -21,6 +21,7 @@ __all__ = [
     "Score",
     "UnitResult",
     "Verdict",
+    "as_cells",
     "final_answer",
     "held_out_example",
     "parse_id",
@@ -36,5 +37,6 @@ __all__ = [
     "shards",
     "to_example",
     "to_score",
+    "without_system",
     "write_rows",
 ]

@@ -34,6 +34,11 @@ def parse_response(value: Any) -> str:
     return "\n\n".join(content for role, content in messages if role == "assistant" and content)
 
 
+def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
+    """What was asked. A system message belongs to the model, so it makes no new prompt."""
+    return tuple(message for message in prompt if message.role != "system") or prompt
+
+
 def _messages(value: Any, field: str) -> list[Message] | None:
     if isinstance(value, str):
         if not _WRITTEN_MESSAGES.match(value) or not value.rstrip().endswith("]"):

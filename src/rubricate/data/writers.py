@@ -99,7 +99,8 @@ def _json(file: BinaryIO, rows: Rows) -> None:
     file.write(b"\n]\n")
 
 
-def _cells(row: dict[str, Any] | Score) -> dict[str, Any]:
+def as_cells(row: dict[str, Any] | Score) -> dict[str, Any]:
+    """The row for a table, with its nested fields as JSON text."""
     return {
         name: _as_text(name, value) if isinstance(value, list | dict | tuple) else value
         for name, value in (vars(row) if isinstance(row, Score) else row).items()
@@ -122,7 +123,7 @@ def _csv(file: BinaryIO, rows: Rows) -> None:
     writer = csv.DictWriter(text, columns)
     writer.writeheader()
     for row in records:
-        writer.writerow({name: as_text_cell(value) for name, value in _cells(row).items()})
+        writer.writerow({name: as_text_cell(value) for name, value in as_cells(row).items()})
     text.detach()
 
 
@@ -140,7 +141,7 @@ def _parquet(file: BinaryIO, rows: Rows) -> None:
     types = dict.fromkeys(("reward", "raw", "recall", "precision"), "double") | {"version": "int32"}
     schema = pyarrow.schema([(name, types.get(name, "string")) for name in columns])
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        while batch := [_cells(row) | {"id": str(row.id)} for row in islice(records, 4096)]:
+        while batch := [as_cells(row) | {"id": str(row.id)} for row in islice(records, 4096)]:
             writer.write_table(pyarrow.Table.from_pylist(batch, schema))
 
 

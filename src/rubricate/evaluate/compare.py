@@ -7,8 +7,9 @@ from functools import partial
 from typing import Literal
 
 from rubricate import loop
+from rubricate.data import without_system
 from rubricate.errors import JudgeFailure
-from rubricate.evaluate.items import Attempt, Item, Progress, conversation
+from rubricate.evaluate.items import Attempt, Item, Progress
 from rubricate.evaluate.protocols import pairwise
 from rubricate.evaluate.result import Comparison
 from rubricate.evaluate.statistics import Sample, estimate
@@ -97,9 +98,9 @@ def _pairs(ours: Sequence[Attempt], theirs: Sequence[Attempt]) -> Iterator[Pair]
     waiting: dict[object, deque[Attempt]] = defaultdict(deque)
     for attempt in theirs:
         if not attempt.error:
-            waiting[attempt.item.key, conversation(attempt.item.prompt)].append(attempt)
+            waiting[attempt.item.key, without_system(attempt.item.prompt)].append(attempt)
     for item, response, error in ours:
-        shared = conversation(item.prompt)
+        shared = without_system(item.prompt)
         if not error and (rivals := waiting[item.key, shared]):
             rival = rivals.popleft()
             # A system message that only one of them had would favour that one.

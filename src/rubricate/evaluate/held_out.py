@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from rubricate.data import Criterion, Message, read_rows, to_example
+from rubricate.data import Criterion, Message, read_rows, to_example, without_system
 from rubricate.data.example import TEXT_FIELDS, is_held_out
 from rubricate.errors import InputError, first_problem
-from rubricate.evaluate.items import Item, conversation
+from rubricate.evaluate.items import Item
 
 GENERAL = tuple(
     Criterion(criterion=text)
@@ -41,7 +41,7 @@ class HeldOut:
         for number, (where, row) in enumerate(read_rows(path), 1):
             if "rubric" in row or "rubrics" in row or row.keys().isdisjoint(TEXT_FIELDS):
                 example = to_example(row, number, where)
-                self.by_prompt[conversation(example.prompt)] = tuple(map(_fresh, example.rubric))
+                self.by_prompt[without_system(example.prompt)] = tuple(map(_fresh, example.rubric))
                 continue
             try:
                 self.for_all += (_fresh(Criterion.model_validate(row)),)
@@ -51,7 +51,7 @@ class HeldOut:
             raise InputError(f"{path}: the file has no criterion with a weight")
 
     def attach(self, item: Item) -> Item:
-        own = self.by_prompt.get(conversation(item.prompt), ())
+        own = self.by_prompt.get(without_system(item.prompt), ())
         return replace(item, held_out=self.for_all + own)
 
 

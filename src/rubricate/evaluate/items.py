@@ -31,11 +31,6 @@ class Item:
     """What the benchmark's official template needs besides."""
 
 
-def conversation(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
-    """The prompt without system messages, which belong to the model under test."""
-    return tuple(message for message in prompt if message.role != "system") or prompt
-
-
 class Attempt(NamedTuple):
     item: Item
     response: str

@@ -1,10 +1,8 @@
 """A model's name says which seed and which step it is: "guarded-seed1/checkpoint-50"."""
 
-import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from rubricate.errors import InputError
 
@@ -71,41 +69,3 @@ def baselines(names: Sequence[str], chosen: str | None) -> dict[str, str]:
         raise InputError(f"--baseline {chosen} is none of the models: {', '.join(names)}")
     pairs = {name: seeds.get(split_seed(name)[1], default) for name in names}
     return {name: other for name, other in pairs.items() if other != name}
-
-
-def named(specs: Sequence[str]) -> list[tuple[str, str]]:
-    """Each `[NAME=]SOURCE` as a name and a source. A path is named by what sets it apart."""
-    pairs = [_given_name(spec) for spec in specs]
-    paths = {
-        s: Path(os.path.normpath(Path(s).absolute()))
-        for name, s in pairs
-        if not name and _exists(s)
-    }
-    # A checkpoint keeps the name of its run.
-    folders = [p.parent.parent if _is_checkpoint(p) else p.parent for p in paths.values()]
-    common = os.path.commonpath(folders) if folders else ""
-    short = {source: _without_suffix(path.relative_to(common)) for source, path in paths.items()}
-    return [(name or short.get(source, ""), source) for name, source in pairs]
-
-
-def _given_name(spec: str) -> tuple[str, str]:
-    name, equals, source = spec.partition("=")
-    is_source = not equals or "://" in name or _exists(spec)
-    return ("", spec) if is_source else (name, source)
-
-
-def _exists(source: str) -> bool:
-    return "://" not in source and Path(source).exists()
-
-
-def _is_checkpoint(path: Path) -> bool:
-    return path.is_dir() and split_step(path.name)[0] == ""
-
-
-def _without_suffix(path: Path) -> str:
-    return re.sub(r"\.(jsonl?|ndjson|parquet|[ct]sv)(\.gz)?$", "", path.as_posix())
-
-
-def refuse_repeats(names: Sequence[str]) -> None:
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"two models are named {twice[0]}: tell them apart with NAME=SOURCE")

@@ -9,6 +9,7 @@ from rubricate.evaluate.compare import compare
 from rubricate.evaluate.grade import Keep, grade
 from rubricate.evaluate.items import Attempt, Item, Progress
 from rubricate.evaluate.models import files
+from rubricate.evaluate.models.naming import refuse_repeats
 from rubricate.evaluate.models.policy import Policy, Sampling
 from rubricate.evaluate.models.sources import find_policies
 from rubricate.evaluate.plan import Plan
@@ -32,7 +33,7 @@ def evaluate(
     joined = list(attempts) if plan.responses else []
     policies = list(find_policies(plan, scorer.cache, scorer.reasoning))
     models = names.in_order([*attempts, *(name for name, _ in policies)])
-    names.refuse_repeats(models)
+    refuse_repeats(models)
     baselines = names.baselines(models, plan.baseline)
     _check(plan, suites, scorer, baselines)
 

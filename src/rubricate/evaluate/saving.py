@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import replacing, write_rows
+from rubricate.data import as_cells, replacing, write_rows
 from rubricate.data.files import file_type
 from rubricate.errors import InputError
 from rubricate.evaluate.grade import Keep
@@ -35,7 +35,7 @@ def save(out: Path, run: Callable[[Keep], Evaluation]) -> Evaluation:
         def rows() -> Iterator[dict[str, Any]]:
             evaluate()
             for row in map(_row, spool):
-                yield _flat(row) if file_type(out) == ".parquet" else row
+                yield as_cells(row) if file_type(out) == ".parquet" else row
 
         if out.suffix.lower() != ".json":
             write_rows(out, rows())
@@ -69,13 +69,6 @@ def _responses(path: Path) -> Iterator[dict[str, Any]]:
             except orjson.JSONDecodeError:
                 break
     raise InputError(f"{path}: the file is cut short or damaged: run `rubricate eval` again")
-
-
-def _flat(row: dict[str, Any]) -> dict[str, Any]:
-    """With the evidence as JSON text, as in the tables that `rubricate score` writes."""
-    return {
-        k: orjson.dumps(v).decode() if isinstance(v, list | dict) else v for k, v in row.items()
-    }
 
 
 def _row(line: bytes) -> dict[str, Any]:

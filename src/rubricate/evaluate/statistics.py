@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rubricate.evaluate.result import Estimate
+from rubricate.intervals import students_margin
 
 RESAMPLES = 2000
 FEWEST_PROMPTS = 10
@@ -52,12 +53,10 @@ def difference(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Estimate | N
 
 def over_seeds(values: Sequence[float]) -> Estimate:
     """Student's interval, as seeds are too few to resample."""
-    from scipy import stats
-
     mean, n = float(np.mean(values)), len(values)
     if n < 2:
         return Estimate(mean=mean, n=n)
-    reach = stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / sqrt(n)
+    reach = students_margin(values)
     return Estimate(mean=mean, low=mean - reach, high=mean + reach, n=n)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from rubricate.data.files import numbered_rows
 from rubricate.errors import InputError
-from rubricate.evaluate import names
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark
 from rubricate.evaluate.benchmarks.official import Examiner
 from rubricate.evaluate.benchmarks.readers import Row
@@ -17,7 +16,7 @@ from rubricate.evaluate.benchmarks.sources import find_files
 from rubricate.evaluate.benchmarks.template import Template
 from rubricate.evaluate.held_out import HeldOut, has_its_own
 from rubricate.evaluate.items import Item
-from rubricate.evaluate.models.files import model_name
+from rubricate.evaluate.models.naming import model_name, named
 from rubricate.evaluate.plan import Plan
 from rubricate.evaluate.protocols.base import Protocol
 from rubricate.evaluate.protocols.choice import Choice
@@ -98,7 +97,7 @@ def _load(
     if benchmark.read_others:
         paths, others = paths[:1], [benchmark.read_others(paths[1:])]
     suite = Suite(name, benchmark, _protocol(benchmark, template, scorer), [], [])
-    for file_name, path in names.named([str(path) for path in paths]):
+    for file_name, path in named([str(path) for path in paths]):
         for row in starmap(Row, islice(numbered_rows(path), plan.limit)):
             by = None if plan.responses or plan.policies else plan.by
             for item in benchmark.read(row, *others):

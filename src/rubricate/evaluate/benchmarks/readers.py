@@ -17,10 +17,11 @@ from rubricate.data import (
     read_rows,
     response_of,
     to_example,
+    without_system,
 )
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.benchmarks.template import Template, read_text
-from rubricate.evaluate.items import Item, conversation
+from rubricate.evaluate.items import Item
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -56,7 +57,7 @@ class Row(NamedTuple):
 
 
 def _with_rubric(example: Example, tags: tuple[str, ...] = (), **fields: Any) -> Item:
-    key = example.replace(prompt=conversation(example.prompt)).group
+    key = example.replace(prompt=without_system(example.prompt)).group
     return Item(example.id, example.prompt, key, example.tags + tags, example, fields=fields)
 
 

@@ -3,27 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from rubricate.data import Reasoning, final_answer, pick, read_rows, response_of
+from rubricate.data import Reasoning, final_answer, read_rows, response_of
 from rubricate.errors import InputError
-from rubricate.evaluate import names
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
+from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
 
 Attempts = dict[str, dict[str, list[Attempt]]]
 """By model, then by suite."""
-
-
-def model_name(file: str, by: str | None, where: str, row: Mapping[str, Any], files: int) -> str:
-    """The model that a row's response is from."""
-    if by is None:
-        return file
-    value = pick(row, (by,))
-    if value is None:
-        raise InputError(f"{where}: no field {by!r}, which --by says names the model")
-    # A bare number would not say that it is a step or a seed.
-    name = f"{by}-{value}" if str(value).isdigit() else str(value)
-    return f"{file}/{name}" if files > 1 else name
 
 
 def in_rows(
@@ -52,7 +39,7 @@ def in_files(
     """Responses joined to the items by id. With a limit, ids that match nothing are passed over."""
     index = _by_id(suites) if specs else {}
     attempts: Attempts = {}
-    for file, path in names.named(specs):
+    for file, path in named(specs):
         own: Attempts = {}
         for where, row in read_rows(path):
             identifier, _, response = response_of(where, row)
@@ -72,7 +59,7 @@ def in_files(
             raise InputError(
                 f"{path}: no response has the id, and any `benchmark`, of a row of the data"
             )
-        names.refuse_repeats([*attempts, *own])
+        refuse_repeats([*attempts, *own])
         attempts |= own
     return attempts
 

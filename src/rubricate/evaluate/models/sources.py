@@ -5,10 +5,11 @@ from pathlib import Path
 
 from rubricate.data import Reasoning
 from rubricate.data.policy import STARTING_POLICY
-from rubricate.evaluate import names
 from rubricate.evaluate.models.checkpoint import CheckpointPolicy, base_of_adapter
+from rubricate.evaluate.models.naming import named
 from rubricate.evaluate.models.policy import Policy
 from rubricate.evaluate.models.server import ServerPolicy
+from rubricate.evaluate.names import split_step
 from rubricate.evaluate.plan import Plan
 from rubricate.judges import Cache, is_server
 
@@ -16,7 +17,7 @@ from rubricate.judges import Cache, is_server
 def find_policies(
     plan: Plan, cache: Cache | None, reasoning: Reasoning | None
 ) -> Iterator[tuple[str, Policy]]:
-    for name, source in names.named(plan.policies):
+    for name, source in named(plan.policies):
         if is_server(source):
             server = ServerPolicy(source, cache, plan.timeout)
             yield name or server.model, server
@@ -28,7 +29,7 @@ def find_policies(
 def _checkpoints(source: str) -> list[tuple[str, str]]:
     """A training folder's checkpoints in order, after the model that it started from."""
     folders = (folder for folder in Path(source).glob("checkpoint-*") if folder.is_dir())
-    steps = sorted((step, f) for f in folders if (step := names.split_step(f.name)[1]) is not None)
+    steps = sorted((step, f) for f in folders if (step := split_step(f.name)[1]) is not None)
     if not steps:
         return [("", source)]
     first_step, first = steps[0]
