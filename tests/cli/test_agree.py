@@ -50,6 +50,14 @@ def test_a_failure_is_left_out_and_reported(cli, serve, graded):
     assert "m left 1 responses unscored" in done.stdout
 
 
+def test_a_limit_counts_rows_of_the_data_as_in_score(cli, serve, jsonl):
+    answers = [{"id": n, "response": text} for n in (1, 2) for text in RESPONSES]
+    files = (jsonl([row(None)] * 2), "--responses", jsonl(answers, "answers.jsonl"))
+    judge = f"{serve().url}#m"
+    done = cli("agree", *files, "--judge", judge, "--reference", judge, "--limit", 1, "--json")
+    assert json.loads(done.stdout)["judges"][0]["criteria"]["pairs"] == 6
+
+
 def test_nothing_to_compare_with_is_an_error(cli, serve, jsonl):
     server = serve()
     done = cli("agree", jsonl([row()]), "--judge", server.url, "--model", "m")

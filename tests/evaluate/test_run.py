@@ -258,6 +258,36 @@ def test_two_models_cannot_share_a_name(run, serve, questions, answers):
         run(questions(), responses=[answers("a", saying)], policies=[f"a={serve().url}#m"])
 
 
-def test_a_response_to_no_row_is_an_error(run, questions, answers):
-    with pytest.raises(InputError, match="line 31: no row of the data has the id '30'"):
-        run(questions(), responses=[answers("a", saying, 31)])
+@pytest.mark.parametrize(("limit", "stray"), [(None, 30), (5, 30), (5, 0)])
+def test_a_response_to_no_row_is_an_error_under_any_limit(run, jsonl, limit, stray):
+    data = jsonl([graded(("A", 1, True), id=n) for n in range(1, 30)])
+    responses = jsonl([{"id": n, "response": "An answer."} for n in (1, 9, stray)], "a.jsonl")
+    with pytest.raises(InputError, match=f"line 3: no row of the data has the id '{stray}'"):
+        run(data, responses=[str(responses)], limit=limit, judge="recorded", reward="additive")
+
+
+def test_a_limit_counts_the_rows_of_each_model(run, jsonl):
+    rows = [graded(("A", 1, m == "b"), run=m, prompt=f"Q{n}") for m in "ab" for n in range(3)]
+    a, b = run(jsonl(rows), by="run", limit=2, judge="recorded", reward="additive").models
+    assert (a.scored, b.scored, b.differences["score"].mean, b.differences["score"].n) == (
+        2,
+        2,
+        1,
+        2,
+    )
+
+
+def test_a_model_that_answers_only_rows_past_the_limit_is_missing(run, questions, jsonl):
+    rows = [{"id": n, "response": saying(0), "run": m} for m, n in (("b", 1), ("a", 0), ("c", 2))]
+    models = run(questions(3), responses=[str(jsonl(rows))], by="run", limit=2).models
+    assert [(m.name, m.scored, m.missing) for m in models] == [
+        ("b", 1, 1),
+        ("a", 1, 1),
+        ("c", 0, 2),
+    ]
+
+
+def test_two_files_of_one_name_are_not_taken_for_one_model(run, jsonl):
+    files = [jsonl([graded(("A", 1, True))], name) for name in ("a.jsonl", "a.ndjson")]
+    with pytest.raises(InputError, match="two models are named a"):
+        run(*files, judge="recorded", reward="additive")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -16,10 +17,10 @@ from rubricate.data import (
     Row,
     final_answer,
     read_examples,
-    read_rows,
     to_example,
     to_score,
 )
+from rubricate.data.files import numbered_rows
 from rubricate.errors import InputError
 from rubricate.judges import Cache, Claim
 from rubricate.judges.local.head import sole_claim
@@ -41,16 +42,17 @@ def read_labelled(
     path: str | PathLike[str],
     responses: str | PathLike[str] | None = None,
     reasoning: Reasoning = "tags",
+    limit: int | None = None,
 ) -> Iterator[Labelled]:
     """Rows in any format, `score --out` files and HealthBench's meta-evaluation among them.
 
     Each response comes as it is graded, without its reasoning.
     """
     if responses is not None:
-        for example in read_examples(path, responses):
+        for example in read_examples(path, responses, limit):
             yield Labelled.of(_without_reasoning(example, reasoning))
         return
-    for number, (where, row) in enumerate(read_rows(path), 1):
+    for number, where, row in islice(numbered_rows(path), limit):
         if row.get("binary_labels") is not None:
             example, labels = _meta_evaluation(row, number, where)
             yield Labelled(_without_reasoning(example, reasoning), labels)

@@ -1,6 +1,5 @@
 from dataclasses import asdict
 from functools import partial
-from itertools import islice
 from json import dumps
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,7 +61,7 @@ def agree(
     from rubricate.report.terminal import plain, progress
 
     reasoning: ReasoningFlag = flags.reasoning or ReasoningFlag.tags
-    rows = list(islice(agreement.read_labelled(data, responses, reasoning.value), limit))
+    rows = list(agreement.read_labelled(data, responses, reasoning.value, limit))
     examples, labels = [row.example for row in rows], agreement.recorded(rows)
     specs, references = flags.specs, reference or []
     if any(map(is_server, specs + references)):  # Then --model is the server's.

@@ -30,6 +30,10 @@ class Item:
     fields: Mapping[str, Any] = field(default_factory=dict)
     """What the benchmark's official template needs besides."""
 
+    @property
+    def where(self) -> str:
+        return self.example.where if self.example else f"item {self.id}"
+
 
 class Attempt(NamedTuple):
     item: Item

@@ -76,13 +76,8 @@ def _written(plan: Plan, suites: Sequence[Suite], scorer: Scorer) -> files.Attem
                 "the rows' recorded verdicts are not about other responses: use another --judge, "
                 "or pass each model's graded file as DATA"
             )
-        items = {suite.name: suite.items for suite in suites}
-        return files.in_files(plan.responses, items, plan.by, reasoning, bool(plan.limit))
-    attempts: files.Attempts = {}
-    for suite in suites:
-        for name, own in files.in_rows(suite.items, suite.owners, reasoning).items():
-            attempts.setdefault(name, {})[suite.name] = own
-    return attempts
+        return files.in_files(plan.responses, suites, plan.by, reasoning)
+    return files.in_rows(suites, reasoning)
 
 
 def _check(plan: Plan, suites: Sequence[Suite], scorer: Scorer, baselines: dict[str, str]) -> None:

@@ -1,5 +1,6 @@
 """A benchmark, or the user's own rows, loaded and ready to be answered."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rubricate.data.files import numbered_rows
+from rubricate.data.responses import Key
 from rubricate.errors import InputError
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark
 from rubricate.evaluate.benchmarks.official import Examiner
@@ -16,7 +18,7 @@ from rubricate.evaluate.benchmarks.sources import find_files
 from rubricate.evaluate.benchmarks.template import Template
 from rubricate.evaluate.held_out import HeldOut, has_its_own
 from rubricate.evaluate.items import Item
-from rubricate.evaluate.models.naming import model_name, named
+from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
 from rubricate.evaluate.plan import Plan
 from rubricate.evaluate.protocols.base import Protocol
 from rubricate.evaluate.protocols.choice import Choice
@@ -38,6 +40,8 @@ class Suite:
     items: list[Item]
     owners: list[str]
     """For each item, the model whose response its row may hold."""
+    past_limit: list[Key] = field(default_factory=list)
+    """The items that `--limit` leaves out. A response to one of them is no mistake."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -97,12 +101,23 @@ def _load(
     if benchmark.read_others:
         paths, others = paths[:1], [benchmark.read_others(paths[1:])]
     suite = Suite(name, benchmark, _protocol(benchmark, template, scorer), [], [])
-    for file_name, path in named([str(path) for path in paths]):
-        for row in starmap(Row, islice(numbered_rows(path), plan.limit)):
-            by = None if plan.responses or plan.policies else plan.by
+    files, by = named([str(path) for path in paths]), None
+    if not (plan.responses or plan.policies):  # Then the rows hold the models' responses.
+        refuse_repeats([file for file, _ in files])
+        by = plan.by
+    for file, path in files:
+        counts: Counter[str] = Counter()
+        # The limit is for each model, and other files' ids are checked against every row.
+        rows = islice(numbered_rows(path), None if by or plan.responses else plan.limit)
+        for row in starmap(Row, rows):
+            owner = model_name(file, by, row.where, row.fields, len(files))
+            counts[owner] += 1
             for item in benchmark.read(row, *others):
-                suite.items.append(item)
-                suite.owners.append(model_name(file_name, by, row.where, row.fields, len(paths)))
+                if plan.limit and counts[owner] > plan.limit:
+                    suite.past_limit.append(Key(str(item.id), item.where, name))
+                else:
+                    suite.items.append(item)
+                    suite.owners.append(owner)
     if benchmark.placeholders:
         suite.notes += filter(None, [OFFICIAL if template else NOT_OFFICIAL, benchmark.note])
     return suite

@@ -128,8 +128,8 @@ def arena_answers(paths: Sequence[Path]) -> dict[str, dict[str, str]]:
     answers: dict[str, dict[str, str]] = {}
     for path in paths:
         for where, fields in read_rows(path):
-            uid, _, answer = response_of(where, fields)
-            answers.setdefault(uid, {})[str(fields.get("model"))] = answer
+            key, answer = response_of(where, fields)
+            answers.setdefault(key.id, {})[str(fields.get("model"))] = answer
     return answers
 
 

@@ -1,83 +1,87 @@
 """Responses that were written earlier."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from rubricate.data import Reasoning, final_answer, read_rows, response_of
+from rubricate.data import Reasoning, Row, final_answer, read_rows, response_of
+from rubricate.data.responses import Key, join
 from rubricate.errors import InputError
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
 from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
+from rubricate.evaluate.suite import Suite
 
 Attempts = dict[str, dict[str, list[Attempt]]]
 """By model, then by suite."""
 
 
-def in_rows(
-    items: Sequence[Item], owners: Sequence[str], reasoning: Reasoning
-) -> dict[str, list[Attempt]]:
-    """The responses that stand in the rows themselves, by model."""
-    attempts = defaultdict(list)
-    for item, owner in zip(items, owners, strict=True):
-        if item.example is None or item.example.response is None:
-            where = item.example.where if item.example else f"item {item.id}"
-            raise InputError(f"{where}: no response: pass --responses FILE or --policy MODEL")
-        answer = final_answer(item.example.response, reasoning)
-        if answer != item.example.response:  # Recorded verdicts are about the answer.
-            item = replace(item, example=item.example.replace(response=answer))
-        attempts[owner].append(Attempt(item, answer))
+def in_rows(suites: Sequence[Suite], reasoning: Reasoning) -> Attempts:
+    """The responses that stand in the rows themselves."""
+    attempts: Attempts = {}
+    for suite in suites:
+        for item, owner in zip(suite.items, suite.owners, strict=True):
+            if item.example is None or item.example.response is None:
+                raise InputError(
+                    f"{item.where}: no response: pass --responses FILE or --policy MODEL"
+                )
+            answer = final_answer(item.example.response, reasoning)
+            if answer != item.example.response:  # Recorded verdicts are about the answer.
+                item = replace(item, example=item.example.replace(response=answer))
+            attempts.setdefault(owner, {}).setdefault(suite.name, []).append(Attempt(item, answer))
     return attempts
 
 
 def in_files(
-    specs: Sequence[str],
-    suites: Mapping[str, Sequence[Item]],
-    by: str | None,
-    reasoning: Reasoning,
-    limited: bool,
+    specs: Sequence[str], suites: Sequence[Suite], by: str | None, reasoning: Reasoning
 ) -> Attempts:
-    """Responses joined to the items by id. With a limit, ids that match nothing are passed over."""
-    index = _by_id(suites) if specs else {}
+    """The responses in other files, joined to the items by id."""
     attempts: Attempts = {}
     for file, path in named(specs):
-        own: Attempts = {}
-        for where, row in read_rows(path):
-            identifier, _, response = response_of(where, row)
-            if row.get("benchmark") and row["benchmark"] not in suites:
-                continue
-            found = _matching(index.get(identifier, {}), row.get("benchmark"), where)
-            # Ids that count from 0 against rows that count from 1 would all be off by one.
-            if not found and (not limited or (identifier == "0" and "1" in index)):
-                raise InputError(f"{where}: no row of the data has the id {identifier!r}")
-            # A row of an earlier `--out` may record that generation failed.
-            _, failed, why = str(row.get("error")).partition(NO_RESPONSE)
-            for suite, item in found.items():
-                attempt = Attempt(item, final_answer(response, reasoning), why if failed else None)
-                model = model_name(file, by, where, row, len(specs))
-                own.setdefault(model, {}).setdefault(suite, []).append(attempt)
-        if not own:
-            raise InputError(
-                f"{path}: no response has the id, and any `benchmark`, of a row of the data"
-            )
+        own = _in_file(path, suites, reasoning, partial(model_name, file, by, files=len(specs)))
         refuse_repeats([*attempts, *own])
         attempts |= own
     return attempts
 
 
-def _by_id(suites: Mapping[str, Sequence[Item]]) -> dict[str, dict[str, Item]]:
-    index: dict[str, dict[str, Item]] = defaultdict(dict)
-    for suite, items in suites.items():
-        for item in items:
-            if index[str(item.id)].setdefault(suite, item) is not item:
-                raise InputError(f"joining responses needs unique ids, and {item.id!r} comes twice")
-    return index
+def _in_file(
+    path: str, suites: Sequence[Suite], reasoning: Reasoning, model_of: Callable[[str, Row], str]
+) -> Attempts:
+    attempts: Attempts = {}
 
+    def responses() -> Iterator[tuple[Key, tuple[str, str, str, str | None]]]:
+        for where, row in read_rows(path):
+            key, text = response_of(where, row)
+            benchmark = str(row.get("benchmark") or "")
+            if benchmark in ("", *(suite.name for suite in suites)):
+                model = model_of(where, row)
+                attempts.setdefault(model, {})  # The file's order decides the baseline.
+                # A row of an earlier `--out` may record that generation failed.
+                _, failed, why = str(row.get("error")).partition(NO_RESPONSE)
+                response = where, model, final_answer(text, reasoning), why if failed else None
+                yield key._replace(benchmark=benchmark), response
 
-def _matching(items: dict[str, Item], benchmark: str | None, where: str) -> dict[str, Item]:
-    if benchmark:
-        return {suite: item for suite, item in items.items() if suite == benchmark}
-    if len(items) > 1 and len({item.prompt for item in items.values()}) > 1:
+    first_use: dict[str, tuple[str, Item]] = {}
+    for (suite, item), found in join(_prompts(suites), responses()):
+        if item is None:
+            continue
+        for where, model, text, error in found:
+            other, its_item = first_use.setdefault(where, (suite, item))
+            if its_item.prompt != item.prompt:
+                raise InputError(
+                    f"{where}: {other} and {suite} both have this id: name one in a field "
+                    "`benchmark`"
+                )
+            attempts[model].setdefault(suite, []).append(Attempt(item, text, error))
+    if not attempts:
         raise InputError(
-            f"{where}: {' and '.join(items)} both have this id: name one in a field `benchmark`"
+            f"{path}: no response has the id, and any `benchmark`, of a row of the data"
         )
-    return items
+    return attempts
+
+
+def _prompts(suites: Sequence[Suite]) -> Iterator[tuple[Key, tuple[str, Item | None]]]:
+    for suite in suites:
+        for item in suite.items:
+            yield Key(str(item.id), item.where, suite.name), (suite.name, item)
+        for key in suite.past_limit:
+            yield key, (suite.name, None)
