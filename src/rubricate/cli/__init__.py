@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from rubricate import __version__
-from rubricate.cli.options import spread
+from rubricate.cli.command import Command, spread
 from rubricate.errors import RubricateError
 
 COMMANDS = (
@@ -28,7 +28,7 @@ COMMANDS = (
 # Plain tracebacks: the pretty ones print local variables, which may hold a key.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for name in COMMANDS:
-    app.command(name)(spread(getattr(import_module(f"{__name__}.{name}"), name)))
+    app.command(name, cls=Command)(spread(getattr(import_module(f"{__name__}.{name}"), name)))
 
 
 def _print_version(asked: bool) -> None:

@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from rubricate.cli.options import Data, JudgeFlags, Limit
+from rubricate.cli.options import Data, Limit, WriterFlags
 from rubricate.errors import InputError
 
 
 def compile(
     data: Data,
     out: Annotated[Path, typer.Option(help="The file to write: the rows, with `dimensions`.")],
-    flags: JudgeFlags,
+    flags: WriterFlags,
     dimensions: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Make exactly K. Default: 2 to 5.")
     ] = None,
@@ -31,6 +31,8 @@ def compile(
     from rubricate.data import read_rows, refuse_to_overwrite, write_rows
     from rubricate.report import terminal
 
+    if len(flags.specs) > 1:
+        raise InputError("compile takes one --judge, as a panel cannot write together: keep one")
     if limit:
         refuse_to_overwrite(out, data)
     scorer = flags.scorer(quiet=True)

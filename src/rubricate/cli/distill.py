@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from platformdirs import user_cache_path
 
-from rubricate.cli.options import Limit, ReasoningFlag
+from rubricate.cli.options import CacheFolder, Limit, NoCache, ReasoningFlag, cache_folder
 from rubricate.errors import InputError
 
 
@@ -26,15 +25,8 @@ def distill(
     reasoning: Annotated[
         ReasoningFlag, typer.Option(help="What part of a file's responses was not graded.")
     ] = ReasoningFlag.tags,
-    cache: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            envvar="RUBRICATE_CACHE",
-            help="Where the model's readings are kept. Default: your user cache folder.",
-        ),
-    ] = None,
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Keep and reuse none.")] = False,
+    cache: CacheFolder = None,
+    no_cache: NoCache = False,
 ) -> None:
     """Fit a small local judge to verdicts that you already have.
 
@@ -56,7 +48,8 @@ def distill(
         raise InputError(f"--teacher chooses among a cache's judges, and {data} is not a cache")
     else:
         rows = agreement.read_labelled(data, reasoning=reasoning.value)
-    store = None if no_cache else Cache(cache or user_cache_path("rubricate"))
+    folder = cache_folder(cache, no_cache)
+    store = Cache(folder) if folder else None
     watch = partial(progress, doing="Reading")
     result = agreement.distill(islice(rows, limit), out, model or None, store, watch)
 

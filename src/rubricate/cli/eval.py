@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rubricate.cli.options import REWARD_HELP, Json, JudgeFlags, Limit
+from rubricate.cli.options import REWARD_HELP, Json, JudgeFlags
 
 
 class CompareFlag(StrEnum):
@@ -89,7 +89,10 @@ def eval(
         Path | None,
         typer.Option(help="A .json file gets the result and the scores; any other, the scores."),
     ] = None,
-    limit: Limit = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Use only the first N rows, of each model in DATA."),
+    ] = None,
     json: Json = False,
 ) -> None:
     """Evaluate models on two axes, so that reward hacking shows.

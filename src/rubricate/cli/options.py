@@ -1,15 +1,14 @@
 """Flags that mean the same in every command."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from platformdirs import user_cache_path
 from typer import Argument, Option
+
+from rubricate.cli.command import REWARD_NAMES
 
 if TYPE_CHECKING:
     from rubricate.scorer import Scorer
@@ -28,10 +27,7 @@ Data = Annotated[
     ),
 ]
 Responses = Annotated[Path | None, Option(help="A second file of responses, joined by id.")]
-REWARD_HELP = (
-    "guarded, additive, conjunctive, protocol, holistic, fork or generic. Options follow a colon: "
-    "fork:beta=1.25,units=line."
-)
+REWARD_HELP = f"One of {REWARD_NAMES}. Options follow a colon: fork:beta=1.25,units=line."
 RewardName = Annotated[str, Option("--reward", metavar="NAME", help=REWARD_HELP)]
 Out = Annotated[Path | None, Option(help="The file to write, whole or not at all.")]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N rows of DATA.")]
@@ -40,6 +36,21 @@ Json = Annotated[bool, Option("--json", help="Print the result as one JSON objec
 
 def _judge_option(*names: str, **settings: Any) -> Any:
     return Option(*names, rich_help_panel="Judge", **settings)
+
+
+CacheFolder = Annotated[
+    Path | None,
+    _judge_option(
+        metavar="DIR",
+        envvar="RUBRICATE_CACHE",
+        help="Where answers are kept. Default: your user cache folder.",
+    ),
+]
+NoCache = Annotated[bool, _judge_option("--no-cache", help="Keep and reuse no answers.")]
+
+
+def cache_folder(cache: Path | None, no_cache: bool) -> Path | None:
+    return None if no_cache else cache or user_cache_path("rubricate")
 
 
 @dataclass
@@ -64,17 +75,8 @@ class JudgeFlags:
             help="What is not graded. Default for files: tags, an opening <think> block."
         ),
     ] = None
-    cache: Annotated[
-        Path | None,
-        _judge_option(
-            metavar="DIR",
-            envvar="RUBRICATE_CACHE",
-            help="Where answers are kept. Default: your user cache folder.",
-        ),
-    ] = None
-    no_cache: Annotated[bool, _judge_option("--no-cache", help="Keep and reuse no answers.")] = (
-        False
-    )
+    cache: CacheFolder = None
+    no_cache: NoCache = False
     timeout: Annotated[
         float, _judge_option(metavar="SECONDS", help="The deadline for one whole request.")
     ] = 300.0
@@ -113,32 +115,26 @@ class JudgeFlags:
         settings: dict[str, Any] = vars(self) | {
             "reasoning": self.reasoning and self.reasoning.value
         }
-        cache = self.cache or user_cache_path("rubricate")
-        settings["cache"] = None if settings.pop("no_cache") else cache
+        settings["cache"] = cache_folder(self.cache, settings.pop("no_cache"))
         scorer = Scorer(reward, **(settings | changes))
         if scorer.judge.caveat and not quiet:
             err.print(scorer.judge.caveat, style="yellow")
         return scorer
 
 
-def spread(command: Callable[..., None]) -> Callable[..., None]:
-    """The command with each dataclass parameter replaced by that class's fields."""
-    parameters: list[inspect.Parameter] = []
-    bundles: dict[str, Any] = {}
-    for parameter in inspect.signature(command).parameters.values():
-        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
-            bundles[parameter.name] = parameter.annotation
-            parameters += inspect.signature(parameter.annotation).parameters.values()
-        else:
-            parameters.append(parameter)
+@dataclass
+class WriterFlags(JudgeFlags):
+    """For a model that only writes. Grading flags pass unlisted, so one set suits all commands."""
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        for name, bundle in bundles.items():
-            given[name] = bundle(**{field.name: given.pop(field.name) for field in fields(bundle)})
-        command(**given)
-
-    flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
-    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return run
+    judge: Annotated[
+        list[str] | None,
+        _judge_option(
+            metavar="SPEC",
+            help="A server (http://host:8000/v1, replicas joined by commas). Default: "
+            "$RUBRICATE_JUDGE, else no model.",
+        ),
+    ] = None
+    reasoning: Annotated[ReasoningFlag | None, Option(hidden=True)] = None
+    per_criterion: Annotated[bool, Option("--per-criterion", hidden=True)] = False
+    reasons: Annotated[bool, Option("--reasons", hidden=True)] = False
+    vote: Annotated[bool, Option("--vote", hidden=True)] = False

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def train(
+    context: typer.Context,
     recipe: Annotated[Path, typer.Argument(help="A YAML file, such as those in recipes/trl.")],
     flags: JudgeFlags,
     reward: Annotated[str | None, typer.Option(metavar="NAME", help=REWARD_HELP)] = None,
@@ -31,21 +32,27 @@ def train(
     from rubricate.trainers.trl.recipe import read_recipe
 
     plan = read_recipe(recipe, changes or ())
-    scorer = _scorer(plan.scorer, flags, reward) if plan.sft is None else None
+    scorer = (
+        _scorer(_not_overridden(plan.scorer, context), flags, reward) if plan.sft is None else None
+    )
     training.train(plan, scorer, resume=resume)
     if os.environ.get("RANK", "0") == "0":
         out.print(f"The trained policy and its trainer_state.json are in {plan.output}.")
 
 
+def _not_overridden(settings: dict[str, Any], context: typer.Context) -> dict[str, Any]:
+    """Without those whose flag is on the command line, whatever its value."""
+    sources = {name: context.get_parameter_source(name) for name in settings}
+    typed = {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}
+    return {name: value for name, value in settings.items() if name not in typed}
+
+
 def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "Scorer":
     from rubricate.scorer import shared_between
 
+    settings: dict[str, Any] = {"reward": reward or "guarded"} | recipe
     # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
-    flags.no_cache |= not (flags.cache or recipe.get("cache"))
-    unset = vars(JudgeFlags())
-    given = {name for name, value in vars(flags).items() if value != unset[name]}
-    given |= {"cache"} if flags.no_cache else set()
-    settings = {name: value for name, value in recipe.items() if name not in given}
-    own_reward = settings.pop("reward", "guarded")
+    if flags.no_cache or not (flags.cache or recipe.get("cache")):
+        settings["cache"] = None
     limits = shared_between(int(os.environ.get("WORLD_SIZE", 1)), vars(flags) | settings)
-    return flags.scorer(reward or own_reward, **(settings | limits))
+    return flags.scorer(**(settings | limits))
