@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rows import row, ruled
-from rubricate.data import read_examples, read_rows, to_example
+from rubricate.data import held_out_example, read_examples, read_rows, to_example
 
 RUBRIC_HUB = {
     "prompt": [{"role": "user", "content": "Help."}],
@@ -33,3 +33,16 @@ def test_sft_needs_an_answer_in_every_row(cli, jsonl, tmp_path):
     assert run.returncode == 2
     assert "reference_answer" in run.stderr
     assert not (tmp_path / "o.parquet").exists()
+
+
+def test_consensus_criteria_move_out_of_the_trained_rubric(cli, jsonl, tmp_path):
+    mixed, only = ruled("", [1, 2, 3], [[0], [1, 2]]), ruled("An answer.", [1])
+    mixed["rubric"][0]["tags"] = only["rubric"][0]["tags"] = ["level:cluster"]
+    run = cli("export", jsonl([mixed, only]), "--for", "trl", "--out", "o.jsonl")
+    assert "left out 1 of 2 rows" in run.stderr
+    [(_, written)] = read_rows(tmp_path / "o.jsonl")
+    example = to_example(written)
+    assert (example.weights, [d.criteria for d in example.dimensions]) == ([2, 3], [(0, 1)])
+    assert held_out_example(written, example).weights == [1]
+    assert cli("export", jsonl([only]), "--out", "none.jsonl").returncode == 2
+    assert cli("export", jsonl([only]), "--for", "sft", "--out", "sft.jsonl").returncode == 0

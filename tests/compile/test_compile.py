@@ -93,6 +93,15 @@ def test_any_grouping_can_be_repaired(rubric, groups):
     assert fewest <= len(mended) <= 5
 
 
+def test_the_model_never_sees_a_held_out_criterion(serve):
+    server = serve(lambda body: stages([0, 2], [1, 3]))
+    consensus = {"criterion": "Avoids needless hedging.", "tags": ["level:cluster"]}
+    [row] = compiled(server, [ROW | {"rubric": [consensus, *ROW["rubric"]]}])
+    assert "hedging" not in text_of(server.bodies[0])
+    found = [(d.criteria, d.has_clause) for d in to_example(row).dimensions]
+    assert found == [((1, 3), True), ((2, 4), True), ((0,), False)]
+
+
 def test_a_failed_row_is_kept_and_can_be_tried_again(serve, cli, jsonl, tmp_path):
     server = serve(
         lambda body: "?" if "cat" in body["messages"][1]["content"] else stages([0, 2], [1, 3])

@@ -1,5 +1,4 @@
 from enum import StrEnum
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +32,7 @@ def export(
 
     refuse_to_overwrite(out, data)
     shape = portable.SHAPES[trainer]
-    rows = [shape(row, example, n) for n, row, example in islice(portable.read(data), limit)]
+    found = portable.read(data, limit, sft=trainer == Trainer.sft)
+    rows = [shape(row, example, n) for n, row, example in found]
     write_rows(out, rows)
     terminal.out.print(f"Wrote {len(rows):,} rows for {trainer} to {out}.", soft_wrap=True)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, create_model
 
 from rubricate.compile.grouping import group_by_words, repair
 from rubricate.data import Dimension, Example, Message
-from rubricate.data.example import partition_problem
+from rubricate.data.example import is_held_out, partition_problem
 from rubricate.judges import Judge, Writing, prompts
 from rubricate.rewards.asking import wording
 
@@ -34,7 +34,23 @@ def grouped_by_words(example: Example, count: int | None) -> list[Dimension]:
 async def written(
     example: Example, judge: Judge, count: int | None, *, verbatim: bool
 ) -> tuple[list[Dimension], bool]:
-    """The dimensions, and whether they had to be repaired."""
+    """The dimensions, and whether they had to be repaired.
+
+    The model sees no held-out criterion, or a clause could carry it into training.
+    """
+    hidden = tuple(i for i, criterion in enumerate(example.rubric) if is_held_out(criterion))
+    shown = [i for i in range(len(example.rubric)) if i not in hidden]
+    if not hidden or not shown:
+        return await _written(example, judge, count, verbatim)
+    visible = example.replace(rubric=tuple(example.rubric[i] for i in shown))
+    found, repaired = await _written(visible, judge, count, verbatim)
+    found = [d.model_copy(update={"criteria": tuple(shown[i] for i in d.criteria)}) for d in found]
+    return [*found, Dimension(name="Held out", criteria=hidden)], repaired
+
+
+async def _written(
+    example: Example, judge: Judge, count: int | None, verbatim: bool
+) -> tuple[list[Dimension], bool]:
     fewest, most = _bounds(example, count)
     schema = _schema(len(example.rubric), fewest, most, verbatim)
     how_many = f"exactly {most} stage(s)" if fewest == most else f"{fewest} to {most} stages"

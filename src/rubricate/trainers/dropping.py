@@ -37,10 +37,10 @@ def thinned(example: Example, options: Options, step: int) -> Example:
             dropped |= set(points) - set(survivors(points, options.drop_criteria))
         else:
             dropped |= set(stage.criteria)
-    return _without(example, dropped)
+    return without(example, dropped)
 
 
-def _without(example: Example, dropped: set[int]) -> Example:
+def without(example: Example, dropped: set[int]) -> Example:
     kept = (index for index in range(len(example.rubric)) if index not in dropped)
     place = {old: new for new, old in enumerate(kept)}
     dimensions = []

@@ -7,6 +7,7 @@ from rubricate.data import Example, Score
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers.dropping import thinned
+from rubricate.trainers.held_out import trained_part
 from rubricate.trainers.options import Options
 
 LOWEST = 0.0
@@ -53,9 +54,9 @@ class Grader:
         # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
         lowest = self.options.truncated == "lowest"
         unjudged = [bool(r.failure) or (r.truncated and lowest) for r in rollouts]
-        examples = [
-            thinned(r.example, self.options, step) if training else r.example for r in rollouts
-        ]
+        examples = [trained_part(rollout.example) for rollout in rollouts]
+        if training:
+            examples = [thinned(example, self.options, step) for example in examples]
         scores = await scorer.ascore(
             example.replace(response="") if skip else example
             for example, skip in zip(examples, unjudged, strict=True)
@@ -69,7 +70,7 @@ class Grader:
         return bool(self.options.held_out_every) and step % self.options.held_out_every == 0
 
     async def held_out(self, examples: Sequence[Example]) -> list[float | None]:
-        """Plain additive scores, for rows from `held_out_example`."""
+        """Plain additive scores, for rows from `held_out_part`."""
         return [s.reward for s in await self.scorer.using(reward="additive").ascore(examples)]
 
     def _scheduled(self, step: int) -> Scorer:

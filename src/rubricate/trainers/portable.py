@@ -2,32 +2,39 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from rubricate.data import Example, Row, held_out_example, pick, to_example
-from rubricate.data.example import is_held_out
+from rubricate.data import Example, Row, pick, to_example
 from rubricate.data.files import numbered_rows
 from rubricate.data.formats import RUBRIC
 from rubricate.errors import InputError
+from rubricate.trainers.held_out import ALL_HELD_OUT, can_train_on, held_out_part, trained_part
 
 EXPORT_FORMAT = 1
 _RECORDED = {"met", "probability", "fired"}
 
 
-def read(data: Path) -> Iterator[tuple[int, Row, Example]]:
-    warned = False
-    for number, where, row in numbered_rows(data):
+def read(
+    data: Path, limit: int | None = None, *, sft: bool = False
+) -> Iterator[tuple[int, Row, Example]]:
+    """The rows to train on. SFT rewards nothing, so it keeps those that are all held out."""
+    left_out = number = 0
+    for number, where, row in islice(numbered_rows(data), limit):
         example = to_example(row, number, where)
-        if not warned and any(map(is_held_out, example.rubric)):
-            warned = True
-            logging.getLogger("rubricate").warning(
-                f"{example.where}: the rubric has criteria that `eval` counts as held out, and "
-                "they will be trained on. To keep them out, move them to a field `held_out`."
-            )
-        yield number, row, example
+        if sft or can_train_on(example):
+            yield number, row, example
+        else:
+            left_out += 1
+    if left_out == number:
+        raise InputError(f"{data}: {ALL_HELD_OUT}: remove the tags, or train on another file")
+    if left_out:
+        logging.getLogger("rubricate").warning(
+            f"{data}: left out {left_out:,} of {number:,} rows, in which {ALL_HELD_OUT}."
+        )
 
 
 def messages(example: Example) -> list[dict[str, str]]:
@@ -40,10 +47,10 @@ def _json(value: Any) -> str:
 
 def rubric_fields(row: Row, example: Example) -> dict[str, str]:
     """As JSON text: Arrow would pad rubrics of different shapes with nulls."""
-    held_out = held_out_example(row, example)
+    trained, held_out = trained_part(example), held_out_part(row, example)
     parts = {
-        "rubric": example.rubric,
-        "dimensions": example.dimensions,
+        "rubric": trained.rubric,
+        "dimensions": trained.dimensions,
         "held_out": held_out.rubric if held_out else (),
     }
     # A recorded verdict belongs to the row's old response, not to what the policy will write.

@@ -106,6 +106,16 @@ def test_the_monitor_compares_within_groups():
     assert logged["reward"] == logged["recall"] == 0.1875
 
 
+@pytest.mark.parametrize("tag", ["held_out", "level:cluster"])
+def test_a_criterion_tagged_as_held_out_is_monitored_and_earns_nothing(tag):
+    tagged = {"criterion": "Is kind.", "pattern": "kindly", "weight": 9, "tags": [tag]}
+    rubric, texts = [tagged, *ROW["rubric"]], [saying(0), f"kindly {saying(0)}"]
+    rewards, logged = call(additive(held_out_every=1), texts, rubric=rubric)
+    assert (rewards, logged["held_out"]) == ([0.25, 0.25], 0.5)
+    with pytest.raises(InputError, match="none is trained on"):
+        call(additive(), texts, rubric=[tagged])
+
+
 def test_the_alarm_rings_only_when_held_out_falls_as_reward_rises(caplog):
     held_out = [{"criterion": "Is kind.", "pattern": "kindly"}]
 

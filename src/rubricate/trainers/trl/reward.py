@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from rubricate.data import Row, held_out_example
+from rubricate.data import Row
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
 from rubricate.trainers.failures import Watch, with_stand_ins
 from rubricate.trainers.grader import Grader, Outcome, Rollout
+from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog, without_evidence
 from rubricate.trainers.trl.run import Run
@@ -92,10 +93,10 @@ class RewardFunction:
         ranks: int,
     ) -> None:
         pairs = zip(rows, rollouts, outcomes, strict=True)
-        found = [(e, o) for row, r, o in pairs if (e := held_out_example(row, r.example))]
+        found = [(e, o) for row, r, o in pairs if (e := held_out_part(row, r.example))]
         if not found and "held_out" not in rows[0]:
             raise InputError(
-                "`held_out_every` needs a column `held_out`, with criteria for each row"
+                "`held_out_every` needs a column `held_out`: add it, or run `rubricate export`"
             )
         size = min(len(found), -(-self._options.held_out_samples // ranks))
         sample = Random(f"{self._options.seed} {step}").sample(found, size)

@@ -5,11 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import held_out_example, replacing
+from rubricate.data import replacing
 from rubricate.data.policy import STARTING_POLICY
 from rubricate.errors import InputError, needs_extra
 from rubricate.scorer import Scorer
 from rubricate.trainers import portable
+from rubricate.trainers.held_out import held_out_part, trained_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.trl.recipe import Recipe
 from rubricate.trainers.trl.reward import RewardFunction
@@ -92,11 +93,11 @@ def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
 
 def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> list[dict[str, Any]]:
     rows, any_held_out = [], False
-    for number, row, example in portable.read(data):
+    for number, row, example in portable.read(data, sft=scorer is None):
         if scorer:
-            held_out = held_out_example(row, example)
+            held_out = held_out_part(row, example)
             any_held_out |= held_out is not None
-            scorer.check([example.replace(response="")])
+            scorer.check([trained_part(example).replace(response="")])
             if held_out and needs_held_out:
                 scorer.using("additive").check([held_out.replace(response="")])
             rows.append(portable.for_trl(row, example, number))

@@ -4,11 +4,12 @@ from functools import cached_property, partial
 from random import Random
 from typing import Any
 
-from rubricate.data import Reasoning, held_out_example, pick, to_example
+from rubricate.data import Reasoning, pick, to_example
 from rubricate.data.policy import Policy, answer_in
 from rubricate.errors import InputError
 from rubricate.scorer import shared_between
 from rubricate.trainers.grader import Rollout
+from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.portable import with_label
 from rubricate.trainers.verl.board import Place
 from rubricate.trainers.verl.worker import Sample, Worker, plain
@@ -46,7 +47,7 @@ class RewardManager:
         if place.training and place.step_size and grader.held_out_is_due(place.step or 0):
             draw = Random(f"{place} {rollout.example.response}").random()
             if draw < grader.options.held_out_samples / place.step_size:
-                return Sample(rollout, place, held_out_example(row, rollout.example))
+                return Sample(rollout, place, held_out_part(row, rollout.example))
         return Sample(rollout, place)
 
     def _rollout(self, row: dict[str, Any], tensors: Any) -> Rollout:
