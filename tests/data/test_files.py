@@ -178,3 +178,4 @@ def test_an_input_folder_without_data_files_is_no_obstacle_to_writing(cli, tmp_p
     state.parent.mkdir(parents=True)
     state.write_text(json.dumps({"log_history": [{"step": 1, "rubricate/reward": 0.1}]}))
     assert cli("report", "run").returncode == 0
+    assert '"step":1,"y":10.0' in (tmp_path / "report.html").read_text()

@@ -10,6 +10,10 @@ from rubricate.evaluate.held_out import GENERAL
 PADDING = " Much more could be said about all of this on some other day."
 
 
+def overflows_on_huge(body):
+    return error(400, "maximum context length") if "huge" in section(body, "response") else None
+
+
 def means(model):
     return {name: figure.mean for name, figure in model.metrics.items()}
 
@@ -112,11 +116,7 @@ def test_held_out_criteria_from_a_file(run, questions, answers, jsonl):
 
 
 def test_unscored_and_missing_are_counted_and_in_no_mean(run, serve, questions, answers):
-    server = serve(
-        lambda body: (
-            error(400, "maximum context length") if "huge" in section(body, "response") else None
-        )
-    )
+    server = serve(overflows_on_huge)
     files = [
         answers("a", lambda n: saying(0) if n else saying(0, 1, 2, 3)),
         answers("b", lambda n: None if n == 1 else saying(0, 1) + " huge" * (n == 0)),
@@ -130,11 +130,7 @@ def test_unscored_and_missing_are_counted_and_in_no_mean(run, serve, questions, 
 
 
 def test_a_model_with_nothing_scored_has_no_figures(run, serve, questions, answers):
-    server = serve(
-        lambda body: (
-            error(400, "maximum context length") if "huge" in section(body, "response") else None
-        )
-    )
+    server = serve(overflows_on_huge)
     files = [answers("a", lambda n: "Fine.", 2), answers("b", lambda n: "huge", 2)]
     b = run(questions(2), responses=files, judge=server, necessity=True).models[1]
     assert (b.metrics, b.differences, b.verdict.kind) == ({}, {}, "inconclusive")

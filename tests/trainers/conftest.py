@@ -1,6 +1,6 @@
 import pytest
 
-from fake_server import section
+from fake_server import error, section
 
 WORDS = ["<pad>", "<end>", "<unk>", "<think>", "</think>", "Help.", "um", "odd", "doctor."]
 WORDS += [f"point{i}x" for i in range(10)]
@@ -10,7 +10,6 @@ TEMPLATE = "{% for m in messages %}{{ m.content }} {% endfor %}"
 @pytest.fixture
 def flaky(serve):
     """A judge that garbles its reply on the word `odd`, and whose context `huge` overflows."""
-    from fake_server import error
 
     def script(body):
         if "huge" in section(body, "response"):
