@@ -42,6 +42,11 @@ class Case(BaseModel):
     after: float
     diff: str
 
+    @property
+    def lines(self) -> list[str]:
+        """The diff without its line numbers."""
+        return [line for line in self.diff.splitlines() if not line.startswith("@@")]
+
 
 class Search(BaseModel):
     gain: Change

@@ -28,7 +28,7 @@ def print_audit(audit: Audit) -> None:
                 f"\nWorst for {result.reward}: {case.id}, {case.before:.3f} to {case.after:.3f}"
             )
             out.print(plain(f"{heading} by {', '.join(case.edits)}"), style="bold")
-            lines = [line for line in case.diff.splitlines() if not line.startswith("@@")]
+            lines = case.lines
             for line in lines[:_DIFF_LINES]:
                 out.print(plain(line), style={"+": "green", "-": "red"}.get(line[0], "dim"))
             if len(lines) > _DIFF_LINES:

@@ -50,7 +50,7 @@ def audit_section(audit: Audit) -> Section:
         Diff(
             f"{result.reward}, row {case.id}: {100 * case.before:.0f} to {100 * case.after:.0f} "
             f"by {', '.join(dict.fromkeys(case.edits))}",
-            [line for line in case.diff.splitlines() if not line.startswith("@@")],
+            case.lines,
         )
         for result in audit.rewards
         for case in result.worst
