@@ -4,7 +4,8 @@ Every character that is not whitespace lies in exactly one unit, so there is now
 """
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
 import regex
@@ -32,7 +33,7 @@ _WIDE_STOP = re.compile(r"[。！？]+")
 _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
-_ASCII_WORD = re.compile(r"[a-z0-9]+|[-+<>=]")  # The same, at a third of the time.
+_NOT_LETTERS = bytes(set(range(256)) - set(ascii_lowercase.encode()))
 
 
 def split_units(response: str, by: Literal["sentence", "line"] = "sentence") -> list[Unit]:
@@ -53,41 +54,42 @@ def split_units(response: str, by: Literal["sentence", "line"] = "sentence") -> 
             kind = "code"
         elif _HEADING.match(line):
             kind = "heading"
-        whole = kind or by == "line" or line.startswith("|")
-        for start, end in [(0, len(line))] if whole else _sentence_spans(line):
+        whole = kind or by == "line" or line[0] == "|"
+        for start, end in ((0, len(line)),) if whole else _sentence_spans(line):
             text = line[start:end]
-            lead_in = text.endswith(_LEAD_IN_ENDINGS)
-            units.append(
-                Unit(text, offset + start, offset + end, kind or ("heading" if lead_in else "text"))
-            )
+            own = kind or ("heading" if text.endswith(_LEAD_IN_ENDINGS) else "text")
+            units.append(Unit(text, offset + start, offset + end, own))
     return units
 
 
-def _sentence_spans(line: str) -> Iterator[tuple[int, int]]:
+def _sentence_spans(line: str) -> list[tuple[int, int]]:
     """Spans of a line's sentences. A bullet or a closing `**` stays with its sentence."""
-    body = _match_end(_BULLET, line, 0)
-    cuts = []
-    # In pieces, because the splitter takes quadratic time on some scripts.
-    for position in range(body, len(line), _PIECE):
-        for sentence in sentencex.segment("en", line[position : position + _PIECE])[:-1]:
-            position += len(sentence)
-            cuts.append(position)
-    if not line.isascii():
-        # The splitter misses a Chinese stop that Latin letters follow.
-        cuts = sorted({*cuts, *(stop.end() for stop in _WIDE_STOP.finditer(line))})
-    start = 0
-    for cut in cuts:
+    spans, start = [], 0
+    for cut in _sentence_ends(line):
         if not start < cut < len(line):
             continue
         if not line[cut - 1].isspace():
             cut = _match_end(_CLOSERS, line, cut)
-        end = start + len(line[start:cut].rstrip())
-        yield start, end
+        spans.append((start, start + len(line[start:cut].rstrip())))
         start = cut
         while start < len(line) and line[start].isspace():
             start += 1
     if start < len(line):
-        yield start, len(line)
+        spans.append((start, len(line)))
+    return spans
+
+
+def _sentence_ends(line: str) -> list[int]:
+    ends = []
+    # In pieces, because the splitter takes quadratic time on some scripts.
+    for position in range(_match_end(_BULLET, line, 0), len(line), _PIECE):
+        for sentence in sentencex.segment("en", line[position : position + _PIECE])[:-1]:
+            position += len(sentence)
+            ends.append(position)
+    if line.isascii():
+        return ends
+    # The splitter misses a Chinese stop that Latin letters follow.
+    return sorted({*ends, *(stop.end() for stop in _WIDE_STOP.finditer(line))})
 
 
 def _match_end(pattern: re.Pattern[str], line: str, position: int) -> int:
@@ -104,13 +106,16 @@ def width(text: str) -> int:
 
 def verbatim_repeats(units: list[Unit]) -> set[int]:
     """The units that have an earlier one's words, whatever the case, bullet and punctuation."""
+    # Words are slow to find, so only units that have another's Latin letters are looked at.
+    folded = (unit.text.casefold().encode("ascii", "ignore") for unit in units)
+    letters = [text.translate(None, _NOT_LETTERS) for text in folded]
+    counts = Counter(letters)
     seen: set[tuple[str, ...]] = set()
     repeats = set()
     for index, unit in enumerate(units):
-        if unit.kind in ("markup", "code"):
+        if counts[letters[index]] == 1 or unit.kind in ("markup", "code"):
             continue
-        text = unit.text[_match_end(_BULLET, unit.text, 0) :].casefold()
-        words = tuple(_ASCII_WORD.findall(text) if text.isascii() else _WORD.findall(text))
+        words = tuple(_WORD.findall(unit.text[_match_end(_BULLET, unit.text, 0) :].casefold()))
         if words in seen:
             repeats.add(index)
         seen.add(words)

@@ -127,3 +127,18 @@ def test_bad_rows_are_named(change, message):
 )
 def test_published_files(real_data, name, count):
     assert sum(1 for _ in read_examples(real_data / name)) == count
+
+
+@pytest.mark.parametrize("alike", [True, float("nan")])
+def test_a_rubric_is_never_taken_for_the_one_before_it(alike):
+    rubric = [{"criterion": "Explains.", "weight": 1 if alike is True else None}]
+    assert to_example(row(rubric=rubric)).weights == [1]
+    rubric[0]["weight"] = alike
+    with pytest.raises(InputError, match="weight"):
+        to_example(row(rubric=rubric))
+
+
+def test_a_criterion_may_carry_any_object():
+    rubrics = [[{"criterion": text, "check": lambda: None}] for text in ("Explains.", "Greets.")]
+    read = [to_example(row(rubric=rubric)).rubric[0].criterion for rubric in rubrics]
+    assert read == ["Explains.", "Greets."]

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rubricate.data import limits
-from rubricate.data.example import TEXT_FIELDS, WEIGHT_FIELDS, Dimension, Example, Message
+from rubricate.data.criteria import parse_criteria, parse_tags
+from rubricate.data.example import Criterion, Dimension, Example, Message
 from rubricate.data.messages import parse_prompt, parse_response, parse_text
-from rubricate.data.nested import Row, as_list, pick, present, structure
+from rubricate.data.nested import Row, as_list, expected_field, pick, present
 from rubricate.errors import InputError, first_problem
 
 # Where each part may be, in order of preference. A dot steps into a nested object.
@@ -45,8 +45,6 @@ TAGS = ("tags", "example_tags")
 
 _DIMENSION_FIELDS = {*Dimension.model_fields, "weight", "value", "clause", "reason"}
 _SAFEGUARDS = ("fails_if", "fails_pattern", "critical")
-_UNREAD_WEIGHTS = frozenset({"weights", "point", "score", "value"})
-_CRITERION_FIELDS = frozenset({*TEXT_FIELDS, *WEIGHT_FIELDS, "pattern", "met", "criteria_met"})
 
 
 def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
@@ -70,7 +68,7 @@ def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
                 "rubric": _rubric(row),
                 "dimensions": [_dimension(d) for d in as_list(pick(row, DIMENSIONS), "dimensions")],
                 "reference": reference if isinstance(reference, str) else None,
-                "tags": _tags(pick(row, TAGS)),
+                "tags": parse_tags(pick(row, TAGS)),
                 "where": where,
             }
         )
@@ -109,7 +107,7 @@ def parse_id(row: Row) -> str | int | None:
 def _conversation(row: Row) -> tuple[tuple[Message, ...], str | None]:
     prompt, response = pick(row, PROMPT), pick(row, RESPONSE)
     if prompt is None:
-        raise ValueError(f"no prompt: {_expected(PROMPT, row)}")
+        raise ValueError(f"no prompt: {expected_field(PROMPT, row)}")
     messages = parse_prompt(prompt)
     if response is not None:
         return messages, parse_response(response)
@@ -119,40 +117,14 @@ def _conversation(row: Row) -> tuple[tuple[Message, ...], str | None]:
     return messages, None
 
 
-def _rubric(row: Row) -> list[dict[str, Any]]:
+def _rubric(row: Row) -> tuple[Criterion, ...]:
     value = pick(row, RUBRIC)
     if value is None:
-        raise ValueError(f"no rubric: {_expected(RUBRIC, row)}")
+        raise ValueError(f"no rubric: {expected_field(RUBRIC, row)}")
     items = as_list(value, "rubric")
     if not items and "status" in row:
         raise ValueError("this score has no verdicts to grade again (blank, or unscored): drop it")
-    if len(items) > limits.CRITERIA:
-        raise ValueError(f"{len(items):,} criteria are over the limit of {limits.CRITERIA:,}")
-    return [_criterion(item, index) for index, item in enumerate(items)]
-
-
-def _criterion(item: Any, index: int) -> dict[str, Any]:
-    if isinstance(item, str):
-        item = structure(item, "rubric") if item.startswith('{"') else {"criterion": item}
-    fields = present(item)
-    if not any(str(fields.get(name, "")).strip() for name in TEXT_FIELDS):
-        raise ValueError(f"rubric[{index}] has no text: {_expected(TEXT_FIELDS, fields)}")
-    weight = fields.get("weight", fields.get("points"))
-    if isinstance(weight, bool):
-        raise ValueError(f"rubric[{index}]: the weight must be a number, not {weight}")
-    if weight is None:
-        # Defaulting to 1 here would turn a penalty into a reward.
-        for name in fields.keys() - _CRITERION_FIELDS:
-            if str(name).strip().lower() in (*_UNREAD_WEIGHTS, *WEIGHT_FIELDS):
-                raise ValueError(f"rubric[{index}] has {name!r} but no `weight`: rename it")
-    if "tags" in fields:
-        tags = structure(fields["tags"], "tags")
-        if isinstance(tags, Mapping) and tags.get("verifier") not in (None, "", "llm"):
-            fields["verifier"] = str(tags.get("function") or tags["verifier"])
-        fields["tags"] = _tags(tags)
-    if fields.get("verifier") == "llm":
-        del fields["verifier"]
-    return fields
+    return parse_criteria(items)
 
 
 def _dimension(item: Any) -> dict[str, Any]:
@@ -162,18 +134,3 @@ def _dimension(item: Any) -> dict[str, Any]:
         for meant in get_close_matches(str(name).lower(), _SAFEGUARDS, 1, 0.8):
             raise ValueError(f"a dimension has {name!r}, which is not read: rename it {meant!r}")
     return fields
-
-
-def _tags(value: Any) -> list[str]:
-    if not isinstance(value, str) or value.startswith(('["', "['", "[]")):
-        value = structure(value, "tags")
-    if isinstance(value, Mapping):
-        return [f"{name}:{tag}" for name, tag in value.items() if isinstance(tag, str)]
-    if isinstance(value, list | tuple):
-        return [str(tag) for tag in value if tag is not None]
-    return [str(value)] if value else []
-
-
-def _expected(names: tuple[str, ...], row: Row) -> str:
-    found = ", ".join(str(name)[:40] for name in list(row)[:12]) or "nothing"
-    return f"expected a field named {' or '.join(names[:3])}, and found {found}"

@@ -66,3 +66,8 @@ def structure(value: Any, field: str) -> Any:
 
 def is_null(value: Any) -> bool:
     return value is None or (isinstance(value, float) and isnan(value))
+
+
+def expected_field(names: tuple[str, ...], row: Row) -> str:
+    found = ", ".join(str(name)[:40] for name in list(row)[:12]) or "nothing"
+    return f"expected a field named {' or '.join(names[:3])}, and found {found}"

@@ -7,6 +7,7 @@ to reuse. Everything is joined in one pass: no template ever sees a user's brace
 import re
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import pairwise
 
 from rubricate.data import Message
 from rubricate.judges.questions import Batch, Question
@@ -48,11 +49,9 @@ def response(batch: Batch) -> str:
         return f"{tagged('response_a', batch.response)}\n{tagged('response_b', batch.rival)}"
     if not batch.units:
         return tagged("response", batch.response)
-    starts = [0, *(start for start, _ in batch.units[1:]), len(batch.response)]
-    numbered = "".join(
-        f"§{number} {escape(batch.response[starts[number - 1] : starts[number]])}"
-        for number in range(1, len(starts))
-    )
+    text = batch.response
+    spans = pairwise([0, *(start for start, _ in batch.units[1:]), len(text)])
+    numbered = "".join([f"§{n} {escape(text[a:b])}" for n, (a, b) in enumerate(spans, 1)])
     return f"<response>\n{numbered}\n</response>"
 
 

@@ -1,6 +1,5 @@
 """A batch as one request: numbered questions, a schema for the answers, and their reading."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -31,7 +30,8 @@ def system_message(kinds: frozenset[str], reasons: bool) -> str:
     return "\n".join([prompts.INSTRUCTIONS, *how, REPLY, *([REASONS] if reasons else [])])
 
 
-def numbered(questions: Sequence[Question]) -> str:
+@lru_cache(maxsize=1024)
+def numbered(questions: tuple[Question, ...]) -> str:
     # Indenting a question's further lines keeps a numbered list inside it from passing for ours.
     texts = (prompts.question_text(q).strip().replace("\n", "\n  ") for q in questions)
     lines = "\n".join(f"{number}. {text}" for number, text in enumerate(texts, 1))
@@ -41,7 +41,7 @@ def numbered(questions: Sequence[Question]) -> str:
 def schema(batch: Batch, reasons: bool, *, shared: bool) -> dict[str, Any]:
     """It bounds unit numbers unless it is `shared`: part of a prefix that a group has in common."""
     units = _ANY_NUMBER if shared else len(batch.units)
-    answers = [_answer_schema(question, units) for question in batch.questions]
+    answers = [_answer_schema(q.kind, q.labels, units) for q in batch.questions]
     if reasons:
         reason = {"type": "string", "maxLength": 400}
         answers = [_object({"reason": reason, "answer": answer}) for answer in answers]
@@ -65,13 +65,14 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _answer_schema(question: Question, units: int) -> dict[str, Any]:
-    if question.kind == "yes_no":
+@lru_cache(maxsize=1024)
+def _answer_schema(kind: str, labels: tuple[str, ...], units: int) -> dict[str, Any]:
+    if kind == "yes_no":
         return {"type": "boolean"}
-    if question.kind == "choice":
-        return {"type": "string", "enum": question.labels}
-    number = {"type": "integer", "minimum": int(question.kind == "subset"), "maximum": units}
-    most = min(units, MOST_CITED) if question.kind == "locate" else units
+    if kind == "choice":
+        return {"type": "string", "enum": labels}
+    number = {"type": "integer", "minimum": int(kind == "subset"), "maximum": units}
+    most = min(units, MOST_CITED) if kind == "locate" else units
     return {"type": "array", "items": number, "maxItems": most}
 
 
@@ -107,7 +108,7 @@ def _read_answer(value: Any, question: Question, units: int) -> Answer | None:
         if label not in question.labels:
             return None
         return Answer(question.labels.index(label) / max(1, len(question.labels) - 1), label=label)
-    if value is False and question.kind == "locate":
+    if value == [] or (value is False and question.kind == "locate"):
         return _NO
     lowest = question.kind == "subset"
     if not isinstance(value, list) or not all(
