@@ -1,19 +1,22 @@
 """Time the local judges against plain transformers, in turns, so that other load hits both alike.
 
-python benchmarks/local_speed.py entailment realsumm.jsonl.gz --responses 2
-python benchmarks/local_speed.py causal hard_graded.jsonl.gz --model NAME --responses 8
+python benchmarks/local_speed.py entailment realsumm.jsonl.gz --responses 24
+python benchmarks/local_speed.py causal hard_graded.jsonl.gz --model NAME --responses 24
 """
 
 import argparse
 from collections import Counter
 from contextlib import contextmanager
+from math import ceil
 from time import perf_counter, process_time
 
 import torch
 from local_agreement import sample
+from peers import GROUP, draw_rows
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rubricate import loop
+from rubricate.data import to_example
 from rubricate.judges import Batch
 from rubricate.judges.local import local_judge
 from rubricate.judges.local.causal_layout import Layout
@@ -37,12 +40,12 @@ def batch_of(example):
     return Batch(example.prompt, example.response, tuple(criterion_questions(example)))
 
 
-def entailment(judge, rows, count):
+def entailment(judge, rows):
     """Plain is float32, on the whole response, four criteria at a time."""
     tokenizer = AutoTokenizer.from_pretrained(PLAIN_ENTAILMENT)
     plain = AutoModelForSequenceClassification.from_pretrained(PLAIN_ENTAILMENT, dtype="float32")
     plain(**tokenizer("Warm", "up", return_tensors="pt"))
-    for example in rows[:: len(rows) // count][:count]:
+    for example in rows:
         with timed("rubricate"):
             loop.run(judge.answer(batch_of(example)))
         pairs = [(example.response, criterion.criterion) for criterion in example.rubric]
@@ -53,13 +56,11 @@ def entailment(judge, rows, count):
         yield len(pairs)
 
 
-def causal(judge, rows, count):
-    """One group. Plain is one pass a criterion over the same tokens, with the last logits alone."""
+def causal(judge, rows):
+    """Plain is one pass a criterion over the same tokens, with the last logits alone."""
     tokenizer, plain = judge.checkpoint.load("AutoModelForCausalLM")
-    layout, sizes = Layout(tokenizer), Counter(example.group for example in rows)
-    first = next(e for e in rows if len(e.rubric) == CRITERIA and sizes[e.group] >= count)
-    gap = 0.0
-    for example in [e for e in rows if e.group == first.group][:count]:
+    layout, gap = Layout(tokenizer), 0.0
+    for example in rows:
         batch = batch_of(example)
         with timed("rubricate"):
             answers = loop.run(judge.answer(batch))
@@ -70,7 +71,8 @@ def causal(judge, rows, count):
             with timed("plain"):
                 logits = plain(tokens, logits_to_keep=1, use_cache=False).logits[0, -1]
                 chances = logits.float().softmax(-1)[list(probe.options)].tolist()
-            gap = max(gap, abs(layout.share_of_yes(chances) - answer.value))
+            if answer:
+                gap = max(gap, abs((layout.share_of_yes(chances) or 0.0) - answer.value))
         print(f"prefix {len(prefix)}, response {len(body)} tokens; {dict(seconds)}", flush=True)
         yield CRITERIA
     print(f"The probabilities differ by at most {gap:.5f} in {plain.dtype}.")
@@ -83,12 +85,18 @@ def main():
     parser.add_argument("data")
     parser.add_argument("--model")
     parser.add_argument("--responses", type=int, default=8)
+    parser.add_argument("--characters", type=int, help="the causal judge's response length")
     args = parser.parse_args()
-    judge, rows = local_judge(args.model), sample(args.data, 8, test=True)
+    if args.kind == "entailment":
+        run, rows = entailment, sample(args.data, 8, test=True)
+        rows = rows[:: len(rows) // args.responses]
+    else:
+        drawn = draw_rows(args.data, ceil(args.responses / GROUP), 1, args.characters, CRITERIA)
+        run, rows = causal, list(map(to_example, drawn))
+    judge = local_judge(args.model)
     loop.run(judge.answer(batch_of(rows[-1].replace(prompt=(), response="Warm up."))))
 
-    run = entailment if args.kind == "entailment" else causal
-    verdicts = sum(run(judge, rows, args.responses))
+    verdicts = sum(run(judge, rows[: args.responses]))
     for unit, spent in ("second", seconds), ("CPU second", cpu_seconds):
         rates = ", ".join(f"{name} {verdicts / spent[name]:.2f}" for name in spent)
         print(f"Verdicts a {unit}: {rates} ({spent['plain'] / spent['rubricate']:.1f}x)")

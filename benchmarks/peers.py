@@ -37,16 +37,17 @@ WARM_UP = {
 }
 
 
-def draw_rows(path, groups, seed, characters=None):
+def draw_rows(path, groups, seed, characters=None, criteria=None):
     """Groups of 8 different responses. Given `characters`, each is cut to that length, or extended
-    to it with responses to other prompts."""
+    to it with responses to other prompts. Given `criteria`, each rubric has so many."""
     by_prompt = defaultdict(dict)
     for _, row in read_rows(path):
         by_prompt[row["prompt_key"]][row["completion"]] = row
     full = [list(rows.values())[:GROUP] for rows in by_prompt.values() if len(rows) >= GROUP]
     chance = random.Random(seed)
     rows = []
-    for first, row in ((g[0], row) for g in chance.sample(full, groups) for row in g):
+    fitting = [g for g in full if criteria in (None, len(g[0]["rubric_items"]))]
+    for first, row in ((g[0], row) for g in chance.sample(fitting, groups) for row in g):
         text = row["completion"]
         while characters and len(text) < characters:
             text += "\n\n" + chance.choice(chance.choice(full))["completion"]
@@ -94,7 +95,7 @@ def work(arguments):
         return sum(map(len, tokenizer(list(texts))["input_ids"]))
 
     for characters in arguments.characters:
-        rows = draw_rows(arguments.data, arguments.groups or 16, arguments.seed, characters)
+        rows = draw_rows(arguments.data, arguments.groups or 64, arguments.seed, characters)
         shared = [
             [m["content"] for m in r["prompt"]] + [c["criterion"] for c in r["rubric"]]
             for r in rows[::GROUP]
@@ -102,9 +103,8 @@ def work(arguments):
         distinct = count(text for texts in shared for text in texts) + count(
             {r["response"] for r in rows}
         )
-        print(
-            f"\n{len(rows)} responses, length {characters or 'as is'}: {distinct} distinct tokens"
-        )
+        print(f"\n{len(rows)} responses of {characters or 'their own'} characters. For each:")
+        print(f"{distinct / len(rows):.0f} distinct tokens")
         for client in [*OURS, "rubricate fork+reasons", *PEERS]:
             with stand_in.running(keep=True) as url:
                 result = run_client(client, rows, url, 64, arguments.peers)
@@ -114,18 +114,22 @@ def work(arguments):
             )
             read, written = uncached(tokenizer(texts)["input_ids"]), count(replies)
             bare = count(
-                re.sub(r',"explanation":"[^"]*"|,"selected_option":null', "", r) for r in replies
+                re.sub(r',"explanation":"[^"]*"|,"selected_option":null|"\d+":', "", reply)
+                for reply in replies
             )
+            saving = "reasons" if client in PEERS else "the questions' numbers"
             print(
-                f"{client:23} {result['version']:6} failed {result['failed']}  read {read:7} "
-                f"({read / distinct:.2f}x)  written {written:6}  work {read + 4 * written:7}  "
-                f"without reasons {read + 4 * bare:7}"
+                f"{client:23} {result['version']:6} failed {result['failed']}  read "
+                f"{read / distinct:.3f}x  written {written / len(rows):5.0f}  work "
+                f"{(read + 4 * written) / len(rows):6.0f}  without {saving} "
+                f"{(read + 4 * bare) / len(rows):6.0f}",
+                flush=True,
             )
 
 
 def cpu(arguments):
     for characters in arguments.characters:
-        rows = draw_rows(arguments.data, arguments.groups or 128, arguments.seed, characters)
+        rows = draw_rows(arguments.data, arguments.groups or 64, arguments.seed, characters)
         verdicts, seconds = sum(len(row["rubric"]) for row in rows), defaultdict(list)
         with stand_in.running() as url:
             for _ in range(3):
@@ -139,18 +143,19 @@ def cpu(arguments):
 
 
 def wall(arguments):
-    rows = draw_rows(arguments.data, arguments.groups or 2, arguments.seed, arguments.characters[0])
-    sizes = [sum(len(r[part]) for r in rows) / len(rows) for part in ("response", "rubric")]
-    print(f"{len(rows)} responses of {sizes[0]:.0f} characters and {sizes[1]:.1f} criteria")
-    for client, reasons in [(c, True) for c in OURS + PEERS] + [(c, False) for c in PEERS]:
-        with metering_proxy.running(arguments.server, reasons) as url:
-            result = run_client(client, rows, url, arguments.concurrency, arguments.peers)
-        print(
-            f"{client + ('' if reasons else ', no reasons'):27} {result['wall']:6.1f} s  failed "
-            f"{result['failed']}  requests {result['requests']}  read {result['read']}  "
-            f"cached {result['cached']}  written {result['written']}",
-            flush=True,
-        )
+    for characters in arguments.characters:
+        rows = draw_rows(arguments.data, arguments.groups or 2, arguments.seed, characters)
+        sizes = [sum(len(r[part]) for r in rows) / len(rows) for part in ("response", "rubric")]
+        print(f"\n{len(rows)} responses of {sizes[0]:.0f} characters and {sizes[1]:.1f} criteria")
+        for client, reasons in [(c, True) for c in OURS + PEERS] + [(c, False) for c in PEERS]:
+            with metering_proxy.running(arguments.server, reasons) as url:
+                result = run_client(client, rows, url, arguments.concurrency, arguments.peers)
+            print(
+                f"{client + ('' if reasons else ', no reasons'):27} {result['wall']:6.1f} s  "
+                f"failed {result['failed']}  requests {result['requests']}  read {result['read']}  "
+                f"cached {result['cached']}  written {result['written']}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
