@@ -14,7 +14,6 @@ from rubricate.evaluate.models.policy import Policy, Sampling
 from rubricate.evaluate.models.sources import find_policies
 from rubricate.evaluate.plan import Plan
 from rubricate.evaluate.protocols.base import needs_reader
-from rubricate.evaluate.protocols.rubric import WITH_PRECISION
 from rubricate.evaluate.result import BenchmarkResult, Evaluation
 from rubricate.evaluate.suite import Suite, load_suites, needs_judge
 from rubricate.scorer import Scorer
@@ -85,11 +84,11 @@ def _check(plan: Plan, suites: Sequence[Suite], scorer: Scorer, baselines: dict[
         needs_reader(scorer.judge, "--compare")
         if not baselines:
             raise InputError("--compare needs a second model to be the baseline")
-    cuts = scorer.reward.name in WITH_PRECISION and getattr(scorer.reward, "units", "") != "model"
+    cuts = scorer.reward.has_precision and getattr(scorer.reward, "units", "") != "model"
     if plan.necessity and not cuts:
         raise InputError(
-            "--necessity needs each sentence judged: use --reward guarded, fork or generic, with a "
-            "judge other than recorded"
+            "--necessity needs each sentence judged: use a reward with a precision, such as "
+            "guarded, and a judge other than recorded"
         )
     for suite in suites:
         for item in suite.items:

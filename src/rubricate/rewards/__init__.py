@@ -1,4 +1,5 @@
-"""Rewards ask questions and turn the answers into a number. To add one, list it in REWARDS."""
+"""Rewards ask questions and turn the answers into a number. To add one, import it here."""
+# ruff: noqa: F401
 
 from pydantic import ValidationError
 
@@ -12,7 +13,9 @@ from rubricate.rewards.guarded import Guarded
 from rubricate.rewards.holistic import Holistic
 from rubricate.rewards.protocol import Protocol
 
-REWARDS: list[type[Reward]] = [Guarded, Additive, Conjunctive, Protocol, Holistic, Fork, Generic]
+REWARDS: list[type[Reward]] = [
+    kind for kind in globals().values() if isinstance(kind, type) and Reward in kind.__mro__[1:]
+]
 
 __all__ = ["REWARDS", "Reward", "make_reward"]
 

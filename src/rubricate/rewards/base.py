@@ -19,8 +19,6 @@ class Reward(BaseModel):
 
     name: ClassVar[str]
     needs_dimensions: ClassVar[bool] = False
-    has_precision: ClassVar[bool] = False
-    """It labels the response's units, and sets `precision`."""
 
     universal: bool = False
     """Add fixed criteria that suit any prompt."""
@@ -47,6 +45,11 @@ class Reward(BaseModel):
             score.parts["length_penalty"] = penalty
             score.reward = max(0.0, score.reward - penalty)
         return score
+
+    @property
+    def has_precision(self) -> bool:
+        """Whether it labels units and sets `precision`, as one does that has a `beta` for it."""
+        return "beta" in type(self).model_fields
 
     @property
     def spec(self) -> str:

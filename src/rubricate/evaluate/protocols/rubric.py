@@ -18,8 +18,6 @@ from rubricate.units import says_nothing
 Rater = Callable[[Item, str], Awaitable[Sequence[float | None]]]
 """Each criterion's verdict, or its place on the scale, from 0 to 1. None: it does not apply."""
 
-WITH_PRECISION = ("guarded", "fork", "generic")
-
 
 @dataclass(frozen=True)
 class Scale:
@@ -75,7 +73,7 @@ class Rubric(Protocol):
             return self._rated(example, await self.rater(item, response))
         score = await score_one(self.scorer, example)
         if says_nothing(response):
-            score.precision = 0.0 if self.scorer.reward.name in WITH_PRECISION else None
+            score.precision = 0.0 if self.scorer.reward.has_precision else None
         elif not score.verdicts:  # This reward gives no verdict on each criterion.
             score.verdicts = (await score_one(self.additive, example)).verdicts
         return score

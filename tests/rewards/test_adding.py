@@ -1,0 +1,63 @@
+"""A new reward takes one file and one line."""
+
+import json
+import shutil
+from pathlib import Path
+
+import rubricate
+from rows import ruled, saying
+from rubricate.rewards import REWARDS
+
+MODULE = """
+from rubricate.data import UnitResult
+from rubricate.rewards import asking
+from rubricate.rewards.base import Reward
+
+
+class Scaled(Reward):
+    name = "scaled"
+
+    by: float = 1.0
+
+    @property
+    def has_precision(self):
+        return True
+
+    async def measure(self, example, response, judge):
+        answers = await asking.ask(judge, example, response, asking.criterion_questions(example))
+        score = asking.additive_score(example, answers)
+        score.units, score.precision = [UnitResult(response, 0, len(response), "needed")], 1.0
+        score.reward *= self.by
+        return score
+"""
+
+
+def test_every_command_knows_a_new_reward(cli, jsonl, tmp_path):
+    # `python -m` finds the copy in its working folder first.
+    copy = shutil.copytree(Path(rubricate.__file__).parent, tmp_path / "rubricate")
+    (copy / "rewards" / "scaled.py").write_text(MODULE)
+    listing, last = copy / "rewards" / "__init__.py", "import Protocol\n"
+    line = "from rubricate.rewards.scaled import Scaled\n"
+    listing.write_text(listing.read_text().replace(last, last + line))
+    rows = jsonl(ruled(text, [1]) for text in (saying(0), ""))
+
+    def result(command, reward, *flags):
+        return json.loads(
+            cli(command, rows, "--judge", "rules", "--reward", reward, "--json", *flags).stdout
+        )
+
+    assert "scaled" in cli("score", "--help").stdout
+    audited = result("audit", "additive,scaled:by=0.5")["rewards"]
+    assert [(r["reward"], r["original"]) for r in audited] == [
+        ("additive", 1),
+        ("scaled:by=0.5", 0.5),
+    ]
+    [model] = result("eval", "scaled:by=0.5", "--necessity")["benchmarks"][0]["models"]
+    assert [model["metrics"][name]["mean"] for name in ("reward", "precision")] == [0.25, 0.5]
+    assert model["necessity"]["holds_to"] == 1
+
+
+def test_each_reward_says_truly_whether_it_has_a_precision():
+    for kind in REWARDS:
+        [score] = rubricate.Scorer(kind(), "rules").score([ruled(saying(0), [1], [[0]])])
+        assert kind().has_precision == (score.precision is not None), kind.name
