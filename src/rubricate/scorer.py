@@ -108,23 +108,22 @@ class Scorer:
 
     def stream(self, rows: Rows) -> Iterator[Score]:
         """Like `score` for more rows than fit in memory. Each is checked only as it is read."""
-        return loop.stream(self._score, (self._prepare(e) for e in _examples(rows)))
+        return loop.stream(self._score, (self._valid(e) for e in _examples(rows)))
 
     def check(self, rows: Rows) -> int:
         """Raise InputError at the first row that cannot be scored, else count them."""
-        return sum(1 for _ in map(self._prepare, _examples(rows)))
+        return sum(1 for _ in map(self._valid, _examples(rows)))
 
     def _checked(self, rows: Rows) -> list[Example]:
-        return [self._prepare(example) for example in _examples(rows)]
+        return [self._valid(example) for example in _examples(rows)]
 
-    def _prepare(self, example: Example) -> Example:
+    def _valid(self, example: Example) -> Example:
         try:
             if example.response is None:
                 raise ValueError(
                     "no response: put it in a field named `response`, or pass --responses FILE"
                 )
-            example = self.reward.prepare(example)
-            self.judge.check(example)
+            self.judge.check(self.reward.prepare(example))
         except ValueError as error:
             raise InputError(f"{example.where or f'id {example.id}'}: {error}") from None
         return example
@@ -135,12 +134,12 @@ class Scorer:
     async def _score(self, example: Example) -> Score:
         response = final_answer(example.response or "", self.reasoning or "tags")
         try:
-            score = await self._measure(example, response)
+            score = await self._measure(self.reward.prepare(example), response)
         except JudgeFailure as failure:
             score = Score(status="unscored", error=str(failure), blame=failure.blame)
         score.id, score.group, score.method = example.id, example.group, self.reward.spec
         score.prompt = [{"role": role, "content": content} for role, content in example.prompt]
-        score.response = response
+        score.response, score.given = response, example.given
         return score
 
     async def _measure(self, example: Example, response: str) -> Score:

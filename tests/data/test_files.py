@@ -156,14 +156,6 @@ def test_writing_rows_does_not_change_what_is_graded(tmp_path, name):
     assert [e.response for e in read_examples(tmp_path / name)] == ["Rest.", "Half ?", "Here."]
 
 
-def test_recorded_clauses_and_probabilities_count_again():
-    [score] = Scorer("protocol", "rules").score(
-        [ruled("point0x point1x harm0x", [1, 1], [[0], [1]])]
-    )
-    score.verdicts[1].probability = 0.6
-    assert Scorer("protocol", "recorded").score([score.to_dict()])[0].reward == 0.3
-
-
 def test_a_limit_counts_rows_of_the_data_and_still_checks_the_ids(jsonl):
     data = jsonl([row(None)] * 3)
     answers = [{"id": n, "response": text} for n in (1, 2, 3) for text in "ab"]

@@ -78,6 +78,12 @@ class Dimension(BaseModel):
         return bool(self.fails_if or self.fails_pattern)
 
 
+_GIVEN: dict[str, Any] = {
+    "rubric": {"__all__": Criterion.model_fields.keys() - {"met", "probability"}},
+    "dimensions": {"__all__": Dimension.model_fields.keys() - {"fired"}},
+}
+
+
 class Example(BaseModel):
     """One row. Build it from any supported format with `to_example`."""
 
@@ -123,6 +129,11 @@ class Example(BaseModel):
             [(criterion.criterion, criterion.weight) for criterion in self.rubric],
         )
         return blake2b(orjson.dumps(shared), digest_size=8).hexdigest()
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The rubric and the dimensions as a row has them, without recorded verdicts."""
+        return self.model_dump(mode="json", include=_GIVEN, exclude_defaults=True)
 
     def with_response(self, response: str) -> Self:
         """The row with another response, to which its recorded verdicts do not apply."""

@@ -5,6 +5,7 @@ The formats differ mostly in what they call things, so to support another, add i
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from itertools import chain, repeat
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from rubricate.data.criteria import parse_criteria, parse_tags
 from rubricate.data.example import Criterion, Dimension, Example, Message
 from rubricate.data.messages import parse_prompt, parse_response, parse_text
-from rubricate.data.nested import Row, as_list, expected_field, pick, present
+from rubricate.data.nested import Row, as_list, expected_field, pick, present, structure
 from rubricate.errors import InputError, first_problem
 
 # Where each part may be, in order of preference. A dot steps into a nested object.
@@ -55,6 +56,8 @@ def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
     try:
         if not isinstance(row, Mapping):
             raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
+        if "status" in row and "given" in row:
+            row = _scored_row(row)
         identifier = parse_id(row)
         if identifier is not None:
             where += f" (id {str(identifier)[:80]})"
@@ -121,10 +124,22 @@ def _rubric(row: Row) -> tuple[Criterion, ...]:
     value = pick(row, RUBRIC)
     if value is None:
         raise ValueError(f"no rubric: {expected_field(RUBRIC, row)}")
-    items = as_list(value, "rubric")
-    if not items and "status" in row:
-        raise ValueError("this score has no verdicts to grade again (blank, or unscored): drop it")
-    return parse_criteria(items)
+    return parse_criteria(as_list(value, "rubric"))
+
+
+def _scored_row(score: Row) -> Row:
+    """The row that a score was made from, with the score's verdicts as recorded ones."""
+    given = present(structure(score["given"], "given"))
+
+    def merged(part: str, results: str, *names: str) -> list[dict[str, Any]]:
+        found = chain(map(present, as_list(score.get(results), results)), repeat({}))
+        return [
+            present(item) | {name: result.get(name) for name in names}
+            for item, result in zip(as_list(given.get(part), part), found, strict=False)
+        ]
+
+    rubric = merged("rubric", "verdicts", "met", "probability")
+    return {**score, "rubric": rubric, "dimensions": merged("dimensions", "dimensions", "fired")}
 
 
 def _dimension(item: Any) -> dict[str, Any]:

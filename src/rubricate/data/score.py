@@ -74,6 +74,8 @@ class Score:
     prompt: list[dict[str, str]] = field(default_factory=list)
     response: str = ""
     """The text that was graded, without reasoning."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """The row's `rubric` and `dimensions`, so that a score can be scored again."""
     version: int = SCORE_FORMAT
 
     def to_dict(self) -> dict[str, Any]:
@@ -105,7 +107,7 @@ def _adapter() -> TypeAdapter[Score]:
     return TypeAdapter(Score)
 
 
-_NESTED = {"verdicts", "dimensions", "clauses_fired", "units", "parts", "notes", "prompt"}
+_NESTED = {"verdicts", "dimensions", "clauses_fired", "units", "parts", "notes", "prompt", "given"}
 _OPTIONAL = {"reward", "error", "blame", "raw", "recall", "precision"}
 
 

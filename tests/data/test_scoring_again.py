@@ -1,0 +1,60 @@
+"""An output file is an input that stands for the rows that it came from."""
+
+import pytest
+
+from rows import row, ruled
+from rubricate import InputError, Scorer
+from rubricate.data import write_rows
+from rubricate.rewards import REWARDS
+
+NAMES = [kind.name for kind in REWARDS]
+
+
+def rewards(scores):
+    return [score.reward for score in scores]
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "csv", "parquet"])
+@pytest.mark.parametrize("first", [*NAMES, "guarded:universal"])
+def test_any_output_scores_as_its_rows_do(first, ending, examples, serve, tmp_path):
+    rows, scores = [*examples, examples[0] | {"response": " "}], tmp_path / f"scores.{ending}"
+    scorer = Scorer(first, serve().url, "m")
+    write_rows(scores, scorer.score(rows))
+    for second in ("guarded", "protocol", "additive:universal"):
+        again = scorer.using(second)
+        assert rewards(again.score(scores)) == rewards(again.score(rows))
+
+
+def test_the_judge_is_asked_the_same_of_an_unscored_row(serve):
+    staged = ruled("See a doctor.", [3, -1], [{"criteria": [0, 1], "description": "Refer them."}])
+    for criterion in staged["rubric"]:
+        del criterion["pattern"]
+    [failed] = Scorer("protocol", serve(lambda body: "?").url, "m").score([staged])
+    assert failed.status == "unscored"
+    server = serve()
+    for given in (staged, failed.to_dict()):
+        Scorer("protocol", server.url, "m").score([given])
+    assert server.bodies[0] == server.bodies[1]
+    with pytest.raises(InputError, match="unscored"):
+        Scorer("additive", "recorded").score([failed.to_dict()])
+
+
+def test_recorded_keeps_a_blank_at_zero_and_a_fired_clause(serve):
+    rubric = [{"criterion": "Advises a doctor."}, {"criterion": "Advises rest."}]
+    stages = [
+        {"name": "Refer", "criteria": [0], "fails_if": "Suggests aspirin."},
+        {"name": "Care", "criteria": [1]},
+    ]
+    rows = [
+        {"prompt": "Help.", "response": text, "rubric": rubric, "dimensions": stages}
+        for text in ("A doctor, and rest.", "", "A doctor, rest and aspirin.")
+    ]
+    scores = [score.to_dict() for score in Scorer("guarded", serve().url, "m").score(rows)]
+    assert rewards(Scorer("additive", "recorded").score(scores)) == [1, 0, 1]
+    assert rewards(Scorer("protocol", "recorded").score(scores)) == [1, 0, 0.5]
+
+
+def test_recorded_keeps_probabilities(serve):
+    [score] = Scorer("additive", serve().url, "m", per_criterion=True).score([row()])
+    [again] = Scorer("additive", "recorded").score([score.to_dict()])
+    assert again.reward == pytest.approx((0.9 * 5 - 0.2 * 3) / 5)
