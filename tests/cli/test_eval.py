@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from rows import ruled
 from rubricate.data import read_scores
 
 GRADED = [
@@ -54,3 +55,12 @@ def test_a_bad_out_fails_before_the_judge_is_paid_and_spares_the_inputs(cli, jso
         done = cli("eval", jsonl(GRADED), *flags, "--out", out)
         assert (done.returncode, message in done.stderr) == (2, True)
     assert not server.bodies
+
+
+def test_its_own_result_can_be_evaluated_again(cli, jsonl):
+    models = {"a": "Mind point0x.", "b": "Mind point0x and point1x."}
+    data = jsonl([ruled(text, [1, 3]) | {"model": name} for name, text in models.items()])
+    flags = "--judge", "rules", "--by", "model", "--json"
+    first = json.loads(cli("eval", data, *flags, "--out", "e.json").stdout)
+    again = json.loads(cli("eval", "e.json", *flags).stdout)
+    assert again["benchmarks"] == first["benchmarks"]

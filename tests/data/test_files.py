@@ -37,6 +37,7 @@ SAVED = {
     "wrapped.json": json.dumps({"data": ROWS}).encode(),
     "lines.json": LINES.encode(),
     "pandas.json": pd.DataFrame(ROWS).to_json().encode(),
+    "split.json": pd.DataFrame(ROWS).to_json(orient="split").encode(),
     "pandas.parquet": pd.DataFrame(ROWS).to_parquet(),
     "pandas.csv": pd.DataFrame(ROWS).to_csv().encode(),
     "excel.csv": ("\ufeffsep=;\r\n" + as_csv(";") + ";;;\r\n").encode(),
@@ -72,6 +73,20 @@ def test_a_broken_file_names_the_cause(tmp_path, name):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         content(tmp_path / name)
+
+
+@pytest.mark.parametrize("command", ["score", "eval"])
+def test_a_response_to_another_prompt_is_never_joined(command, cli, jsonl):
+    rows = [ruled("point0x", [1]) | {"prompt": f"Mend my {it}."} for it in ("lamp", "kettle")]
+    templated = [
+        {"id": n, "prompt": f"<|user|>\n{r['prompt']}\n<|end|>", "response": "point0x"}
+        for n, r in enumerate(rows, 1)
+    ]
+    flags = "--judge", "rules", "--responses", jsonl(templated, "answers.jsonl")
+    assert cli(command, jsonl(rows), *flags).returncode == 0
+    shuffled = cli(command, jsonl(rows[::-1]), *flags)
+    assert shuffled.returncode == 2
+    assert "its prompt is not that of" in shuffled.stderr
 
 
 def test_responses_join_by_id(jsonl):

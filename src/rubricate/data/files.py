@@ -56,6 +56,8 @@ def files_at(path: Path) -> list[Path]:
 
 def _read_file(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     reader = _READERS.get(file_type(path))
+    if not path.exists():
+        raise InputError(f"{path}: No such file or directory")
     if reader is None:
         raise InputError(
             f"{path}: cannot tell the format: save it as {', '.join(_READERS)}, or one of the "
@@ -139,6 +141,12 @@ def _rows_of(document: Any) -> list[Any]:
     metadata = document.get("metadata")
     if isinstance(metadata, dict) and isinstance(metadata.get("example_level_metadata"), list):
         return list(metadata["example_level_metadata"])  # simple-evals results
+    if document.get("kind") == "eval":
+        return list(document.get("responses") or ())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        columns = document["columns"]  # pandas, with orient="split"
+        rows = document["data"]
+        return [dict(zip(columns, r, strict=False)) if isinstance(r, list) else r for r in rows]
     values = list(document.values())
     if document.keys() & _COLUMNS:
         if all(isinstance(column, dict) for column in values):  # pandas: {column: {row: value}}

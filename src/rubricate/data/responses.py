@@ -2,20 +2,21 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from os import PathLike
 from typing import NamedTuple, TypeVar
 
-from rubricate.data.example import Example
+from rubricate.data.example import Example, Message
 from rubricate.data.files import numbered_rows, read_rows
-from rubricate.data.formats import RESPONSE, parse_id, to_example
-from rubricate.data.messages import parse_response
+from rubricate.data.formats import PROMPT, RESPONSE, parse_id, to_example
+from rubricate.data.messages import parse_prompt, parse_response
 from rubricate.data.nested import Row, pick
 from rubricate.errors import InputError
 
 _RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")
+_NUMBERED = "Rows with no `id` or `index` are numbered from 1"
 
 
 P = TypeVar("P")
@@ -29,6 +30,12 @@ class Key(NamedTuple):
     where: str
     benchmark: str = ""
     """A response that names one answers only that benchmark's prompt."""
+    asked: str = ""
+    """The user's last message, if it is known: a check that the id still means the same prompt."""
+
+
+def last_asked(prompt: Sequence[Message]) -> str:
+    return " ".join(next((text for role, text in prompt[::-1] if role == "user"), "").split())
 
 
 def read_examples(
@@ -47,7 +54,7 @@ def read_examples(
 def _joined(
     examples: Iterator[Example], responses: str | PathLike[str], limit: int | None
 ) -> Iterator[Example]:
-    prompts = ((Key(str(example.id), example.where), example) for example in examples)
+    prompts = ((Key(str(e.id), e.where, asked=last_asked(e.prompt)), e) for e in examples)
     texts = (response_of(where, row) for where, row in read_rows(responses))
     unanswered = None
     # It reads on past the limit: ids that are all off by one show only at the end.
@@ -68,34 +75,53 @@ def join(
     """Each prompt with its responses. One that answers no prompt is an error, at the end."""
     # An unnamed database spills to a temporary file, so the join needs no memory to speak of.
     with closing(sqlite3.connect("", check_same_thread=False)) as db:
-        db.execute("CREATE TABLE responses (id TEXT, place TEXT, benchmark TEXT, content BLOB)")
+        db.execute("CREATE TABLE responses (id, place, benchmark, asked, content)")
         db.execute("CREATE TABLE seen (id TEXT, benchmark TEXT, PRIMARY KEY (id, benchmark))")
         rows = ((*key, pickle.dumps(response)) for key, response in responses)
-        db.executemany("INSERT INTO responses VALUES (?, ?, ?, ?)", rows)
+        db.executemany("INSERT INTO responses VALUES (?, ?, ?, ?, ?)", rows)
         db.execute("CREATE INDEX by_id ON responses (id)")
+        key = None
         for key, prompt in prompts:
             wanted = key.id, key.benchmark
             if not db.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", wanted).rowcount:
                 raise InputError(f"{key.where}: joining responses needs ids that are unique")
-            query = "SELECT content FROM responses WHERE id = ? AND benchmark IN ('', ?)"
-            found = db.execute(f"{query} ORDER BY rowid", wanted)
-            yield prompt, [pickle.loads(content) for (content,) in found]
+            found = db.execute(
+                "SELECT place, asked, content FROM responses "
+                "WHERE id = ? AND benchmark IN ('', ?) ORDER BY rowid",
+                wanted,
+            ).fetchall()
+            for place, asked, _ in found:
+                # Either may have been put in a template.
+                if asked not in key.asked and key.asked not in asked:
+                    raise InputError(
+                        f"{place}: its prompt is not that of {key.where}, which has the same id. "
+                        f"{_NUMBERED}, so give rows ids before you shuffle or split them. If the "
+                        "pair is right, take the prompts out of the responses file"
+                    )
+            yield prompt, [pickle.loads(content) for _, _, content in found]
         stray = db.execute(
             "SELECT place, id FROM responses AS r WHERE NOT EXISTS "
             "(SELECT 1 FROM seen WHERE id = r.id AND r.benchmark IN ('', benchmark))"
         ).fetchone()
         if stray:
-            raise InputError(f"{stray[0]}: no row of the data has the id {stray[1]!r}")
+            raise InputError(
+                f"{stray[0]}: no row of the data has the id {stray[1]!r}. Its last row has "
+                f"{key and key.id!r}. {_NUMBERED}"
+            )
 
 
 def response_of(where: str, row: Row) -> tuple[Key, str]:
     """The key and the text of a row in a responses file."""
     try:
         identifier, response = parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
-        if identifier is None or response is None:
+        if identifier is None:
             raise ValueError("each row of a responses file needs an `id` and a `response`")
+        if response is None:
+            raise ValueError('the `response` is missing or null: write "" for a blank one')
         if row.get("messages") and isinstance(response, list) and response == row["messages"]:
             response = response[-1:]
-        return Key(str(identifier), where), parse_response(response)
+        prompt = pick(row, PROMPT)
+        asked = last_asked(parse_prompt(prompt)) if prompt else ""
+        return Key(str(identifier), where, asked=asked), parse_response(response)
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None

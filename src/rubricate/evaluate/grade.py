@@ -38,7 +38,7 @@ def grade(
         if keep:
             keep(_row(outcome, name, suite.name))
         # The evidence is most of the memory, and no figure needs it.
-        outcome.score.verdicts, outcome.held_out = [], []
+        outcome.score.verdicts, outcome.score.given, outcome.held_out = [], {}, []
         outcome.score.units = outcome.score.units if necessity else []
         outcomes.append(outcome)
     result, tally = summarize_model(name, outcomes)

@@ -109,7 +109,7 @@ def _generate(
     for item in suite.items:
         distinct.setdefault((item.key, item.prompt), item)
     items = list(distinct.values())
-    doing = f"Generating {suite.name} with {name}"
+    doing = f"{name} is answering"
     found = {id(a.item): a for a in progress(policy.answer(items, sampling), len(items), doing)}
     return [found[id(item)] for item in items]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from rubricate.data import Reasoning, Row, final_answer, read_rows, response_of
-from rubricate.data.responses import Key, join
+from rubricate.data.responses import Key, join, last_asked
 from rubricate.errors import InputError
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
 from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
@@ -82,6 +82,7 @@ def _in_file(
 def _prompts(suites: Sequence[Suite]) -> Iterator[tuple[Key, tuple[str, Item | None]]]:
     for suite in suites:
         for item in suite.items:
-            yield Key(str(item.id), item.where, suite.name), (suite.name, item)
+            key = Key(str(item.id), item.where, suite.name, last_asked(item.prompt))
+            yield key, (suite.name, item)
         for key in suite.past_limit:
             yield key, (suite.name, None)
