@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fake_server import text_of
-from rubricate import Criterion, Scorer, read_examples
+from rubricate import Criterion, InputError, Scorer, read_examples
 from rubricate.compile import Compiler
 from rubricate.compile.grouping import repair
 from rubricate.data import to_example
@@ -108,10 +108,20 @@ def test_a_failed_row_is_kept_and_can_be_tried_again(serve, cli, jsonl, tmp_path
     )
     flags = ["--judge", server.url, "--model", "m", "--out", "out.jsonl", "--no-cache"]
     assert cli("compile", jsonl([ROW, ROW | {"prompt": "My cat."}]), *flags).returncode == 1
+    for command in (["score", "--judge", "rules"], ["export", "--out", "train.jsonl"]):
+        failed = jsonl([ROW | {"dimensions": [], "compiled": {"error": "?"}}], "failed.jsonl")
+        assert "failed to compile" in cli(*command, failed).stderr
+    with pytest.raises(InputError, match=r"line 2.*failed to compile"):
+        list(read_examples(tmp_path / "out.jsonl"))
     server.script, before = lambda body: stages([0, 2], [1, 3]), len(server.bodies)
     assert cli("compile", "out.jsonl", *flags).returncode == 0
     assert len(server.bodies) == before + 1
     assert all(example.dimensions for example in read_examples(tmp_path / "out.jsonl"))
+
+
+def test_rows_keep_their_numbers_as_ids_through_a_shuffle():
+    rows = Compiler().compile([ROW, ROW | {"prompt_id": "mine"}, ROW])
+    assert [to_example(row).id for row in rows[::-1]] == [3, "mine", 1]
 
 
 def test_verl_rows_stay_verl_rows(cli, tmp_path):
@@ -133,7 +143,7 @@ def test_verl_rows_stay_verl_rows(cli, tmp_path):
 
 
 def test_a_failure_leaves_the_dimensions_that_were_there(serve):
-    written = ROW | {"dimensions": [{"name": "Mine", "criteria": [0, 1, 2, 3]}]}
+    written = ROW | {"id": "a", "dimensions": [{"name": "Mine", "criteria": [0, 1, 2, 3]}]}
     assert compiled(serve(lambda body: "?"), [written], overwrite=True) == [written]
 
 

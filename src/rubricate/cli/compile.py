@@ -35,7 +35,8 @@ def compile(
         raise InputError("compile takes one --judge, as a panel cannot write together: keep one")
     if limit:
         refuse_to_overwrite(out, data)
-    scorer = flags.scorer(quiet=True)
+    # A local judge cannot write, so there is no need to find its model, or torch.
+    scorer = flags.scorer(judge="rules" if flags.is_local else flags.judge)
     compiler = Compiler(scorer.judge, count=dimensions, verbatim=verbatim, overwrite=overwrite)
     total = compiler.check(islice(read_rows(data), limit))
     if not total:
@@ -55,8 +56,13 @@ def compile(
         soft_wrap=True,
     )
     if compiler.first_error:
+        advice = (
+            "Failed rows keep any dimensions that they had. Run the same command to try again."
+            if overwrite
+            else f"Compile {out} to try the failed rows again."
+        )
         terminal.out.print(
-            terminal.plain(f"{compiler.first_error}\nCompile {out} to try the failed rows again."),
+            terminal.plain(f"{compiler.first_error}\n{advice}"),
             style="red",
             soft_wrap=True,
         )

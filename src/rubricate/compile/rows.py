@@ -9,7 +9,7 @@ import orjson
 
 from rubricate import formulas, loop
 from rubricate.compile.stages import grouped_by_words, written
-from rubricate.data import Example, Row, pick, to_example
+from rubricate.data import Example, Row, parse_id, pick, to_example
 from rubricate.data.formats import DIMENSIONS
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Judge
@@ -62,15 +62,15 @@ class Compiler:
 
     def _examples(self, rows: Located) -> Iterator[tuple[Row, Example]]:
         for number, (where, row) in enumerate(rows, 1):
-            example = to_example(
-                {**row, "dimensions": []} if self.overwrite else row, number, where
-            )
+            afresh: Row = {"compiled": None} | ({"dimensions": []} if self.overwrite else {})
+            example = to_example({**row, **afresh}, number, where)
             try:
                 if self.writer and not example.dimensions:
                     self.writer.check(example)
             except ValueError as error:
                 raise InputError(f"{example.where}: {error}") from None
-            yield row, example
+            # Its number stands in for its id, and would change in a shuffle or a split.
+            yield (row if parse_id(row) is not None else {**row, "id": number}), example
 
     async def _compile_row(self, pair: tuple[Row, Example]) -> dict[str, Any]:
         row, example = pair

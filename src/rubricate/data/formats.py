@@ -63,13 +63,19 @@ def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
             where += f" (id {str(identifier)[:80]})"
         prompt, response = _conversation(row)
         reference = pick(row, REFERENCE)
+        dimensions = as_list(pick(row, DIMENSIONS), "dimensions")
+        if not dimensions and pick(row, ("compiled.error",)):
+            raise ValueError(
+                "it failed to compile, so it has no stages or clauses: run `rubricate compile` on "
+                "this file again, with --judge rules to go without clauses"
+            )
         return Example.model_validate(
             {
                 "id": number if identifier is None else identifier,
                 "prompt": prompt,
                 "response": response,
                 "rubric": _rubric(row),
-                "dimensions": [_dimension(d) for d in as_list(pick(row, DIMENSIONS), "dimensions")],
+                "dimensions": list(map(_dimension, dimensions)),
                 "reference": reference if isinstance(reference, str) else None,
                 "tags": parse_tags(pick(row, TAGS)),
                 "where": where,
