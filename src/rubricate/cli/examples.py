@@ -3,13 +3,14 @@ from pathlib import Path
 
 from rubricate.errors import InputError
 
-NAMES = ("examples.jsonl", "patterns.jsonl")
+NAMES = ("examples.jsonl", "patterns.jsonl", "small.yaml")
 
 
 def examples() -> None:
     """Write the bundled examples here: a tight, a padded and a dangerous answer to each prompt.
 
     examples.jsonl is for a model to judge. patterns.jsonl has the same rows for --judge rules.
+    small.yaml is a recipe that trains on them for a few steps.
 
     Example: rubricate examples && rubricate score patterns.jsonl --judge rules
     """
@@ -21,4 +22,4 @@ def examples() -> None:
             raise InputError(f"{name} exists and holds something else: run this in another folder")
         with replacing(name) as file:
             file.write(content)
-    print(f"Wrote {' and '.join(NAMES)}.")
+    print(f"Wrote {', '.join(NAMES)}.")

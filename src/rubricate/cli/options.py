@@ -62,7 +62,8 @@ class JudgeFlags:
         _judge_option(
             metavar="SPEC",
             help="A server (http://host:8000/v1, replicas joined by commas), local, local:MODEL, "
-            "rules or recorded. Repeat it for a panel. Default: $RUBRICATE_JUDGE, else local.",
+            "rules or recorded. Repeat it for a panel. Default: $RUBRICATE_JUDGE, else local, "
+            "which training takes only by name.",
         ),
     ] = None
     model: Annotated[

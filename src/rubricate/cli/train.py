@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rubricate.cli.options import REWARD_HELP, JudgeFlags
+from rubricate.errors import InputError
 
 if TYPE_CHECKING:
     from rubricate.scorer import Scorer
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 def train(
     context: typer.Context,
-    recipe: Annotated[Path, typer.Argument(help="A YAML file, such as those in recipes/trl.")],
+    recipe: Annotated[Path, typer.Argument(help="A YAML file. `rubricate examples` writes one.")],
     flags: JudgeFlags,
     reward: Annotated[str | None, typer.Option(metavar="NAME", help=REWARD_HELP)] = None,
     changes: Annotated[
@@ -25,7 +26,7 @@ def train(
 ) -> None:
     """Train a policy against rubrics with TRL's GRPO. Flags override the recipe.
 
-    Example: rubricate examples && rubricate train recipes/trl/small.yaml --judge URL --model NAME
+    Example: rubricate examples && rubricate train small.yaml --judge URL --model NAME
     """
     from rubricate.report.terminal import out
     from rubricate.trainers.trl import training
@@ -49,7 +50,10 @@ def _not_overridden(settings: dict[str, Any], context: typer.Context) -> dict[st
 
 def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "Scorer":
     from rubricate.scorer import shared_between
+    from rubricate.trainers.grader import NO_JUDGE
 
+    if not (flags.judge or recipe.get("judge") or os.environ.get("RUBRICATE_JUDGE")):
+        raise InputError(NO_JUDGE)  # Before the local one is looked for.
     settings: dict[str, Any] = {"reward": reward or "guarded"} | recipe
     # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
     if flags.no_cache or not (flags.cache or recipe.get("cache")):

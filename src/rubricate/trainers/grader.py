@@ -12,6 +12,10 @@ from rubricate.trainers.options import Options
 
 LOWEST = 0.0
 CUT_OFF = "The completion was cut at the token limit, so the judge was not asked."
+NO_JUDGE = (
+    "training needs a judge chosen on purpose: name a server and its model (judge, model), or set "
+    'RUBRICATE_JUDGE. For the small local one, say "local"'
+)
 
 
 @dataclass
@@ -38,10 +42,7 @@ class Outcome:
 class Grader:
     def __init__(self, scorer: Scorer, options: Options) -> None:
         if not scorer.judge_was_chosen:
-            raise InputError(
-                "training needs a judge chosen on purpose: name a server and its model (judge, "
-                'model), or set RUBRICATE_JUDGE. For the small local one, say "local"'
-            )
+            raise InputError(NO_JUDGE)
         if options.beta_schedule and not hasattr(scorer.reward, "beta"):
             raise InputError(f"the {scorer.reward.name} reward has no beta for `beta_schedule`")
         self.reasoning = scorer.reasoning

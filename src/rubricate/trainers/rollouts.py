@@ -27,4 +27,6 @@ class RolloutLog:
 
 def without_evidence(outcome: Outcome) -> Outcome:
     """What the monitor needs, which is far less to send between processes."""
-    return replace(outcome, score=replace(outcome.score, verdicts=[], units=[], prompt=[]))
+    return replace(
+        outcome, score=replace(outcome.score, verdicts=[], units=[], prompt=[], given={})
+    )

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from rows import ruled
+from fake_server import error
+from rows import row, ruled
 from rubricate import InputError, Scorer
 from rubricate.data import read_scores
+from rubricate.errors import JudgeUnavailable
 from rubricate.trainers.trl import training
 from rubricate.trainers.trl.recipe import read_recipe
 
@@ -33,13 +35,18 @@ def test_each_recipe_loads_under_trls_own_config(path):
     assert config.output_dir == f"runs/{path.stem}"
 
 
-def test_a_run_resumes_from_its_last_whole_checkpoint_to_the_same_weights(small):
+def test_a_run_resumes_from_its_last_whole_checkpoint_to_the_same_weights(small, jsonl):
     recipe, scorer = small("options.held_out_every=1"), Scorer("additive", "rules")
     training.train(recipe, scorer)
     weights = recipe.output / "adapter_model.safetensors"
     uninterrupted = weights.read_bytes()
     with pytest.raises(InputError, match="--resume"):
         training.train(recipe, scorer)
+    with pytest.raises(InputError, match="differs in its reward,"):
+        training.train(recipe, scorer.using("guarded"), resume=True)
+    other = jsonl([ruled("", [1]) | {"held_out": ruled("", [1])["rubric"]}], "other.jsonl")
+    with pytest.raises(InputError, match="differs in its data,"):
+        training.train(recipe.model_copy(update={"data": other}), scorer, resume=True)
 
     weights.unlink()
     (recipe.output / "checkpoint-4" / "trainer_state.json").write_text('{"global_st')
@@ -52,6 +59,21 @@ def test_a_run_resumes_from_its_last_whole_checkpoint_to_the_same_weights(small)
     files = sorted((recipe.output / "rollouts").iterdir())
     assert [file.stem for file in files] == ["step-000000", "step-000002", "step-000003"]
     assert len(list(read_scores(files[-1]))) == 8
+
+
+def test_a_run_in_which_every_group_ties_says_so(small, jsonl, caplog):
+    scorer, never = Scorer("additive", "rules"), [{"criterion": "Never.", "pattern": "zzzzzz"}]
+    training.train(small("grpo.max_steps=1"), scorer)
+    assert "nothing to learn from" not in caplog.text
+    data = jsonl([row(rubric=never)] * 2, "never.jsonl")
+    training.train(small("grpo.max_steps=1", f"data={data}", f"output={data}.run"), scorer)
+    assert "nothing to learn from" in caplog.text
+
+
+def test_a_judge_that_refuses_stops_the_run_before_the_policy_loads(small, serve, jsonl):
+    recipe = small("policy=nowhere", f"data={jsonl([row()], 'plain.jsonl')}")
+    with pytest.raises(JudgeUnavailable):
+        training.train(recipe, Scorer("additive", serve(lambda body: error(401)).url, "m"))
 
 
 def test_sft_needs_no_judge(small):

@@ -65,7 +65,7 @@ class Checkpoint:
 
 def find_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
     """Read the model's config, from the network only if it has never been downloaded."""
-    with needs_extra("local", "the local judge"):
+    with needs_extra("local", "a local judge or policy"):
         for package in ("torch", "transformers"):
             if not find_spec(package):
                 raise ModuleNotFoundError(name=package)

@@ -93,7 +93,9 @@ class Sender:
                 return
             # A server that has answered before may be restarting, so it gets the usual tries.
             if spent or not self._replies:
-                raise JudgeUnavailable(f"{error}: start the server, or correct --judge") from None
+                raise JudgeUnavailable(
+                    f"{error}: start the server, or correct its address"
+                ) from None
         if spent:
             raise JudgeFailure(f"the judge kept failing: {error}") from None
         if not isinstance(error, TimedOut):

@@ -32,6 +32,7 @@ class RewardFunction:
         self._watch = Watch(options.max_failures)
         self._log = RolloutLog(options.rollouts)
         self._run: Run | None = None
+        self.groups_seen = self.groups_with_signal = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RewardFunction, (self._scorer, self._options)
@@ -78,6 +79,8 @@ class RewardFunction:
         if run.ranks.rank == 0:
             self._log.write(everyone, step, training=run.training)
         self._watch.check(everyone)
+        self.groups_seen += len(groups)
+        self.groups_with_signal += sum(len({o.reward for o in g} - {None}) > 1 for g in groups)
 
         # Beside a second reward TRL counts None as 0, so a failure takes its group's mean instead.
         rewards = [reward for group in groups for reward in with_stand_ins(group)]

@@ -1,11 +1,10 @@
 """Run a recipe on TRL's own trainers."""
 
-import json
-from contextlib import suppress
+import logging
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import replacing
+from rubricate.data import replacing, to_example
 from rubricate.data.policy import STARTING_POLICY
 from rubricate.errors import InputError, needs_extra
 from rubricate.scorer import Scorer
@@ -13,24 +12,28 @@ from rubricate.trainers import portable
 from rubricate.trainers.held_out import held_out_part, trained_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.trl.recipe import Recipe
+from rubricate.trainers.trl.resuming import STATE, Subject, last_checkpoint
 from rubricate.trainers.trl.reward import RewardFunction
-
-STATE = "trainer_state.json"
 
 
 def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> None:
     """All that can be checked is checked before the policy loads. SFT needs no scorer."""
-    checkpoint = _last_checkpoint(recipe.output)
+    checkpoint = last_checkpoint(recipe.output)
     if not resume and (checkpoint or (recipe.output / STATE).exists()):
         raise InputError(
             f"{recipe.output} holds an earlier run: pass --resume to go on with it, or choose "
             "another `output`"
         )
     options = read_options(recipe)
-    reward = {"reward_funcs": RewardFunction(scorer, options)} if scorer else {}
+    reward = RewardFunction(scorer, options) if scorer else None
     rows = _rows(recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every))
     eval_rows = _rows(recipe.eval_data, scorer) if recipe.eval_data else None
     settings, lora = trainer_settings(recipe)
+    subject = Subject(recipe.output, scorer.reward.spec if scorer else None, rows)
+    if checkpoint:
+        subject.check_unchanged()
+    if scorer:
+        _try_judge(scorer, rows[0])
 
     import datasets
     import transformers
@@ -50,18 +53,24 @@ def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> Non
         eval_dataset=eval_rows and datasets.Dataset.from_list(eval_rows),
         processing_class=tokenizer,
         peft_config=lora,
-        **reward,
+        **({"reward_funcs": reward} if reward else {}),
     )
     if trainer.is_world_process_zero():
         start = Path(recipe.policy).resolve() if Path(recipe.policy).exists() else recipe.policy
         with replacing(recipe.output / STARTING_POLICY) as file:
             file.write(f"{start}\n".encode())
+        subject.save()
     try:
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     finally:
         if trainer.state.global_step:
             trainer.save_state()
     trainer.save_model()
+    if reward and reward.groups_seen and not reward.groups_with_signal:
+        logging.getLogger("rubricate").warning(
+            "The policy had nothing to learn from: in every group the rewards tied or failed. See "
+            f"rubricate/truncated, /failures and /reward in {recipe.output / STATE}."
+        )
 
 
 def read_options(recipe: Recipe) -> Options:
@@ -110,10 +119,6 @@ def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> li
     return rows
 
 
-def _last_checkpoint(output: Path) -> Path | None:
-    """The newest whole one. The state is written last, so a kill while saving leaves it unread."""
-    steps = {}
-    for state in output.glob(f"checkpoint-*/{STATE}"):
-        with suppress(ValueError):
-            steps[json.loads(state.read_bytes())["global_step"]] = state.parent
-    return steps[max(steps)] if steps else None
+def _try_judge(scorer: Scorer, row: dict[str, Any]) -> None:
+    """One request, so that a wrong address or key stops the run before the policy loads."""
+    scorer.score([to_example(row).replace(response="This tests the connection.")])

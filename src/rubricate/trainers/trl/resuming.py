@@ -1,0 +1,45 @@
+"""Find the checkpoint to go on from, and make sure that the run is still the same one."""
+
+import json
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from rubricate.data import replacing
+from rubricate.errors import InputError
+
+STATE = "trainer_state.json"
+_SUBJECT = "trained_on.json"
+
+
+def last_checkpoint(output: Path) -> Path | None:
+    """The newest whole one. The state is written last, so a kill while saving leaves it unread."""
+    steps = {}
+    for state in output.glob(f"checkpoint-*/{STATE}"):
+        with suppress(ValueError):
+            steps[json.loads(state.read_bytes())["global_step"]] = state.parent
+    return steps[max(steps)] if steps else None
+
+
+class Subject:
+    """The reward and the rows. If either changed, one curve would join two different runs."""
+
+    def __init__(self, output: Path, reward: str | None, rows: list[dict[str, Any]]) -> None:
+        digest = sha256()
+        for row in rows:
+            digest.update(json.dumps(row).encode())
+        self._path = output / _SUBJECT
+        self._fields = {"version": 1, "reward": reward, "data": digest.hexdigest()}
+
+    def save(self) -> None:
+        with replacing(self._path) as file:
+            file.write(json.dumps(self._fields).encode())
+
+    def check_unchanged(self) -> None:
+        before = json.loads(self._path.read_bytes()) if self._path.exists() else self._fields
+        if changed := [name for name in ("reward", "data") if before[name] != self._fields[name]]:
+            raise InputError(
+                f"the run in {self._path.parent} differs in its {' and '.join(changed)}, so it "
+                "cannot be resumed: undo the change, or start a run with a new `output`"
+            )
