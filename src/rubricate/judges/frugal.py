@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from copy import copy
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import sha256
 from typing import Any, TypeVar
 
 import orjson
+from pydantic import BaseModel
 
 from rubricate.data import Example
 from rubricate.errors import JudgeFailure, JudgeUnavailable
@@ -65,7 +66,7 @@ class FrugalJudge(Judge):
         return answers
 
     async def write(self, writing: Writing) -> str:
-        schema = writing.schema.model_json_schema() if writing.schema else None
+        schema = _json_schema(writing.schema) if writing.schema else None
         request = orjson.dumps(vars(writing) | {"schema": schema}, default=list)
         return await self._once("writing", request, partial(self.judge.write, writing), str)
 
@@ -140,6 +141,11 @@ class _Shared:
     def __init__(self, call: Awaitable[Any]) -> None:
         self.task = asyncio.ensure_future(call)
         self.waiting = 0
+
+
+@lru_cache(maxsize=256)  # Making one costs more than the rest of a request.
+def _json_schema(model: type[BaseModel]) -> dict[str, Any]:
+    return model.model_json_schema()
 
 
 def _settled_by_patterns(question: Question) -> bool:

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import replace
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 from zlib import crc32
@@ -165,6 +166,7 @@ def _prefix(opening: str, shared: str) -> tuple[int, int]:
     return prompt, crc32(shared.encode(), prompt)
 
 
+@lru_cache(maxsize=256)
 def _strict_schema(model: type[BaseModel]) -> dict[str, Any]:
     """OpenAI's strict mode wants every field required and no others allowed."""
     schema = model.model_json_schema()
