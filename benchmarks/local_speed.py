@@ -7,7 +7,9 @@ python benchmarks/local_speed.py causal hard_graded.jsonl.gz --model NAME --resp
 import argparse
 from collections import Counter
 from contextlib import contextmanager
+from copy import copy
 from math import ceil
+from statistics import fmean
 from time import perf_counter, process_time
 
 import torch
@@ -18,7 +20,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from rubricate import loop
 from rubricate.data import to_example
 from rubricate.judges import Batch
-from rubricate.judges.local import local_judge
+from rubricate.judges.local import checkpoint, local_judge
 from rubricate.judges.local.causal_layout import Layout
 from rubricate.rewards.asking import criterion_questions
 
@@ -59,7 +61,7 @@ def entailment(judge, rows):
 def causal(judge, rows):
     """Plain is one pass a criterion over the same tokens, with the last logits alone."""
     tokenizer, plain = judge.checkpoint.load("AutoModelForCausalLM")
-    layout, gap = Layout(tokenizer), 0.0
+    layout, gaps, plain_tokens, before = Layout(tokenizer), [], 0, copy(judge.usage)
     for example in rows:
         batch = batch_of(example)
         with timed("rubricate"):
@@ -71,11 +73,17 @@ def causal(judge, rows):
             with timed("plain"):
                 logits = plain(tokens, logits_to_keep=1, use_cache=False).logits[0, -1]
                 chances = logits.float().softmax(-1)[list(probe.options)].tolist()
-            if answer:
-                gap = max(gap, abs((layout.share_of_yes(chances) or 0.0) - answer.value))
+            plain_tokens += tokens.numel()
+            if answer and (expected := layout.share_of_yes(chances)) is not None:
+                gaps.append(abs(expected - answer.value))
         print(f"prefix {len(prefix)}, response {len(body)} tokens; {dict(seconds)}", flush=True)
         yield CRITERIA
-    print(f"The probabilities differ by at most {gap:.5f} in {plain.dtype}.")
+    used = judge.usage - before
+    print(f"Plain reads {plain_tokens / (used.input_tokens - used.cached_tokens):.1f}x the tokens.")
+    print(
+        f"{len(gaps)} probabilities in {plain.dtype} differ by {fmean(gaps):.5f} on average, and "
+        f"by at most {max(gaps):.5f}."
+    )
 
 
 @torch.inference_mode()
@@ -86,7 +94,11 @@ def main():
     parser.add_argument("--model")
     parser.add_argument("--responses", type=int, default=8)
     parser.add_argument("--characters", type=int, help="the causal judge's response length")
+    parser.add_argument("--float32", action="store_true", help="to tell error from rounding")
     args = parser.parse_args()
+    if args.float32:
+        device, _ = checkpoint.placement()
+        checkpoint.placement = lambda: (device, torch.float32)
     if args.kind == "entailment":
         run, rows = entailment, sample(args.data, 8, test=True)
         rows = rows[:: len(rows) // args.responses]
