@@ -15,7 +15,6 @@ from rubricate.errors import InputError
 from rubricate.trainers.held_out import ALL_HELD_OUT, can_train_on, held_out_part, trained_part
 
 EXPORT_FORMAT = 1
-_RECORDED = {"met", "probability", "fired"}
 
 
 def read(
@@ -47,16 +46,13 @@ def _json(value: Any) -> str:
 
 def rubric_fields(row: Row, example: Example) -> dict[str, str]:
     """As JSON text: Arrow would pad rubrics of different shapes with nulls."""
-    trained, held_out = trained_part(example), held_out_part(row, example)
-    parts = {
-        "rubric": trained.rubric,
-        "dimensions": trained.dimensions,
-        "held_out": held_out.rubric if held_out else (),
-    }
-    # A recorded verdict belongs to the row's old response, not to what the policy will write.
-    return {"id": str(example.id)} | {
-        name: _json([item.model_dump(exclude_defaults=True, exclude=_RECORDED) for item in items])
-        for name, items in parts.items()
+    # `given` has no recorded verdicts: they belong to the row's old response, not the policy's.
+    trained, held_out = trained_part(example).given, held_out_part(row, example)
+    return {
+        "id": str(example.id),
+        "rubric": _json(trained["rubric"]),
+        "dimensions": _json(trained.get("dimensions", [])),
+        "held_out": _json(held_out.given["rubric"] if held_out else []),
     }
 
 
