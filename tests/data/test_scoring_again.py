@@ -4,7 +4,8 @@ import pytest
 
 from rows import row, ruled
 from rubricate import InputError, Scorer
-from rubricate.data import write_rows
+from rubricate.compile import Compiler
+from rubricate.data import to_example, write_rows
 from rubricate.rewards import REWARDS
 
 NAMES = [kind.name for kind in REWARDS]
@@ -58,3 +59,23 @@ def test_recorded_keeps_probabilities(serve):
     [score] = Scorer("additive", serve().url, "m", per_criterion=True).score([row()])
     [again] = Scorer("additive", "recorded").score([score.to_dict()])
     assert again.reward == pytest.approx((0.9 * 5 - 0.2 * 3) / 5)
+
+
+@pytest.mark.parametrize("stages", [None, [[0, 1, 2]]])
+def test_a_score_can_be_compiled(stages):
+    given = ruled("Mind point0x.", [3, 2, 1], stages)
+    [score] = Scorer("additive", "rules").score([given])
+    direct, again = Compiler(overwrite=True).compile([given, score.to_dict()])
+    assert len(to_example(direct).dimensions) == 2
+    assert to_example(again).dimensions == to_example(direct).dimensions
+
+
+def test_a_score_that_was_given_no_rubric_is_read_from_its_verdicts():
+    [score] = Scorer("additive", "rules").score([ruled("Mind point0x.", [3, 1])])
+    [again] = Scorer("additive", "recorded").score([score.to_dict() | {"given": {}}])
+    assert again.reward == 0.75
+
+
+def test_compile_names_a_row_that_is_no_object():
+    with pytest.raises(InputError, match="row 1: a row must be an object"):
+        Compiler().compile(["Advises rest."])

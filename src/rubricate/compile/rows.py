@@ -10,7 +10,7 @@ import orjson
 from rubricate import formulas, loop
 from rubricate.compile.stages import grouped_by_words, written
 from rubricate.data import Example, Row, parse_id, pick, to_example
-from rubricate.data.formats import DIMENSIONS
+from rubricate.data.formats import DIMENSIONS, as_input
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Judge
 
@@ -61,7 +61,11 @@ class Compiler:
         return loop.stream(self._compile_row, self._examples(rows))
 
     def _examples(self, rows: Located) -> Iterator[tuple[Row, Example]]:
-        for number, (where, row) in enumerate(rows, 1):
+        for number, (where, written_row) in enumerate(rows, 1):
+            try:
+                row = as_input(written_row)
+            except ValueError as error:
+                raise InputError(f"{where or f'row {number}'}: {error}") from None
             afresh: Row = {"compiled": None} | ({"dimensions": []} if self.overwrite else {})
             example = to_example({**row, **afresh}, number, where)
             try:

@@ -54,10 +54,7 @@ def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
         return row
     where = where or f"row {number}"
     try:
-        if not isinstance(row, Mapping):
-            raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
-        if "status" in row and "given" in row:
-            row = _scored_row(row)
+        row = as_input(row)
         identifier = parse_id(row)
         if identifier is not None:
             where += f" (id {str(identifier)[:80]})"
@@ -133,9 +130,16 @@ def _rubric(row: Row) -> tuple[Criterion, ...]:
     return parse_criteria(as_list(value, "rubric"))
 
 
-def _scored_row(score: Row) -> Row:
-    """The row that a score was made from, with the score's verdicts as recorded ones."""
-    given = present(structure(score["given"], "given"))
+def as_input(row: Row) -> Row:
+    """The row itself or, for a score, the row that it was made from, with its verdicts recorded."""
+    if not isinstance(row, Mapping):
+        raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
+    if "status" not in row or "given" not in row:
+        return row
+    score = dict(row)
+    given = present(structure(score.pop("given"), "given"))
+    if not given:  # `eval` rates some benchmarks without the scorer.
+        return score
 
     def merged(part: str, results: str, *names: str) -> list[dict[str, Any]]:
         found = chain(map(present, as_list(score.get(results), results)), repeat({}))
