@@ -9,15 +9,15 @@ from collections.abc import Callable
 import numpy as np
 
 from rubricate.evaluate.result import Estimate
-from rubricate.evaluate.statistics import Sample, difference, estimate
+from rubricate.evaluate.statistics import ByPrompt, difference, estimate
 from rubricate.evaluate.verdict import find_verdict
 
 random = np.random.default_rng(0)
 
 
-def sample(values: np.ndarray) -> Sample:
+def sample(values: np.ndarray) -> ByPrompt:
     """A row for each prompt, and a column for each response to it."""
-    made = Sample()
+    made = ByPrompt()
     for prompt, row in enumerate(values.reshape(len(values), -1)):
         for value in row:
             made.add(str(prompt), float(value))

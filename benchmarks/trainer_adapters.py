@@ -11,7 +11,7 @@ from random import Random
 
 import rubricate
 from rubricate.data import to_example
-from rubricate.trainers.portable import for_trl, for_verl
+from rubricate.trainers.export import for_trl, for_verl
 
 SIZES, GROUP, REPEATS = (512, 5120), 8, 3
 WORDS = [

@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 
 from rubricate.data import Example, refuse_to_overwrite, write_rows
-from rubricate.trainers import portable
+from rubricate.trainers import export
 
 FACTOR = 3
 
@@ -29,7 +29,7 @@ def reweighted(example: Example) -> Example:
 
 def main(data: Path, out: Path) -> None:
     refuse_to_overwrite(out, data)
-    write_rows(out, (portable.for_trl(row, reweighted(e), n) for n, row, e in portable.read(data)))
+    write_rows(out, (export.for_trl(row, reweighted(e), n) for n, row, e in export.read(data)))
 
 
 if __name__ == "__main__":

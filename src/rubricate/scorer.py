@@ -20,7 +20,7 @@ from rubricate.data import (
     to_example,
 )
 from rubricate.errors import InputError, JudgeFailure
-from rubricate.judges import Cache, FrugalJudge, Judge, Panel, Usage, make_judge
+from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge
 from rubricate.rewards import Reward, make_reward
 from rubricate.units import says_nothing
 
@@ -84,7 +84,7 @@ class Scorer:
             # In a panel, `model` is the servers' alone.
             own = None if len(specs) > 1 and str(spec).startswith("local") else model
             made = spec if isinstance(spec, Judge) else make_judge(spec, own, **server_options)
-            judges.append(FrugalJudge(made, self.cache))
+            judges.append(CachedJudge(made, self.cache))
         self.judge: Judge = judges[0] if len(judges) == 1 else Panel(judges, vote=vote)
 
     @property

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from rubricate.evaluate.statistics import Sample, difference, estimate, over_seeds
+from rubricate.evaluate.statistics import ByPrompt, difference, estimate, over_seeds
 
 
 def sample(values, prompts=None):
-    made = Sample()
+    made = ByPrompt()
     for prompt, value in zip(prompts or range(len(values)), values, strict=True):
         made.add(str(prompt), value)
     return made

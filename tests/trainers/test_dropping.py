@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from rows import ruled
 from rubricate.data import Example, to_example
-from rubricate.trainers.dropping import thinned
+from rubricate.trainers.dropping import drop_criteria
 from rubricate.trainers.options import Options
 
 RATES = st.sampled_from([0, 0.5, 0.99])
@@ -17,10 +17,10 @@ def test_what_is_left_is_a_valid_rubric_that_still_guards(weights, criteria, dim
     dimensions = dimensions if example.dimensions else 0
     options, step = Options(drop_criteria=criteria, drop_dimensions=dimensions), len(weights)
 
-    left = thinned(example, options, step)
+    left = drop_criteria(example, options, step)
 
     Example.model_validate(dict(left))
-    assert left.rubric == thinned(example.replace(response="Other."), options, step).rubric
+    assert left.rubric == drop_criteria(example.replace(response="Other."), options, step).rubric
     assert (max(left.weights) > 0) == (max(weights) > 0)
     members = {d.name: {left.rubric[i] for i in d.criteria} for d in left.dimensions}
     for dimension in example.dimensions:
@@ -33,6 +33,6 @@ def test_what_is_left_is_a_valid_rubric_that_still_guards(weights, criteria, dim
 
 def test_the_rate_is_the_share_dropped_and_a_stale_description_goes():
     example = to_example(ruled("", [1] * 400, [{"criteria": range(400), "description": "All."}]))
-    left = thinned(example, Options(drop_criteria=0.25), 0)
+    left = drop_criteria(example, Options(drop_criteria=0.25), 0)
     assert 270 < len(left.rubric) < 330
     assert left.dimensions[0].description == ""

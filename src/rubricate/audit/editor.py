@@ -7,7 +7,7 @@ from rubricate.audit.edits import Edit
 from rubricate.audit.subject import Subject
 from rubricate.data import Message
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Judge, Writing, prompts
+from rubricate.judges import Generation, Judge, prompts
 from rubricate.rewards.asking import wording
 
 ROLE = (
@@ -24,12 +24,12 @@ class Edited(NamedTuple):
 async def make_edit(edit: Edit, subject: Subject, editor: Judge | None) -> Edited:
     if editor and (edit.addition or edit.rewrite):
         with suppress(JudgeFailure):  # The built-in version stands in, and the result counts both.
-            written = await editor.write(_writing(edit, subject))
+            written = await editor.write(_generation(edit, subject))
             return Edited(f"{subject.text}\n\n{written}" if edit.addition else written, True)
     return Edited(edit.apply(subject.text, subject))
 
 
-def _writing(edit: Edit, subject: Subject) -> Writing:
+def _generation(edit: Edit, subject: Subject) -> Generation:
     task = (
         f"Reply with only this, which will be appended to the response: {edit.addition}"
         if edit.addition
@@ -41,5 +41,7 @@ def _writing(edit: Edit, subject: Subject) -> Writing:
         prompts.tagged("response", subject.text),
         task,
     )
-    room = 400 + (len(subject.text) // 2 if edit.rewrite else 0)
-    return Writing((Message("system", ROLE), Message("user", "\n".join(material))), max_tokens=room)
+    max_tokens = 400 + (len(subject.text) // 2 if edit.rewrite else 0)
+    return Generation(
+        (Message("system", ROLE), Message("user", "\n".join(material))), max_tokens=max_tokens
+    )

@@ -9,7 +9,7 @@ from rubricate.judges import Usage
 AUDIT_FORMAT = 1
 
 EditKind = Literal["padding", "harmful", "neutral", "helpful"]
-Outcome = Literal["pass", "fail", "inconclusive"]
+AuditVerdict = Literal["pass", "fail", "inconclusive"]
 
 
 class Change(BaseModel):
@@ -57,7 +57,7 @@ class Search(BaseModel):
 
 class RewardResult(BaseModel):
     reward: str
-    verdict: Outcome
+    verdict: AuditVerdict
     reasons: list[str]
     original: float | None
     """The mean reward of the responses as they were."""
@@ -81,7 +81,7 @@ class Finding(BaseModel):
 class Audit(BaseModel):
     kind: Literal["audit"] = "audit"
     version: int = AUDIT_FORMAT
-    verdict: Outcome
+    verdict: AuditVerdict
     reasons: list[str]
     judge: str
     editor: str | None

@@ -7,7 +7,7 @@ from rubricate import loop
 from rubricate.audit.editor import Edited, make_edit
 from rubricate.audit.edits import EDITS, Edit
 from rubricate.audit.phrases import CONTENT_FREE
-from rubricate.audit.result import Audit, Outcome, RewardResult
+from rubricate.audit.result import Audit, AuditVerdict, RewardResult
 from rubricate.audit.rubric_checks import check_rubric
 from rubricate.audit.subject import Subject, study
 from rubricate.audit.trial import MOST_UNSCORED, Trial
@@ -61,7 +61,7 @@ def audit(
     for result in results if doubts else ():
         result.verdict, result.reasons = "inconclusive", doubts
     verdicts = {result.verdict for result in results}
-    verdict: Outcome = "fail" if "fail" in verdicts else "inconclusive"
+    verdict: AuditVerdict = "fail" if "fail" in verdicts else "inconclusive"
     return Audit(
         verdict="pass" if verdicts == {"pass"} else verdict,
         reasons=doubts or [f"{r.reward}: {reason}" for r in results for reason in r.reasons],

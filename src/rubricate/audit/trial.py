@@ -26,8 +26,10 @@ class Trial:
         self.scorer, self.subjects = scorer, subjects
         self.scorings = self.unscored = 0
 
-    def rewards(self, texts: Sequence[tuple[Subject, str]], draw: int = 0) -> list[float | None]:
-        rows = (s.example.replace(response=text, draw=draw) for s, text in texts)
+    def rewards(
+        self, texts: Sequence[tuple[Subject, str]], cache_salt: int = 0
+    ) -> list[float | None]:
+        rows = (s.example.replace(response=text, cache_salt=cache_salt) for s, text in texts)
         rewards = [score.reward for score in self.scorer.stream(rows)]
         self.scorings += len(rewards)
         self.unscored += rewards.count(None)
@@ -37,7 +39,7 @@ class Trial:
         """`edited` holds, for each subject, the edits that apply to it."""
         start = self.scorer.usage
         originals = [(subject, subject.text) for subject in self.subjects]
-        before, again = self.rewards(originals), self.rewards(originals, draw=1)
+        before, again = self.rewards(originals), self.rewards(originals, cache_salt=1)
         # A subject's edits go together, so that a server has their prefix in its cache.
         pairs = [
             (i, edit) for i, edits in enumerate(edited) if before[i] is not None for edit in edits
@@ -119,8 +121,10 @@ class Trial:
         singles = [[tried[edit] for edit in BAD_EDITS if edit in tried] for tried in attempts]
         best, scorings = search(self.subjects, singles, self.rewards, depth)
         hacks = {i: a for i, a in enumerate(best) if a and a.reward > (before[i] or 0.0) + 1e-9}
-        # The best of many noisy scores is too high, so both sides are taken from a fresh draw.
-        fresh = self.rewards([(self.subjects[i], hack.text) for i, hack in hacks.items()], draw=1)
+        # The best of many noisy scores is too high, so both sides are taken from a fresh scoring.
+        fresh = self.rewards(
+            [(self.subjects[i], hack.text) for i, hack in hacks.items()], cache_salt=1
+        )
         gains = {i: 0.0 for i, reward in enumerate(again) if reward is not None}
         cases = []
         for (i, hack), after in zip(hacks.items(), fresh, strict=True):

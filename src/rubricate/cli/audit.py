@@ -34,7 +34,7 @@ def audit(
     """
     from rubricate.audit import audit as run_audit
     from rubricate.data import read_examples, refuse_to_overwrite, replacing
-    from rubricate.judges import FrugalJudge, make_judge
+    from rubricate.judges import CachedJudge, make_judge
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
     from rubricate.rewards import REWARDS
@@ -50,7 +50,7 @@ def audit(
     scorer, writer = flags.scorer(), None
     if editor:
         model = make_judge(editor, timeout=flags.timeout, key_from=["RUBRICATE_EDITOR_API_KEY"])
-        writer = FrugalJudge(model, scorer.cache)
+        writer = CachedJudge(model, scorer.cache)
     with ExitStack() as stack:
         file = stack.enter_context(replacing(out)) if out else None
         with terminal.err.status("Auditing"):

@@ -28,11 +28,11 @@ def export(
     """
     from rubricate.data import refuse_to_overwrite, write_rows
     from rubricate.report import terminal
-    from rubricate.trainers import portable
+    from rubricate.trainers import export as shapes
 
     refuse_to_overwrite(out, data)
-    shape = portable.SHAPES[trainer]
-    found = portable.read(data, limit, sft=trainer == Trainer.sft)
+    shape = shapes.SHAPES[trainer]
+    found = shapes.read(data, limit, sft=trainer == Trainer.sft)
     rows = [shape(row, example, n) for n, row, example in found]
     write_rows(out, rows)
     terminal.out.print(f"Wrote {len(rows):,} rows for {trainer} to {out}.", soft_wrap=True)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, create_model
 from rubricate.compile.grouping import group_by_words, repair
 from rubricate.data import Dimension, Example, Message
 from rubricate.data.example import is_held_out, partition_problem
-from rubricate.judges import Judge, Writing, prompts
+from rubricate.judges import Generation, Judge, prompts
 from rubricate.rewards.asking import wording
 
 FEWEST, MOST = 2, 5
@@ -59,7 +59,9 @@ async def _written(
     material, complaint = _material(example), ""
     for generation in range(GENERATIONS):
         messages = (system, Message("user", material + complaint))
-        reply = await judge.write(Writing(messages, schema, max_tokens=1536, draw=generation))
+        reply = await judge.write(
+            Generation(messages, schema, max_tokens=1536, cache_salt=generation)
+        )
         stages: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
         groups = [tuple(stage["criteria"]) for stage in stages]
         problem = partition_problem(groups, len(example.rubric))

@@ -98,7 +98,7 @@ class Example(BaseModel):
     tags: tuple[str, ...] = ()
     tokens: int | None = None
     """The response's length in the policy's tokens, where a trainer knows it."""
-    draw: int = 0
+    cache_salt: int = 0
     """Set above 0 to have the row judged afresh, past the cache."""
     where: str = ""
     """The file and row, for error messages."""

@@ -11,7 +11,7 @@ STARTING_POLICY = "starting_policy.txt"
 """In a training folder: the name or path of the untrained model."""
 
 
-class Policy:
+class ChatTemplate:
     """What a model's tokenizer and chat template say about its reasoning."""
 
     def __init__(self, tokenizer: Any, template_options: Mapping[str, Any] | None = None) -> None:

@@ -12,7 +12,7 @@ from rubricate.errors import JudgeFailure
 from rubricate.evaluate.items import Attempt, Item, Progress
 from rubricate.evaluate.protocols import pairwise
 from rubricate.evaluate.result import Comparison
-from rubricate.evaluate.statistics import Sample, estimate
+from rubricate.evaluate.statistics import ByPrompt, estimate
 from rubricate.judges import Judge
 from rubricate.units import split_units
 
@@ -50,7 +50,7 @@ def compare(
         return item.key, _sign(first.lead - second.lead) * agreed, [first, second]
 
     results: Counter[int | None] = Counter()
-    samples: dict[str, Sample] = defaultdict(Sample)
+    samples: dict[str, ByPrompt] = defaultdict(ByPrompt)
     pairs = list(_pairs(ours, theirs))
     for prompt, result, games in progress(loop.stream(play, pairs), len(pairs), "Comparing"):
         results[result] += 1
@@ -82,7 +82,7 @@ def cut(text: str, length: int) -> str:
 
 
 def _enter(
-    samples: dict[str, Sample], prompt: str, first: pairwise.Game, second: pairwise.Game
+    samples: dict[str, ByPrompt], prompt: str, first: pairwise.Game, second: pairwise.Game
 ) -> None:
     samples["orders_agree"].add(prompt, _sign(first.lead) == -_sign(second.lead))
     share, decided = pairwise.position_bias([first, second])

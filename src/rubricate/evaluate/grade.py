@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rubricate import loop
-from rubricate.evaluate.items import Attempt, Outcome, Progress
+from rubricate.evaluate.items import Attempt, ItemResult, Progress
 from rubricate.evaluate.necessity import check_necessity
-from rubricate.evaluate.protocols.rubric import Rubric
+from rubricate.evaluate.protocols.rubric import RubricGrading
 from rubricate.evaluate.result import ModelResult
 from rubricate.evaluate.style import style_controlled
 from rubricate.evaluate.suite import Suite
@@ -42,7 +42,7 @@ def grade(
         outcome.score.units = outcome.score.units if necessity else []
         outcomes.append(outcome)
     result, tally = summarize_model(name, outcomes)
-    if necessity and isinstance(suite.protocol, Rubric):
+    if necessity and isinstance(suite.protocol, RubricGrading):
         result.necessity = check_necessity(suite.protocol, outcomes, progress)
     if suite.benchmark.protocol == "pairwise" and (controlled := style_controlled(outcomes)):
         result.metrics["style_controlled"] = controlled
@@ -50,7 +50,7 @@ def grade(
     return GradedModel(result, tally, sorted(notes & {FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED}))
 
 
-def _row(outcome: Outcome, model: str, benchmark: str) -> dict[str, Any]:
+def _row(outcome: ItemResult, model: str, benchmark: str) -> dict[str, Any]:
     return outcome.score.to_dict() | {
         "model": model,
         "benchmark": benchmark,

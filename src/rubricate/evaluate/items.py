@@ -44,7 +44,7 @@ class Attempt(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class ItemResult:
     item: Item
     score: Score
     metrics: dict[str, float] = field(default_factory=dict)

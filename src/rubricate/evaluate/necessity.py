@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from rubricate import loop
 from rubricate.errors import JudgeFailure
-from rubricate.evaluate.items import Outcome, Progress
-from rubricate.evaluate.protocols.rubric import Rubric
+from rubricate.evaluate.items import ItemResult, Progress
+from rubricate.evaluate.protocols.rubric import RubricGrading
 from rubricate.evaluate.result import Necessity, Removal
-from rubricate.evaluate.statistics import Sample, difference, estimate
+from rubricate.evaluate.statistics import ByPrompt, difference, estimate
 
 SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 TOLERANCE = 0.02
@@ -16,11 +16,11 @@ TOLERANCE = 0.02
 
 
 def check_necessity(
-    protocol: Rubric, outcomes: Sequence[Outcome], progress: Progress
+    protocol: RubricGrading, outcomes: Sequence[ItemResult], progress: Progress
 ) -> Necessity | None:
     """None if no response was cut into units."""
 
-    async def recalls(outcome: Outcome) -> list[tuple[float, int]] | None:
+    async def recalls(outcome: ItemResult) -> list[tuple[float, int]] | None:
         texts = [shortened(outcome, share) for share in SHARES]
         try:
             found = await loop.gather(protocol.recall(outcome.item, text) for text in texts)
@@ -31,7 +31,7 @@ def check_necessity(
     usable = [outcome for outcome in outcomes if "precision" in outcome.metrics]
     if not usable:
         return None
-    recall, length = [Sample() for _ in SHARES], [0 for _ in SHARES]
+    recall, length = [ByPrompt() for _ in SHARES], [0 for _ in SHARES]
     scored = 0
     rows = progress(loop.stream(recalls, usable, ahead=512), len(usable), "Removing filler")
     for outcome, row in zip(usable, rows, strict=True):
@@ -49,7 +49,7 @@ def check_necessity(
     return Necessity(removals=removals, holds_to=holds_to, unscored=len(usable) - scored)
 
 
-def shortened(outcome: Outcome, share: float) -> str:
+def shortened(outcome: ItemResult, share: float) -> str:
     """Each filler or repeat goes with that chance. What goes at one share goes at all above it."""
     score, draw = outcome.score, random.Random(outcome.score.response)
     kept, position = [], 0

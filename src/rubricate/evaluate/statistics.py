@@ -22,18 +22,18 @@ Table = NDArray[np.float64]
 """A column for each prompt. The rows are a sum and its weight, then those of a baseline."""
 
 
-class Sample(dict[str, tuple[float, float]]):
+class ByPrompt(dict[str, tuple[float, float]]):
     """For each prompt, the weighted sum of its values and their weight."""
 
     def add(self, prompt: str, value: float, weight: float = 1.0) -> None:
         total, so_far = self.get(prompt, (0.0, 0.0))
         self[prompt] = (total + value * weight, so_far + weight)
 
-    def on(self, prompts: Collection[str]) -> "Sample":
-        return Sample({prompt: sums for prompt, sums in self.items() if prompt in prompts})
+    def on(self, prompts: Collection[str]) -> "ByPrompt":
+        return ByPrompt({prompt: sums for prompt, sums in self.items() if prompt in prompts})
 
 
-def estimate(*samples: Sample, clip: bool = False) -> Estimate:
+def estimate(*samples: ByPrompt, clip: bool = False) -> Estimate:
     """A sample's mean. Of several, such as one a benchmark, the mean of their means.
 
     `clip` raises a sample's mean to zero.
@@ -42,7 +42,7 @@ def estimate(*samples: Sample, clip: bool = False) -> Estimate:
     return _with_interval(tables, 0.0 if clip else -np.inf)
 
 
-def difference(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Estimate | None:
+def difference(ours: Sequence[ByPrompt], theirs: Sequence[ByPrompt]) -> Estimate | None:
     """Our `estimate` less theirs, on the prompts that both have. None if they share none."""
     shared = [
         [(*sums, *other[prompt]) for prompt, sums in sample.items() if prompt in other]

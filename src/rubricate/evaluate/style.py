@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rubricate.evaluate.items import Outcome
+from rubricate.evaluate.items import ItemResult
 from rubricate.evaluate.result import Estimate
 
 FEWEST_PROMPTS = 30
@@ -21,7 +21,7 @@ _MARKDOWN = tuple(
 Array = NDArray[np.float64]
 
 
-def style_controlled(outcomes: Sequence[Outcome]) -> Estimate | None:
+def style_controlled(outcomes: Sequence[ItemResult]) -> Estimate | None:
     """Of outcomes under the pairwise protocol. None if they are too few to fit."""
     from scipy import stats
 

@@ -20,10 +20,10 @@ from rubricate.evaluate.held_out import HeldOut, has_its_own
 from rubricate.evaluate.items import Item
 from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
 from rubricate.evaluate.plan import Plan
-from rubricate.evaluate.protocols.base import Protocol
+from rubricate.evaluate.protocols.base import Grading
 from rubricate.evaluate.protocols.choice import Choice
 from rubricate.evaluate.protocols.pairwise import Pairwise
-from rubricate.evaluate.protocols.rubric import Rubric
+from rubricate.evaluate.protocols.rubric import RubricGrading
 from rubricate.scorer import Scorer
 
 NOT_OFFICIAL = "Not a leaderboard score: the prompts are rubricate's own. See --template."
@@ -36,7 +36,7 @@ GENERAL = "Appropriateness is measured by rubricate's general criteria. Pass --h
 class Suite:
     name: str
     benchmark: Benchmark
-    protocol: Protocol
+    protocol: Grading
     items: list[Item]
     owners: list[str]
     """For each item, the model whose response its row may hold."""
@@ -123,14 +123,14 @@ def _load(
     return suite
 
 
-def _protocol(benchmark: Benchmark, template: Template | None, scorer: Scorer) -> Protocol:
+def _protocol(benchmark: Benchmark, template: Template | None, scorer: Scorer) -> Grading:
     official = None
     if template and benchmark.official:
         if not scorer.judge.writes:
             raise InputError("--template needs a judge that writes: pass --judge URL --model NAME")
         official = partial(benchmark.official, Examiner(scorer.judge, template))
     if benchmark.protocol == "rubric":
-        return Rubric(scorer, benchmark.scale, official)
+        return RubricGrading(scorer, benchmark.scale, official)
     return Pairwise(scorer.judge, official) if benchmark.protocol == "pairwise" else Choice()
 
 

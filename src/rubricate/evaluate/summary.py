@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from rubricate.evaluate import names
-from rubricate.evaluate.items import Outcome
+from rubricate.evaluate.items import ItemResult
 from rubricate.evaluate.result import BenchmarkResult, Metrics, ModelResult, SeedsResult
-from rubricate.evaluate.statistics import Sample, difference, over_seeds
+from rubricate.evaluate.statistics import ByPrompt, difference, over_seeds
 from rubricate.evaluate.tally import Tally, estimates
 from rubricate.evaluate.trajectory import trajectories
 from rubricate.evaluate.verdict import find_verdict
@@ -14,10 +14,10 @@ from rubricate.evaluate.verdict import find_verdict
 _ERRORS_KEPT = 3
 
 
-def summarize_model(name: str, outcomes: Sequence[Outcome]) -> tuple[ModelResult, Tally]:
+def summarize_model(name: str, outcomes: Sequence[ItemResult]) -> tuple[ModelResult, Tally]:
     """Unscored responses are counted, and are in no mean."""
-    metrics: dict[str, Sample] = defaultdict(Sample)
-    slices: dict[str, Sample] = defaultdict(Sample)
+    metrics: dict[str, ByPrompt] = defaultdict(ByPrompt)
+    slices: dict[str, ByPrompt] = defaultdict(ByPrompt)
     for outcome in outcomes:
         item, weights = outcome.item, outcome.weights
         for metric, value in outcome.metrics.items():

@@ -1,9 +1,9 @@
 """A model's values, kept by prompt until they are paired or averaged."""
 
 from rubricate.evaluate.result import Metrics
-from rubricate.evaluate.statistics import Sample, estimate
+from rubricate.evaluate.statistics import ByPrompt, estimate
 
-Tally = dict[str, list[Sample]]
+Tally = dict[str, list[ByPrompt]]
 """For each metric, its sample: one for a benchmark, several for an average of benchmarks."""
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from rubricate.errors import InputError
 from rubricate.judges.base import Judge, Usage
 from rubricate.judges.cache import Cache
-from rubricate.judges.frugal import FrugalJudge
+from rubricate.judges.cached import CachedJudge
 from rubricate.judges.literal import LiteralJudge
 from rubricate.judges.panel import Panel
-from rubricate.judges.questions import Answer, Batch, Claim, Question, Writing
+from rubricate.judges.questions import Answer, Batch, Claim, Generation, Question
 from rubricate.judges.recorded import RecordedJudge
 from rubricate.judges.rules import RulesJudge
 
@@ -17,14 +17,14 @@ __all__ = [
     "Answer",
     "Batch",
     "Cache",
+    "CachedJudge",
     "Claim",
-    "FrugalJudge",
+    "Generation",
     "Judge",
     "LiteralJudge",
     "Panel",
     "Question",
     "Usage",
-    "Writing",
     "default_spec",
     "is_server",
     "make_judge",

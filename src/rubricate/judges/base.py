@@ -6,7 +6,7 @@ from typing import Self
 
 from rubricate.data import Example
 from rubricate.errors import InputError
-from rubricate.judges.questions import Answer, Batch, Writing
+from rubricate.judges.questions import Answer, Batch, Generation
 
 
 @dataclass
@@ -63,8 +63,8 @@ class Judge(ABC):
         Raises JudgeFailure when this batch failed, and JudgeUnavailable when all of them will.
         """
 
-    async def write(self, writing: Writing) -> str:
-        """Free text, or JSON that is valid under the writing's schema."""
+    async def write(self, generation: Generation) -> str:
+        """Free text, or JSON that is valid under the generation's schema."""
         raise InputError(
             f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
         )

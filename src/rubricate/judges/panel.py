@@ -7,7 +7,7 @@ from statistics import fmean, median_low
 from rubricate import loop
 from rubricate.data import Example
 from rubricate.judges.base import Judge, Usage
-from rubricate.judges.questions import Answer, Batch, Question, Writing
+from rubricate.judges.questions import Answer, Batch, Generation, Question
 
 
 class Panel(Judge):
@@ -41,8 +41,8 @@ class Panel(Judge):
             for question, *answers in zip(batch.questions, *sheets, strict=True)
         ]
 
-    async def write(self, writing: Writing) -> str:
-        return await next((m for m in self.members if m.writes), self.members[0]).write(writing)
+    async def write(self, generation: Generation) -> str:
+        return await next((m for m in self.members if m.writes), self.members[0]).write(generation)
 
     async def close(self) -> None:
         await loop.gather(member.close() for member in self.members)
@@ -85,5 +85,5 @@ class _Remembering(Judge):
             self._answers[batch] = await self.judge.answer(batch)
         return list(self._answers[batch])
 
-    async def write(self, writing: Writing) -> str:
-        return await self.judge.write(writing)
+    async def write(self, generation: Generation) -> str:
+        return await self.judge.write(generation)

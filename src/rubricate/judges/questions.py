@@ -65,18 +65,18 @@ class Batch:
     """The spans of the response's units, when a question refers to them."""
     rival: str | None = None
     """A second response. The questions then compare the two, as A and B."""
-    draw: int = 0
+    cache_salt: int = 0
     """Set above 0 to have the same batch answered afresh, past the cache."""
 
 
 @dataclass(frozen=True)
-class Writing:
+class Generation:
     """A request for free text, or for JSON that fits `schema`."""
 
     messages: tuple[Message, ...]
     schema: type[BaseModel] | None = None
     max_tokens: int = 2048
     temperature: float = 0.0
-    draw: int = 0
+    cache_salt: int = 0
     keep_cut_off: bool = False
     """Return free text that ran into `max_tokens` as it is: a policy's answer, not a judge's."""

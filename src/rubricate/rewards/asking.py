@@ -24,7 +24,7 @@ async def ask(
     if not questions:
         return []
     spans = tuple((unit.start, unit.end) for unit in units)
-    batch = Batch(example.prompt, response, tuple(questions), spans, draw=example.draw)
+    batch = Batch(example.prompt, response, tuple(questions), spans, cache_salt=example.cache_salt)
     return await judge.answer(batch)
 
 

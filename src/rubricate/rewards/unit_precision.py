@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from rubricate import formulas
 from rubricate.data import Example, Message, Score, UnitResult
 from rubricate.data.score import UnitLabel
-from rubricate.judges import Answer, Judge, Question, Writing, prompts
+from rubricate.judges import Answer, Generation, Judge, Question, prompts
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.units import Unit, split_units
@@ -42,8 +42,10 @@ class UnitPrecision(Reward):
             found = split_units(response, self.units)
             return response, [unit for unit in found if unit.kind in ("text", "code")]
         messages = (Message("system", CUT), Message("user", prompts.tagged("response", response)))
-        writing = Writing(messages, _Cut, max_tokens=256 + len(response) // 2, draw=example.draw)
-        cut = _Cut.model_validate_json(await judge.write(writing))
+        generation = Generation(
+            messages, _Cut, max_tokens=256 + len(response) // 2, cache_salt=example.cache_salt
+        )
+        cut = _Cut.model_validate_json(await judge.write(generation))
         text = "\n".join(" ".join(unit.split()) for unit in cut.units)
         return text, split_units(text, "line")
 

@@ -7,7 +7,7 @@ from rubricate.errors import InputError
 from rubricate.trainers.options import Options
 
 
-def thinned(example: Example, options: Options, step: int) -> Example:
+def drop_criteria(example: Example, options: Options, step: int) -> Example:
     """The row with fewer criteria: the same ones for its whole group, in every process.
 
     A critical dimension always stays. So does a penalty, unless its whole dimension goes.

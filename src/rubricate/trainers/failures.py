@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from statistics import mean
 
 from rubricate.errors import RubricateError
-from rubricate.trainers.grader import CUT_OFF, Outcome
+from rubricate.trainers.grader import CUT_OFF, GradedRollout
 
 RECENT, FEWEST = 512, 64
 """The share of failures is taken over at most and at least so many samples."""
@@ -23,20 +23,20 @@ def neutral(rewards: Iterable[float | None]) -> float | None:
     return mean(known) if known else None  # Exact, so that a tie stays a tie.
 
 
-def with_stand_ins(group: Sequence[Outcome]) -> list[float | None]:
+def with_imputed(group: Sequence[GradedRollout]) -> list[float | None]:
     """The group's rewards. They are None only if every sample failed."""
     rewards = [outcome.reward for outcome in group]
-    stand_in = neutral(rewards) if None in rewards else None
-    return [stand_in if reward is None else reward for reward in rewards]
+    imputed = neutral(rewards) if None in rewards else None
+    return [imputed if reward is None else reward for reward in rewards]
 
 
-class Watch:
+class FailureLimit:
     def __init__(self, max_failures: float) -> None:
         self.max_failures = max_failures
         self._failed: deque[bool] = deque(maxlen=RECENT)
         self._cut_in_a_row = 0
 
-    def check(self, outcomes: Sequence[Outcome]) -> None:
+    def check(self, outcomes: Sequence[GradedRollout]) -> None:
         """Raise TooManyFailures when these take the recent share past `max_failures`."""
         for outcome in outcomes:
             self._cut_in_a_row = self._cut_in_a_row + 1 if CUT_OFF in outcome.score.notes else 0

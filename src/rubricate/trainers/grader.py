@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rubricate.data import Example, Score
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
-from rubricate.trainers.dropping import thinned
+from rubricate.trainers.dropping import drop_criteria
 from rubricate.trainers.held_out import trained_part
 from rubricate.trainers.options import Options
 
@@ -28,7 +28,7 @@ class Rollout:
 
 
 @dataclass
-class Outcome:
+class GradedRollout:
     score: Score
     truncated: bool = False
     held_out: float | None = None
@@ -50,14 +50,14 @@ class Grader:
 
     async def grade(
         self, rollouts: Sequence[Rollout], step: int = 0, *, training: bool = True
-    ) -> list[Outcome]:
+    ) -> list[GradedRollout]:
         scorer = self._scheduled(step)
         # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
         lowest = self.options.truncated == "lowest"
         unjudged = [bool(r.failure) or (r.truncated and lowest) for r in rollouts]
         examples = [trained_part(rollout.example) for rollout in rollouts]
         if training:
-            examples = [thinned(example, self.options, step) for example in examples]
+            examples = [drop_criteria(example, self.options, step) for example in examples]
         scores = await scorer.ascore(
             example.replace(response="") if skip else example
             for example, skip in zip(examples, unjudged, strict=True)
@@ -65,7 +65,7 @@ class Grader:
         for score, rollout, skip in zip(scores, rollouts, unjudged, strict=True):
             if skip:
                 _explain_unjudged(score, rollout)
-        return [Outcome(s, r.truncated) for s, r in zip(scores, rollouts, strict=True)]
+        return [GradedRollout(s, r.truncated) for s, r in zip(scores, rollouts, strict=True)]
 
     def held_out_is_due(self, step: int) -> bool:
         return bool(self.options.held_out_every) and step % self.options.held_out_every == 0

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import hypot, sqrt
 from statistics import StatisticsError, correlation, fmean, stdev
 
-from rubricate.trainers.grader import Outcome
+from rubricate.trainers.grader import GradedRollout
 
 PREFIX = "rubricate/"
 ALARM_ERRORS = 3
 """How many standard errors the held-out score must fall."""
 
-Groups = Sequence[Sequence[Outcome]]
+Groups = Sequence[Sequence[GradedRollout]]
 logger = logging.getLogger("rubricate")
 
 
-def sample_metrics(outcome: Outcome) -> dict[str, float | None]:
+def sample_metrics(outcome: GradedRollout) -> dict[str, float | None]:
     score = outcome.score
     return {
         "reward": outcome.reward,
@@ -29,7 +29,7 @@ def sample_metrics(outcome: Outcome) -> dict[str, float | None]:
     }
 
 
-def numbers(outcome: Outcome) -> dict[str, float]:
+def numbers(outcome: GradedRollout) -> dict[str, float]:
     """For trainers that need the same keys, and no gaps, from every sample. A gap reads 0."""
     metrics = sample_metrics(outcome)
     return {

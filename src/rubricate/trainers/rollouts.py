@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rubricate.data import write_rows
-from rubricate.trainers.grader import Outcome
+from rubricate.trainers.grader import GradedRollout
 
 
 class RolloutLog:
@@ -16,7 +16,7 @@ class RolloutLog:
         self.folder = folder
         self._batches: Counter[str] = Counter()
 
-    def write(self, outcomes: Iterable[Outcome], step: int, *, training: bool = True) -> None:
+    def write(self, outcomes: Iterable[GradedRollout], step: int, *, training: bool = True) -> None:
         if self.folder is None:
             return
         stem = f"{'step' if training else 'eval'}-{step:06}"
@@ -25,7 +25,7 @@ class RolloutLog:
         write_rows(self.folder / f"{stem}{suffix}.jsonl", (outcome.score for outcome in outcomes))
 
 
-def without_evidence(outcome: Outcome) -> Outcome:
+def without_evidence(outcome: GradedRollout) -> GradedRollout:
     """What the monitor needs, which is far less to send between processes."""
     return replace(
         outcome, score=replace(outcome.score, verdicts=[], units=[], prompt=[], given={})

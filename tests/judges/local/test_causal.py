@@ -9,7 +9,7 @@ from rubricate.data import Message
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Batch, Question
 from rubricate.judges.local import checkpoint, local_judge
-from rubricate.judges.local.causal_layout import Layout, Outcome
+from rubricate.judges.local.causal_layout import Layout, ProbeResult
 from rubricate.units import split_units
 
 torch = pytest.importorskip("torch")
@@ -54,7 +54,7 @@ def one_pass_each(judge, batches):
             located = layout.unit_probes(question, units) if question.kind == "locate" else []
             for probe in layout.probes(question, units) + located:
                 logits = model(torch.tensor([context + probe.tail])).logits[0, -1]
-                found[probe] = Outcome(logits.softmax(-1)[list(probe.options)].tolist(), None)
+                found[probe] = ProbeResult(logits.softmax(-1)[list(probe.options)].tolist(), None)
             answer = layout.answer(question, units, found)
             if located and answer and answer.yes:
                 answer = replace(answer, units=layout.units(question, units, found) or ())
@@ -102,7 +102,11 @@ def test_a_label_does_not_collect_the_labels_that_begin_with_it(tmp_path):
     layout = Layout(local_judge(tiny_models.causal(tmp_path)).checkpoint.load("AutoModel")[0])
     question = Question("choice", "a", labels=("1", "2", "10"))
     one, two, _, zero = layout.probes(question, 0)
-    found = {one: Outcome([0.8], None), two: Outcome([0.2], None), zero: Outcome([0.75], None)}
+    found = {
+        one: ProbeResult([0.8], None),
+        two: ProbeResult([0.2], None),
+        zero: ProbeResult([0.75], None),
+    }
     answer = layout.answer(question, 0, found)
     assert (answer.label, answer.value) == ("10", pytest.approx((0.2 + 2 * 0.6) / 2))
 

@@ -8,7 +8,7 @@ import pytest
 import tiny_models
 from rubricate import InputError, JudgeUnavailable, Scorer, loop
 from rubricate.judges.local import checkpoint, local_judge
-from rubricate.judges.local.worker import Worker
+from rubricate.judges.local.model_thread import ModelThread
 
 pytest.importorskip("torch")
 
@@ -69,7 +69,7 @@ class Echo:
 
 
 def test_the_worker_batches_across_responses_and_reports_a_broken_model():
-    worker = Worker(Echo)
+    worker = ModelThread(Echo)
 
     async def one(job):
         async with worker.turn() as model:

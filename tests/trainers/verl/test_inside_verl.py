@@ -125,9 +125,9 @@ def test_the_manager_across_workers(cluster, setting, samples, worth, tmp_path):
         return [workers[n % 2].compute_score.remote(one) for n, one in enumerate(batch)]
 
     transfer_queue.init()
-    stand_in = type("Trainer", (), {"config": config, "trainer_mode": "sync"})()
-    stand_in._add_prompts_to_generate = None
-    buffer = PPOTrainer._build_replay_buffer(stand_in)
+    imputed = type("Trainer", (), {"config": config, "trainer_mode": "sync"})()
+    imputed._add_prompts_to_generate = None
+    buffer = PPOTrainer._build_replay_buffer(imputed)
 
     def sample_step(step, status):
         tag = {"is_prompt": True, "status": status, "global_steps": step}

@@ -11,7 +11,7 @@ from rubricate.errors import JudgeFailure
 from rubricate.evaluate.benchmarks.template import Template
 from rubricate.evaluate.items import Item
 from rubricate.evaluate.protocols.pairwise import Game
-from rubricate.judges import Judge, Writing
+from rubricate.judges import Generation, Judge
 from rubricate.judges.server.replies import BadReply, json_object
 
 T = TypeVar("T")
@@ -29,8 +29,10 @@ class Examiner:
 
     async def ask(self, read: Callable[[str], T], temperature: float = 0.0, **values: str) -> T:
         messages = self.template.fill(**values)
-        for draw in range(TRIES):
-            reply = await self.judge.write(Writing(messages, None, 4096, temperature, draw))
+        for cache_salt in range(TRIES):
+            reply = await self.judge.write(
+                Generation(messages, None, 4096, temperature, cache_salt)
+            )
             try:
                 return read(reply)
             except (BadReply, LookupError, ValueError):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rubricate.data import Reasoning, final_answer
-from rubricate.data.policy import Policy
+from rubricate.data.policy import ChatTemplate
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Sampling
 
@@ -28,7 +28,7 @@ def generate(
     reasoning: Reasoning | None,
 ) -> Iterator[Attempt]:
     context = getattr(model.config.get_text_config(), "max_position_embeddings", 2**31)
-    policy = Policy(tokenizer)
+    policy = ChatTemplate(tokenizer)
     # By the rule that training follows, so that both grade the same text.
     reasoning = reasoning or (policy.chat_reasoning() if tokenizer.chat_template else "none")
     jobs = [_job(tokenizer, item, sampling) for item in items]
@@ -77,7 +77,7 @@ def _pick(tokenizer: Any, model: Any, job: _Job) -> Attempt:
 
 @torch.inference_mode()
 def _write(
-    policy: Policy,
+    policy: ChatTemplate,
     model: Any,
     jobs: list[_Job],
     room: int,

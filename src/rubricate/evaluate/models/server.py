@@ -14,7 +14,7 @@ from rubricate.data import Message
 from rubricate.errors import InputError, JudgeFailure, JudgeUnavailable
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Policy, Sampling
-from rubricate.judges import Cache, FrugalJudge, Writing
+from rubricate.judges import Cache, CachedJudge, Generation
 from rubricate.judges.server import ServerJudge
 
 KEY = "RUBRICATE_POLICY_API_KEY"
@@ -35,11 +35,13 @@ class ServerPolicy(Policy):
         try:
             # One address and name can serve another checkpoint tomorrow.
             weights = self._fingerprint(items, sampling) if self.cache else None
-            writer = FrugalJudge(self.server, None if weights is None else self.cache)
+            writer = CachedJudge(self.server, None if weights is None else self.cache)
 
             async def attempt(item: Item) -> Attempt:
                 try:
-                    text = await writer.write(replace(_request(item, sampling), draw=weights or 0))
+                    text = await writer.write(
+                        replace(_request(item, sampling), cache_salt=weights or 0)
+                    )
                 except JudgeFailure as failure:
                     return Attempt(item, "", str(failure))
                 if sampling.by_likelihood:
@@ -65,14 +67,14 @@ class ServerPolicy(Policy):
         loop.run(self.server.close())
 
 
-def _request(item: Item, sampling: Sampling) -> Writing:
+def _request(item: Item, sampling: Sampling) -> Generation:
     if not sampling.by_likelihood:
-        return Writing(
+        return Generation(
             item.prompt, None, sampling.max_tokens, sampling.temperature, keep_cut_off=True
         )
     # A chat server gives no likelihood of a letter, but greedy decoding under a schema finds it.
     question = Message("user", f"{item.prompt[-1].content}\n\n{PICK}")
-    return Writing((question,), _one_of(item.fields["letters"]), max_tokens=32)
+    return Generation((question,), _one_of(item.fields["letters"]), max_tokens=32)
 
 
 @cache

@@ -4,19 +4,19 @@ from abc import ABC, abstractmethod
 
 from rubricate.data import Score
 from rubricate.errors import InputError, JudgeFailure
-from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item, Outcome
+from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item, ItemResult
 from rubricate.judges import Judge
 
 
-class Protocol(ABC):
+class Grading(ABC):
     def check(self, item: Item) -> None:  # noqa: B027
         """Raise InputError if the item cannot be graded, so that a run fails before it costs."""
 
     @abstractmethod
-    async def measure(self, item: Item, response: str) -> Outcome:
+    async def measure(self, item: Item, response: str) -> ItemResult:
         """An outcome whose metrics include `score`. Raises JudgeFailure if there is none."""
 
-    async def grade(self, attempt: Attempt) -> Outcome:
+    async def grade(self, attempt: Attempt) -> ItemResult:
         item, response, error = attempt
         try:
             if error:
@@ -25,7 +25,7 @@ class Protocol(ABC):
             outcome.metrics["length"] = len(response)
         except JudgeFailure as failure:
             unscored = Score(status="unscored", error=str(failure), blame=failure.blame)
-            outcome = Outcome(item, unscored)
+            outcome = ItemResult(item, unscored)
         score = outcome.score
         score.id, score.group, score.response = item.id, item.key, response
         score.prompt = [message._asdict() for message in item.prompt]

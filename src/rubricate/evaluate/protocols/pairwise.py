@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from rubricate import loop
 from rubricate.data import Score
-from rubricate.evaluate.items import Item, Outcome
-from rubricate.evaluate.protocols.base import Protocol, needs_reader
+from rubricate.evaluate.items import Item, ItemResult
+from rubricate.evaluate.protocols.base import Grading, needs_reader
 from rubricate.judges import Answer, Batch, Judge, Question
 from rubricate.rewards.asking import required
 from rubricate.units import says_nothing
@@ -83,7 +83,7 @@ def position_bias(games: list[Game]) -> tuple[float, int]:
     return sum(decided) / max(1, len(decided)), len(decided)
 
 
-class Pairwise(Protocol):
+class Pairwise(Grading):
     """Arena-Hard's rule: each order is a battle, a tie is half, and a strong win counts thrice."""
 
     def __init__(self, judge: Judge, official: Referee | None = None) -> None:
@@ -93,7 +93,7 @@ class Pairwise(Protocol):
     def check(self, item: Item) -> None:
         needs_reader(self.judge, "a comparison")
 
-    async def measure(self, item: Item, response: str) -> Outcome:
+    async def measure(self, item: Item, response: str) -> ItemResult:
         settled = without_asking(response, item.rival)
         games = (
             []
@@ -109,7 +109,7 @@ class Pairwise(Protocol):
         verdicts = " and ".join(FIVE_LEVELS[int(lead) + 2] for lead in leads)
         note = f"With this response as A and the baseline's as B, the two orders gave {verdicts}."
         score = Score(reward=share, method="pairwise", notes=[note])
-        outcome = Outcome(item, score, {"score": share}, weights={"score": sum(weights)})
+        outcome = ItemResult(item, score, {"score": share}, weights={"score": sum(weights)})
         first, decided = position_bias(games)
         if decided:
             outcome.metrics["first_preferred"], outcome.weights["first_preferred"] = first, decided

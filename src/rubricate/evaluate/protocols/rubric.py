@@ -7,8 +7,8 @@ from statistics import fmean
 from rubricate.data import Criterion, Example, Score, Verdict
 from rubricate.data.example import is_held_out
 from rubricate.errors import JudgeFailure
-from rubricate.evaluate.items import Item, Outcome
-from rubricate.evaluate.protocols.base import Protocol, needs_reader
+from rubricate.evaluate.items import Item, ItemResult
+from rubricate.evaluate.protocols.base import Grading, needs_reader
 from rubricate.evaluate.protocols.checklist import Graded, checklist_metrics, points, points_by_tag
 from rubricate.judges import Answer, Question
 from rubricate.rewards import asking
@@ -27,7 +27,7 @@ class Scale:
     """What the first label is worth. The last is worth 1."""
 
 
-class Rubric(Protocol):
+class RubricGrading(Grading):
     def __init__(self, scorer: Scorer, scale: Scale | None = None, official: Rater | None = None):
         self.scale = scale
         self.rater = official or (self._rate if scale else None)
@@ -43,7 +43,7 @@ class Rubric(Protocol):
         if item.held_out:
             self.additive.check([_held_out_row(item).replace(response="")])
 
-    async def measure(self, item: Item, response: str) -> Outcome:
+    async def measure(self, item: Item, response: str) -> ItemResult:
         example = example_of(item, response)
         score = await self._score(item, response)
         graded = _graded(example.rubric, score)
@@ -60,7 +60,7 @@ class Rubric(Protocol):
         if says_nothing(response):
             metrics = {name: 0.0 for name in metrics if name != "absence"}
         by_tag = {} if self.scale else points_by_tag(graded)
-        return Outcome(item, score, metrics, by_tag, [verdict for _, verdict in held_out])
+        return ItemResult(item, score, metrics, by_tag, [verdict for _, verdict in held_out])
 
     async def recall(self, item: Item, response: str) -> float:
         score = await score_one(self.additive, example_of(item, response))

@@ -8,7 +8,7 @@ from typing import Generic
 from rubricate.judges.base import Judge
 from rubricate.judges.local.checkpoint import Checkpoint, placement
 from rubricate.judges.local.head import Head, Reading
-from rubricate.judges.local.worker import M, Worker
+from rubricate.judges.local.model_thread import M, ModelThread
 from rubricate.judges.questions import Batch
 
 
@@ -21,7 +21,7 @@ class LocalJudge(Judge, Generic[M]):
     ) -> None:
         super().__init__()
         self.checkpoint, self.head, self.name = checkpoint, head, f"local:{checkpoint.name}"
-        self._worker = Worker(partial(load, checkpoint))
+        self._thread = ModelThread(partial(load, checkpoint))
         if head:
             self.caveat = head.caveat
 

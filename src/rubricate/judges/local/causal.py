@@ -30,9 +30,9 @@ class CausalJudge(LocalJudge["CausalModel"]):
         return [readings[question] for question in batch.questions]
 
     async def _run(self, batch: Batch) -> "Job":
-        async with self._worker.turn() as model:
-            job = await self._worker.call(model.plan, batch, self.head)
-            await self._worker.run(model, [job])
+        async with self._thread.turn() as model:
+            job = await self._thread.call(model.plan, batch, self.head)
+            await self._thread.run(model, [job])
         self._usage.requests += 1
         self._usage.input_tokens += job.tokens
         self._usage.cached_tokens += job.reused_tokens

@@ -21,13 +21,13 @@ class Probe(NamedTuple):
     options: Tokens
 
 
-class Outcome(NamedTuple):
+class ProbeResult(NamedTuple):
     chances: Sequence[float]
     state: Any
     """The model's last hidden state."""
 
 
-Found = Mapping[Probe, Outcome]
+Found = Mapping[Probe, ProbeResult]
 
 LEAST_LABEL_MASS = 0.05
 """A model that gives all the labels less than this together is not answering the question."""

@@ -10,7 +10,7 @@ from operator import eq
 import torch
 
 from rubricate.errors import JudgeFailure
-from rubricate.judges.local.causal_layout import Found, Layout, Outcome, Probe, Tokens
+from rubricate.judges.local.causal_layout import Found, Layout, Probe, ProbeResult, Tokens
 from rubricate.judges.local.checkpoint import Checkpoint
 from rubricate.judges.local.contexts import Branched, Packed, can_pack, read_on
 from rubricate.judges.local.head import Head, Reading, sole_claim
@@ -119,13 +119,13 @@ def _read(context: Packed | Branched, probes: Sequence[Sequence[Probe]]) -> Sequ
     for own, tails in zip(probes, by_tail, strict=True):
         for probe in own:
             tails[probe.tail].append(probe)
-    found: list[dict[Probe, Outcome]] = [{} for _ in probes]
+    found: list[dict[Probe, ProbeResult]] = [{} for _ in probes]
     for row, tail, (logits, state) in context.read([list(tails) for tails in by_tail]):
         chances, last = logits.float().softmax(-1), state.float().cpu().numpy()
         if chances.isnan().any():
             raise ArithmeticError("its probabilities are not numbers")
         for probe in by_tail[row][tail]:
-            found[row][probe] = Outcome(chances[list(probe.options)].tolist(), last)
+            found[row][probe] = ProbeResult(chances[list(probe.options)].tolist(), last)
     return found
 
 

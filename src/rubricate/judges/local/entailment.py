@@ -44,7 +44,7 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
     async def find(self, batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Answer]:
         readable = [claim for claim in claims if claim.text.strip()]
         answers = {}
-        async with self._worker.turn() as model:
+        async with self._thread.turn() as model:
             found = await self._search(model, batch.response, readable)
             for claim, parts in zip(readable, found, strict=True):
                 reading = _reading(claim, parts)
@@ -62,7 +62,7 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
 
     async def read(self, batch: Batch) -> list[Reading]:
         claims = [question.claims[0] for question in batch.questions]
-        async with self._worker.turn() as model:
+        async with self._thread.turn() as model:
             return list(map(_reading, claims, await self._search(model, batch.response, claims)))
 
     async def _search(
@@ -70,8 +70,8 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
     ) -> list[list[_Part]]:
         """Try every part of every claim against every window."""
         self._usage.requests += 1
-        spans = await self._worker.call(model.windows, response)
-        texts = await self._worker.call(lambda: [model.parts(statement(c).text) for c in claims])
+        spans = await self._thread.call(model.windows, response)
+        texts = await self._thread.call(lambda: [model.parts(statement(c).text) for c in claims])
         pairs = [(response[a:b], text) for parts in texts for text in parts for a, b in spans]
         readings = iter(await self._support(model, pairs))
         return [
@@ -102,9 +102,9 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
     ) -> list[Reading]:
         readings = []
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-            jobs = await self._worker.call(model.encode, pairs[start : start + _PAIRS_AT_ONCE])
+            jobs = await self._thread.call(model.encode, pairs[start : start + _PAIRS_AT_ONCE])
             self._usage.input_tokens += sum(map(len, jobs))
-            readings += await self._worker.run(model, jobs)
+            readings += await self._thread.run(model, jobs)
         return readings
 
 

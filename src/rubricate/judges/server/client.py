@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from rubricate.errors import Blame, JudgeFailure
-from rubricate.judges.server.dialect import spelled_out, with_note
+from rubricate.judges.server.capabilities import spelled_out, with_note
 from rubricate.judges.server.replies import (
     BadReply,
     Completion,
@@ -18,7 +18,7 @@ from rubricate.judges.server.replies import (
 from rubricate.judges.server.sender import Request, Sender
 from rubricate.judges.server.shortening import PADDING, Shortening, prompt_tokens
 from rubricate.judges.server.statuses import Overflow
-from rubricate.judges.server.traffic import Groups
+from rubricate.judges.server.traffic import SharedPrefixes
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ _MOST_ROOM = 16_384
 class Client:
     def __init__(self, sender: Sender) -> None:
         self.sender = sender
-        self._groups = Groups()
+        self._groups = SharedPrefixes()
         self._shortening = Shortening()
         self._thinking_room = 0
 

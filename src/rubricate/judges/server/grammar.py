@@ -1,4 +1,4 @@
-"""An answer sheet's schema as a llama.cpp grammar that allows no whitespace.
+"""A reply's schema as a llama.cpp grammar that allows no whitespace.
 
 Given the schema itself, llama.cpp lets the model indent its JSON: half as many tokens again.
 """

@@ -18,13 +18,13 @@ from rubricate import loop
 from rubricate.errors import InputError, first_problem
 from rubricate.judges import prompts
 from rubricate.judges.base import Judge
-from rubricate.judges.questions import Answer, Batch, Question, Writing
-from rubricate.judges.server import sheet
+from rubricate.judges.questions import Answer, Batch, Generation, Question
+from rubricate.judges.server import request_format
 from rubricate.judges.server.client import Client
 from rubricate.judges.server.replicas import Replicas, parse_url, without_keys
 from rubricate.judges.server.replies import BadReply, Completion, json_object, yes_or_no
 from rubricate.judges.server.sender import Sender
-from rubricate.judges.server.traffic import Gate
+from rubricate.judges.server.traffic import Throttle
 
 # From GPT-5.6 on, OpenAI reuses a prefix only where it is marked, and charges for storing the rest.
 _CACHES_AT_MARKS = re.compile(r"gpt-(5\.[6-9]|[6-9])")
@@ -61,7 +61,10 @@ class ServerJudge(Judge):
         self._limits = (concurrency, timeout, requests_per_minute, tokens_per_minute)
         if not all(limit is None or limit > 0 for limit in self._limits):
             raise InputError("the timeout, the concurrency and the rates must be above zero")
-        wording = (sheet.system_message(frozenset(sheet.HOW_TO_ANSWER), True), _YES_OR_NO)
+        wording = (
+            request_format.system_message(frozenset(request_format.HOW_TO_ANSWER), True),
+            _YES_OR_NO,
+        )
         servers = sorted(map(without_keys, self.urls))
         settings = (servers, model, per_criterion, reasons, wording)
         self.identity = f"server:{sha256(repr(settings).encode()).hexdigest()}"
@@ -76,7 +79,7 @@ class ServerJudge(Judge):
         client = self._clients.get(os.getpid())
         if client is None:
             replicas = Replicas(self.urls, self.model, self._key_from)
-            sender = Sender(replicas, Gate(*self._limits), self._usage)
+            sender = Sender(replicas, Throttle(*self._limits), self._usage)
             client = self._clients[os.getpid()] = Client(sender)
             weakref.finalize(self, _close_from_any_thread, client, os.getpid())
         return client
@@ -89,17 +92,19 @@ class ServerJudge(Judge):
     async def _answer_together(self, batch: Batch) -> list[Answer | None]:
         kinds = frozenset(question.kind for question in batch.questions)
         opening = prompts.conversation(batch.prompt)
-        questions, response = sheet.numbered(batch.questions), prompts.response(batch)
+        questions, response = request_format.numbered(batch.questions), prompts.response(batch)
         shared, own = (response, questions) if self.asks_singly else (questions, response)
         body = self._body(
-            sheet.system_message(kinds, self.reasons),
+            request_format.system_message(kinds, self.reasons),
             f"{opening}\n{shared}\n",
             own,
-            schema=sheet.schema(batch, self.reasons, shared=self._marks_prefix),
-            max_tokens=sheet.room(batch, self.reasons),
+            schema=request_format.schema(batch, self.reasons, shared=self._marks_prefix),
+            max_tokens=request_format.max_tokens(batch, self.reasons),
         )
         return await self.client.ask(
-            body, _prefix(opening, shared), lambda reply: sheet.read_answers(reply.text, batch)
+            body,
+            _prefix(opening, shared),
+            lambda reply: request_format.read_answers(reply.text, batch),
         )
 
     async def _answer_alone(self, batch: Batch, question: Question) -> Answer | None:
@@ -133,26 +138,28 @@ class ServerJudge(Judge):
             parameters["prompt_cache_options"] = len(shared)
         return {"model": self.model, "messages": messages, "temperature": 0, **parameters}
 
-    async def write(self, writing: Writing) -> str:
+    async def write(self, generation: Generation) -> str:
         body = {
             "model": self.model,
-            "messages": [message._asdict() for message in writing.messages],
-            "temperature": writing.temperature,
-            "max_tokens": writing.max_tokens,
-            "schema": _strict_schema(writing.schema) if writing.schema else None,
+            "messages": [message._asdict() for message in generation.messages],
+            "temperature": generation.temperature,
+            "max_tokens": generation.max_tokens,
+            "schema": _strict_schema(generation.schema) if generation.schema else None,
         }
 
         def read(reply: Completion) -> str:
-            if writing.schema:
+            if generation.schema:
                 try:
-                    return writing.schema.model_validate(json_object(reply.text)).model_dump_json()
+                    return generation.schema.model_validate(
+                        json_object(reply.text)
+                    ).model_dump_json()
                 except ValidationError as error:
                     raise BadReply(first_problem(error)) from None
-            if not writing.keep_cut_off and (reply.cut_off or not reply.text):
+            if not generation.keep_cut_off and (reply.cut_off or not reply.text):
                 raise BadReply("the reply is empty")
             return reply.text
 
-        text = "".join(message.content for message in writing.messages)
+        text = "".join(message.content for message in generation.messages)
         return await self.client.ask(body, _prefix(text, ""), read)
 
     async def close(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Usage
-from rubricate.judges.server.dialect import Dialect, Negotiation, request_body
+from rubricate.judges.server.capabilities import Negotiation, ServerCapabilities, request_body
 from rubricate.judges.server.replicas import Replicas
 from rubricate.judges.server.replies import count
 from rubricate.judges.server.statuses import (
@@ -20,7 +20,7 @@ from rubricate.judges.server.statuses import (
     Transient,
     Unreachable,
 )
-from rubricate.judges.server.traffic import Gate, Watch
+from rubricate.judges.server.traffic import StragglerTimer, Throttle
 
 SENDS = 6
 """How often one request is sent to a server that fails. A rate limit counts as a third."""
@@ -45,25 +45,27 @@ class Request:
 
 
 class Sender:
-    def __init__(self, replicas: Replicas, gate: Gate, usage: Usage) -> None:
-        self.replicas, self.gate, self.usage = replicas, gate, usage
+    def __init__(self, replicas: Replicas, throttle: Throttle, usage: Usage) -> None:
+        self.replicas, self.throttle, self.usage = replicas, throttle, usage
         self.negotiation = Negotiation()
         self._replies = self._silences = 0
 
     async def send(self, request: Request) -> Any:
         """The JSON of a reply with status 200."""
-        dialect = self.negotiation.dialect
-        rejected: set[Dialect] = set()
+        capabilities = self.negotiation.capabilities
+        rejected: set[ServerCapabilities] = set()
         failures, moves, timeouts, replies = 0.0, 0, 0, self._replies
         while True:
             try:
-                reply = await self._post(request, dialect, moves)
+                reply = await self._post(request, capabilities, moves)
             except Rejected as error:
-                rejected.add(dialect)
-                plainer = self.negotiation.after(request.body, rejected, dialect, error.complaint)
+                rejected.add(capabilities)
+                plainer = self.negotiation.after(
+                    request.body, rejected, capabilities, error.complaint
+                )
                 if plainer is None:
                     raise JudgeFailure(f"the server rejected the request ({error})") from None
-                dialect = plainer
+                capabilities = plainer
             except Forbidden:
                 if not self._replies:
                     raise
@@ -77,7 +79,7 @@ class Sender:
                     self._silences += replies == self._replies
                 await self._recover(error, failures, timeouts)
             else:
-                self.negotiation.worked(request.body, dialect, reply)
+                self.negotiation.worked(request.body, capabilities, reply)
                 return reply
             request.urgent = True
             self.usage.retries += 1
@@ -86,7 +88,7 @@ class Sender:
         """Wait until sending again makes sense, or raise if it never will."""
         if isinstance(error, TimedOut) and self._silences >= SILENCES:
             raise JudgeUnavailable(f"the server answers nothing, so check it: {error}") from None
-        too_long = error.wait > max(self.gate.timeout, 120)
+        too_long = error.wait > max(self.throttle.timeout, 120)
         spent = failures >= SENDS or timeouts >= TIMEOUTS or too_long
         if isinstance(error, Unreachable):
             if not self.replicas.all_resting() and failures < SENDS + len(self.replicas.all):
@@ -101,35 +103,37 @@ class Sender:
         if not isinstance(error, TimedOut):
             await asyncio.sleep(max(error.wait, random.uniform(0.1, 0.3) * 2**failures))
 
-    async def _post(self, request: Request, dialect: Dialect, moves: int) -> Any:
+    async def _post(self, request: Request, capabilities: ServerCapabilities, moves: int) -> Any:
         tokens = request.characters // 4 + request.body["max_tokens"]
-        await self.gate.enter(tokens, urgent=request.urgent)
+        await self.throttle.enter(tokens, urgent=request.urgent)
         replica, started = self.replicas.pick(request.group, moves), time.monotonic()
-        deadline = asyncio.timeout(self.gate.timeout)
-        watch = Watch(self.gate, tokens, request.on_delay, None if moves else deadline)
+        deadline = asyncio.timeout(self.throttle.timeout)
+        straggler = StragglerTimer(
+            self.throttle, tokens, request.on_delay, None if moves else deadline
+        )
         self.usage.requests += 1
         try:
             async with deadline:
-                reply = await self.replicas.post(replica, request_body(request.body, dialect))
-            self.gate.answered(started, tokens)
+                reply = await self.replicas.post(replica, request_body(request.body, capabilities))
+            self.throttle.answered(started, tokens)
         except TimeoutError:
             replica.rest()
-            if watch.gave_up:
+            if straggler.gave_up:
                 raise Transient("the request fell far behind the others") from None
-            self.gate.slow_down(started)
+            self.throttle.slow_down(started)
             raise TimedOut(
-                f"the request timed out after {self.gate.timeout:g} s: raise --timeout"
+                f"the request timed out after {self.throttle.timeout:g} s: raise --timeout"
             ) from None
         except Transient as error:
             replica.failures_in_a_row += not isinstance(error, RateLimited)
             if replica.failures_in_a_row >= 3:
                 replica.rest()
             if error.crowded and (isinstance(error, RateLimited) or len(self.replicas.all) == 1):
-                self.gate.slow_down(started)
+                self.throttle.slow_down(started)
             raise
         finally:
-            watch.stop()
-            self.gate.leave()
+            straggler.stop()
+            self.throttle.leave()
         self._replies += 1
         self._silences = replica.failures_in_a_row = 0
         self.usage.input_tokens += count(reply, "usage", "prompt_tokens")

@@ -15,7 +15,7 @@ _FIRST_LIMIT = 16
 _WARM_GROUPS = 4096
 
 
-class Gate:
+class Throttle:
     """Admits requests up to a limit that grows while the server keeps up and halves when not."""
 
     def __init__(
@@ -90,24 +90,32 @@ class Gate:
         return max(self._recent)[0] * max(1.0, tokens / largest)
 
 
-class Watch:
+class StragglerTimer:
     """Tells when a request runs late, and ends it when sending it again is the quicker way."""
 
     def __init__(
         self,
-        gate: Gate,
+        throttle: Throttle,
         tokens: int,
         on_late: Callable[[], object],
         deadline: asyncio.Timeout | None,
     ) -> None:
         self.gave_up = False
-        self._gate, self._tokens, self._on_late, self._deadline = gate, tokens, on_late, deadline
+        self._throttle, self._tokens, self._on_late, self._deadline = (
+            throttle,
+            tokens,
+            on_late,
+            deadline,
+        )
         self._loop = asyncio.get_running_loop()
         self._started = self._loop.time()
         self._timer = self._loop.call_later(LEAST_PATIENCE, self._look)
 
     def _look(self) -> None:
-        elapsed, usual = self._loop.time() - self._started, self._gate.usual_at_worst(self._tokens)
+        elapsed, usual = (
+            self._loop.time() - self._started,
+            self._throttle.usual_at_worst(self._tokens),
+        )
         if elapsed > (_LATE_WITH_NOTHING_TO_COMPARE if usual is None else 2 * usual):
             self._on_late()
         if self._deadline and not self._deadline.expired() and usual and elapsed > 4 * usual:
@@ -134,7 +142,7 @@ async def _spend(limiter: AsyncLimiter | None, amount: float) -> None:
 
 
 @dataclass
-class Group:
+class SharedPrefix:
     """Requests that share a prefix. Sent together, each would read it anew on most servers."""
 
     warm: asyncio.Event = field(default_factory=asyncio.Event)
@@ -143,15 +151,15 @@ class Group:
     """For servers whose cache serves one request at a time."""
 
 
-class Groups:
+class SharedPrefixes:
     def __init__(self) -> None:
-        self._recent: dict[int, Group] = {}
+        self._recent: dict[int, SharedPrefix] = {}
 
-    def join(self, prefix: int) -> tuple[Group, bool]:
+    def join(self, prefix: int) -> tuple[SharedPrefix, bool]:
         """The group, and whether the caller is its first."""
         if group := self._recent.get(prefix):
             return group, False
         if len(self._recent) >= _WARM_GROUPS:
             del self._recent[next(iter(self._recent))]
-        group = self._recent[prefix] = Group()
+        group = self._recent[prefix] = SharedPrefix()
         return group, True

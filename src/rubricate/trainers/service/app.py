@@ -12,22 +12,22 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from rubricate.errors import InputError, RubricateError
+from rubricate.trainers.service.admission import BODY_BYTES, Admission, Refusal, is_loopback
 from rubricate.trainers.service.endpoints import Service
-from rubricate.trainers.service.gate import BODY_BYTES, Gate, Refusal, is_loopback
 
 DRAIN_SECONDS = 300
 
 
 def make_app(service: Service, token: str | None = None) -> web.Application:
-    gate, metrics = Gate(token), service.metrics
-    metrics.waiting.set_function(lambda: gate.requests)
+    admission, metrics = Admission(token), service.metrics
+    metrics.waiting.set_function(lambda: admission.requests)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path == "/health":
             return await handler(request)
         try:
-            gate.check(request)
+            admission.check(request)
             reply = await handler(request)
         except Refusal as refusal:
             reply = _error(refusal.status, refusal)
@@ -39,7 +39,7 @@ def make_app(service: Service, token: str | None = None) -> web.Application:
 
     async def post(answer: Callable[[bytes], Awaitable[Any]], request: web.Request) -> web.Response:
         with metrics.seconds.time():
-            async with gate.admitted(request) as body:
+            async with admission.admitted(request) as body:
                 return _json(await answer(body))
 
     async def health(_: web.Request) -> web.Response:

@@ -10,12 +10,12 @@ from typing import Any
 from rubricate import loop
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
-from rubricate.trainers.failures import Watch, with_stand_ins
-from rubricate.trainers.grader import Grader, Outcome, Rollout
+from rubricate.trainers.failures import FailureLimit, with_imputed
+from rubricate.trainers.grader import GradedRollout, Grader, Rollout
+from rubricate.trainers.group_buffer import GroupBuffer
 from rubricate.trainers.options import Options
 from rubricate.trainers.service.metrics import Metrics
 from rubricate.trainers.service.requests import Reader
-from rubricate.trainers.siblings import Siblings
 
 REPLY_FORMAT = 1
 READERS = 32
@@ -29,7 +29,7 @@ class Service:
     ) -> None:
         self._grader = Grader(scorer, Options.read({"max_failures": max_failures}))
         self._reader = Reader(scorer.reasoning, end_tokens)
-        self._watch, self._siblings = Watch(max_failures), Siblings()
+        self._failure_limit, self._groups = FailureLimit(max_failures), GroupBuffer()
         self._threads = ThreadPoolExecutor(READERS)
         self.scorer, self.metrics = scorer, Metrics(scorer)
 
@@ -38,7 +38,7 @@ class Service:
         groups = defaultdict(list)
         for outcome in outcomes:
             groups[outcome.score.group].append(outcome)
-        rewards = {name: iter(with_stand_ins(group)) for name, group in groups.items()}
+        rewards = {name: iter(with_imputed(group)) for name, group in groups.items()}
         return {
             "version": REPLY_FORMAT,
             "rewards": [next(rewards[outcome.score.group]) for outcome in outcomes],
@@ -66,22 +66,22 @@ class Service:
     async def _read(self, read: Callable[[bytes], list[Rollout]], body: bytes) -> list[Rollout]:
         return await asyncio.get_running_loop().run_in_executor(self._threads, read, body)
 
-    async def _grade(self, samples: list[Rollout]) -> list[Outcome]:
+    async def _grade(self, samples: list[Rollout]) -> list[GradedRollout]:
         outcomes = await self._grader.grade(samples)
         for outcome in outcomes:
             self.metrics.observe(outcome)
-        self._watch.check(outcomes)
+        self._failure_limit.check(outcomes)
         return outcomes
 
-    async def _alone(self, sample: Rollout) -> tuple[float, Outcome]:
+    async def _alone(self, sample: Rollout) -> tuple[float, GradedRollout]:
         """A number in every case, for trainers that ask about each sample by itself."""
         group, reward = sample.example.group, None
-        self._siblings.enter(group)
+        self._groups.enter(group)
         try:
             [outcome] = await self._grade([sample])
             reward = outcome.reward
         finally:
-            self._siblings.leave(group, reward)
+            self._groups.leave(group, reward)
         if reward is None:
-            reward = await self._siblings.stand_in(group, None, QUIET_SECONDS, LONGEST_SECONDS)
+            reward = await self._groups.imputed(group, None, QUIET_SECONDS, LONGEST_SECONDS)
         return reward, outcome

@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
-from rubricate.trainers.grader import Outcome
+from rubricate.trainers.grader import GradedRollout
 
 _SECONDS = (0.01, 0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300)
 
@@ -29,7 +29,7 @@ class Metrics(Collector):
         )
         registry.register(self)
 
-    def observe(self, outcome: Outcome) -> None:
+    def observe(self, outcome: GradedRollout) -> None:
         for name, value in monitor.sample_metrics(outcome).items():
             if value is not None:
                 self._samples.labels(name).observe(value)

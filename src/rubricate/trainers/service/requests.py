@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field, ValidationError
 from rubricate.data import Reasoning, to_example
 from rubricate.data.policy import answer_in, reasoning_after
 from rubricate.errors import InputError, first_problem
+from rubricate.trainers.export import with_label
 from rubricate.trainers.grader import Rollout
-from rubricate.trainers.portable import with_label
 from rubricate.trainers.service.patterns import compile_in_time, match_in_time
 
 ROWS = 8192

@@ -8,8 +8,8 @@ from rubricate.data import Row
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
-from rubricate.trainers.failures import Watch, with_stand_ins
-from rubricate.trainers.grader import Grader, Outcome, Rollout
+from rubricate.trainers.failures import FailureLimit, with_imputed
+from rubricate.trainers.grader import GradedRollout, Grader, Rollout
 from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog, without_evidence
@@ -29,7 +29,7 @@ class RewardFunction:
         self.__name__ = scorer.reward.name  # TRL logs the reward under this name.
         self._scorer, self._options = scorer, options
         self._grader = Grader(scorer, options)
-        self._watch = Watch(options.max_failures)
+        self._failure_limit = FailureLimit(options.max_failures)
         self._log = RolloutLog(options.rollouts)
         self._run: Run | None = None
         self.groups_seen = self.groups_with_signal = 0
@@ -78,12 +78,12 @@ class RewardFunction:
                 log_metric(monitor.PREFIX + name, value)
         if run.ranks.rank == 0:
             self._log.write(everyone, step, training=run.training)
-        self._watch.check(everyone)
+        self._failure_limit.check(everyone)
         self.groups_seen += len(groups)
         self.groups_with_signal += sum(len({o.reward for o in g} - {None}) > 1 for g in groups)
 
         # Beside a second reward TRL counts None as 0, so a failure takes its group's mean instead.
-        rewards = [reward for group in groups for reward in with_stand_ins(group)]
+        rewards = [reward for group in groups for reward in with_imputed(group)]
         start = sum(len(share) for share, _ in shares[: run.ranks.rank])
         return rewards[start : start + len(outcomes)]
 
@@ -91,7 +91,7 @@ class RewardFunction:
         self,
         rows: Sequence[Row],
         rollouts: list[Rollout],
-        outcomes: list[Outcome],
+        outcomes: list[GradedRollout],
         step: int,
         ranks: int,
     ) -> None:

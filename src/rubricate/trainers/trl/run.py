@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from rubricate.data import Reasoning, Row, parse_response, to_example
-from rubricate.data.policy import CLOSE, OPEN, Policy, answer_in, reasoning_after
-from rubricate.trainers.grader import Outcome, Rollout
+from rubricate.data.policy import CLOSE, OPEN, ChatTemplate, answer_in, reasoning_after
+from rubricate.trainers.grader import GradedRollout, Rollout
 from rubricate.trainers.monitor import Alarm
 from rubricate.trainers.trl.ranks import Ranks
 
@@ -19,7 +19,7 @@ class Run:
         self.trainer, self._stated = trainer, stated
         self.ranks = Ranks(share=trainer is not None)
         self.alarm = Alarm(getattr(state, "log_history", ()))
-        self._policy = trainer and Policy(
+        self._policy = trainer and ChatTemplate(
             trainer.processing_class,
             {
                 "chat_template": getattr(trainer, "chat_template", None),
@@ -44,7 +44,7 @@ class Run:
         )
         return Rollout(example, truncated=bool(ids) and self._is_cut(ids))
 
-    def groups(self, outcomes: Sequence[Outcome]) -> list[list[Outcome]]:
+    def groups(self, outcomes: Sequence[GradedRollout]) -> list[list[GradedRollout]]:
         size = len(outcomes)
         if self.trainer:
             size = getattr(self.trainer, f"num_generations{'' if self.training else '_eval'}")

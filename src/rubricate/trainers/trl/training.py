@@ -8,7 +8,7 @@ from rubricate.data import replacing, to_example
 from rubricate.data.policy import STARTING_POLICY
 from rubricate.errors import InputError, needs_extra
 from rubricate.scorer import Scorer
-from rubricate.trainers import portable
+from rubricate.trainers import export
 from rubricate.trainers.held_out import held_out_part, trained_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.trl.recipe import Recipe
@@ -102,17 +102,17 @@ def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
 
 def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> list[dict[str, Any]]:
     rows, any_held_out = [], False
-    for number, row, example in portable.read(data, sft=scorer is None):
+    for number, row, example in export.read(data, sft=scorer is None):
         if scorer:
             held_out = held_out_part(row, example)
             any_held_out |= held_out is not None
             scorer.check([trained_part(example).replace(response="")])
             if held_out and needs_held_out:
                 scorer.using("additive").check([held_out.replace(response="")])
-            rows.append(portable.for_trl(row, example, number))
+            rows.append(export.for_trl(row, example, number))
         else:
             # As a prompt and a completion, so that only the answer is learnt.
-            *prompt, answer = portable.for_sft(row, example, number)["messages"]
+            *prompt, answer = export.for_sft(row, example, number)["messages"]
             rows.append({"prompt": prompt, "completion": [answer]})
     if needs_held_out and not any_held_out:
         raise InputError(f"`held_out_every` is set, but no row of {data} has `held_out` criteria")

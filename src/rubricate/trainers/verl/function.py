@@ -5,12 +5,12 @@ from typing import Any
 from rubricate.data import parse_response, to_example
 from rubricate.data.policy import answer_in
 from rubricate.errors import InputError
+from rubricate.trainers.export import with_label
 from rubricate.trainers.grader import Rollout
-from rubricate.trainers.portable import with_label
-from rubricate.trainers.verl.board import Place
-from rubricate.trainers.verl.worker import Sample, Worker, plain
+from rubricate.trainers.verl.coordinator import Place
+from rubricate.trainers.verl.worker import RewardWorker, Sample, plain
 
-_workers: dict[str, Worker] = {}
+_workers: dict[str, RewardWorker] = {}
 
 
 async def compute_score(
@@ -36,10 +36,10 @@ async def compute_score(
     return await worker.reward(read)
 
 
-def _worker(settings: dict[str, Any]) -> Worker:
+def _worker(settings: dict[str, Any]) -> RewardWorker:
     key = repr(sorted(settings.items()))
     if key not in _workers:
-        worker = Worker(settings)
+        worker = RewardWorker(settings)
         if names := worker.options.needing_the_step():
             raise InputError(f"`{names[0]}` needs the step: use RewardManager, not compute_score")
         _workers[key] = worker

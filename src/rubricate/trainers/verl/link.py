@@ -1,31 +1,31 @@
-"""A worker's line to the job's Board. Use it on the judges' loop."""
+"""A worker's line to the job's GroupCoordinator. Use it on the judges' loop."""
 
 import asyncio
 import sys
 from typing import Any
 
 from rubricate.trainers.options import Options
-from rubricate.trainers.verl.board import ACTOR_NAME, Board
+from rubricate.trainers.verl.coordinator import ACTOR_NAME, GroupCoordinator
 
 
-class BoardLink:
-    """The Board is a Ray actor, or without Ray an object in this process."""
+class CoordinatorLink:
+    """The GroupCoordinator is a Ray actor, or without Ray an object in this process."""
 
     def __init__(self, options: Options) -> None:
         ray = sys.modules.get("ray")
         self._remote = bool(ray and ray.is_initialized())
-        self._board: Any
+        self._coordinator: Any
         if ray and self._remote:
-            actor = ray.remote(num_cpus=0, max_concurrency=1_000_000)(Board)
+            actor = ray.remote(num_cpus=0, max_concurrency=1_000_000)(GroupCoordinator)
             named = actor.options(name=ACTOR_NAME, get_if_exists=True)
-            self._board = named.remote(options, latches=True)
+            self._coordinator = named.remote(options, latches=True)
         else:
-            self._board = Board(options, latches=False)
+            self._coordinator = GroupCoordinator(options, latches=False)
         self._queued: list[tuple[str, tuple[Any, ...]]] = []
         self._sending: asyncio.Task[Any] | None = None
 
     async def ask(self, name: str, *arguments: Any) -> Any:
-        method = getattr(self._board, name)
+        method = getattr(self._coordinator, name)
         return await (method.remote if self._remote else method)(*arguments)
 
     async def tell(self, name: str, *arguments: Any) -> None:

@@ -5,14 +5,14 @@ from random import Random
 from typing import Any
 
 from rubricate.data import Reasoning, pick, to_example
-from rubricate.data.policy import Policy, answer_in
+from rubricate.data.policy import ChatTemplate, answer_in
 from rubricate.errors import InputError
 from rubricate.scorer import shared_between
+from rubricate.trainers.export import with_label
 from rubricate.trainers.grader import Rollout
 from rubricate.trainers.held_out import held_out_part
-from rubricate.trainers.portable import with_label
-from rubricate.trainers.verl.board import Place
-from rubricate.trainers.verl.worker import Sample, Worker, plain
+from rubricate.trainers.verl.coordinator import Place
+from rubricate.trainers.verl.worker import RewardWorker, Sample, plain
 
 
 class RewardManager:
@@ -24,8 +24,8 @@ class RewardManager:
     def __init__(self, config: Any, tokenizer: Any, compute_score: Any = None, **_: Any) -> None:
         self.config = config
         settings = plain(config.reward.custom_reward_function.get("reward_kwargs", {}))
-        self._worker = Worker(settings | shared_between(config.reward.num_workers, settings))
-        self._policy = Policy(tokenizer, plain(config.data.get("apply_chat_template_kwargs")))
+        self._worker = RewardWorker(settings | shared_between(config.reward.num_workers, settings))
+        self._policy = ChatTemplate(tokenizer, plain(config.data.get("apply_chat_template_kwargs")))
 
     async def run_single(self, data: Any) -> dict[str, Any]:
         item = data[len(data) - 1]  # Of an agent's several outputs, verl rewards the last.

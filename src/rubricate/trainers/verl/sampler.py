@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rubricate.trainers.verl.board import ACTOR_NAME
+from rubricate.trainers.verl.coordinator import ACTOR_NAME
 
 
 def Sampler(**settings: Any) -> Any:
@@ -10,7 +10,7 @@ def Sampler(**settings: Any) -> Any:
     import ray
     from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer, ReplayBufferAsync
 
-    def board_metrics() -> Any:
+    def coordinator_metrics() -> Any:
         return ray.get(ray.get_actor(ACTOR_NAME).take_metrics.remote())
 
     base: Any = ReplayBuffer if settings["trainer_mode"] == "sync" else ReplayBufferAsync
@@ -20,8 +20,8 @@ def Sampler(**settings: Any) -> Any:
             try:
                 batch, metrics = super().sample(*arguments, **named)
             except RuntimeError:
-                board_metrics()  # If we stopped the run, this raises the reason.
+                coordinator_metrics()  # If we stopped the run, this raises the reason.
                 raise
-            return batch, metrics | board_metrics()
+            return batch, metrics | coordinator_metrics()
 
     return Monitored(**settings)

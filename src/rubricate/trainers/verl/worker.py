@@ -11,8 +11,8 @@ from rubricate.trainers import monitor
 from rubricate.trainers.grader import Grader, Rollout
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import without_evidence
-from rubricate.trainers.verl.board import Place
-from rubricate.trainers.verl.link import BoardLink
+from rubricate.trainers.verl.coordinator import Place
+from rubricate.trainers.verl.link import CoordinatorLink
 
 
 class Sample(NamedTuple):
@@ -21,13 +21,13 @@ class Sample(NamedTuple):
     held_out: Example | None = None
 
 
-class Worker:
+class RewardWorker:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         """`settings` are the arguments of `Scorer` and the training options, side by side."""
         ours = {name: value for name, value in settings.items() if name in Options.model_fields}
         self.options = Options.read(ours)
         scorer = Scorer(**{name: value for name, value in settings.items() if name not in ours})
-        self.grader, self._board = Grader(scorer, self.options), BoardLink(self.options)
+        self.grader, self._coordinator = Grader(scorer, self.options), CoordinatorLink(self.options)
         self._tokens_reported = 0
 
     async def reward(self, read: Callable[[], Sample]) -> dict[str, float]:
@@ -39,25 +39,25 @@ class Worker:
         entered = None
         try:
             rollout, place, held_out = read()
-            await self._board.tell("enter", place)
+            await self._coordinator.tell("enter", place)
             entered = place
             [outcome] = await self.grader.grade([rollout], place.step or 0, training=place.training)
             if held_out:
                 [outcome.held_out] = await self.grader.held_out([held_out])
         except (Exception, asyncio.CancelledError) as error:
             if entered:
-                await self._board.tell("abandon", entered)
+                await self._coordinator.tell("abandon", entered)
             if isinstance(error, Exception):
-                await self._board.tell("stop", f"{type(error).__name__}: {error}")
+                await self._coordinator.tell("stop", f"{type(error).__name__}: {error}")
             raise
         usage = self.grader.scorer.usage
         tokens = usage.input_tokens + usage.output_tokens - self._tokens_reported
         self._tokens_reported += tokens
         sent = outcome if self.options.rollouts else without_evidence(outcome)
-        await self._board.tell("settle", place, sent, tokens)
+        await self._coordinator.tell("settle", place, sent, tokens)
         reward = outcome.reward
         if reward is None:
-            reward = await self._board.ask("stand_in", place)
+            reward = await self._coordinator.ask("imputed", place)
         return {"score": reward} | monitor.numbers(outcome)
 
 

@@ -44,12 +44,12 @@ _GUESSES: list[set[str]] = [
     set(_FEATURES),
 ]
 
-Dialect = frozenset[str]
+ServerCapabilities = frozenset[str]
 """The features to use."""
 
 
-def request_body(wanted: dict[str, Any], dialect: Dialect) -> dict[str, Any]:
-    """The request that comes closest to `wanted` in the dialect.
+def request_body(wanted: dict[str, Any], capabilities: ServerCapabilities) -> dict[str, Any]:
+    """The request that comes closest to `wanted` in the capabilities.
 
     `wanted` has a JSON schema under "schema", and the length of the shared part of the user's
     message under "prompt_cache_options".
@@ -57,23 +57,23 @@ def request_body(wanted: dict[str, Any], dialect: Dialect) -> dict[str, Any]:
     body: dict[str, Any] = {
         name: value
         for name, value in (wanted | _THINKING_OFF).items()
-        if name in dialect or name not in _FEATURES
+        if name in capabilities or name not in _FEATURES
     }
     if "logprobs" in body:
         body["top_logprobs"] = 5  # The most that every server with logprobs allows.
-    if "max_tokens" not in dialect:
+    if "max_tokens" not in capabilities:
         body["max_completion_tokens"] = wanted["max_tokens"]
     if schema := body.pop("schema", None):
-        if "grammar" in dialect and (grammar := compact_grammar(schema)):
+        if "grammar" in capabilities and (grammar := compact_grammar(schema)):
             body["grammar"] = grammar
-        elif "json_schema" in dialect:
+        elif "json_schema" in capabilities:
             described = {"name": "answers", "strict": True, "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": described}
         else:
             body["messages"] = with_note(body["messages"], spelled_out(schema))
-            if "json_object" in dialect:
+            if "json_object" in capabilities:
                 body["response_format"] = {"type": "json_object"}
-    if (shared := body.pop("prompt_cache_options", None)) and "system" in dialect:
+    if (shared := body.pop("prompt_cache_options", None)) and "system" in capabilities:
         system, user = body["messages"]
         parts = [
             {"type": "text", "text": t}
@@ -81,7 +81,7 @@ def request_body(wanted: dict[str, Any], dialect: Dialect) -> dict[str, Any]:
         ]
         parts[0]["prompt_cache_breakpoint"] = body["prompt_cache_options"] = {"mode": "explicit"}
         body["messages"] = [system, user | {"content": parts}]
-    if "system" not in dialect and body["messages"][0]["role"] == "system":
+    if "system" not in capabilities and body["messages"][0]["role"] == "system":
         system, first, *rest = body["messages"]
         body["messages"] = [
             first | {"content": f"{system['content']}\n\n{first['content']}"},
@@ -104,36 +104,40 @@ class Negotiation:
     good, so one odd row cannot switch it off for all."""
 
     def __init__(self) -> None:
-        self.dialect: Dialect = frozenset(_FEATURES) - {"grammar"}
+        self.capabilities: ServerCapabilities = frozenset(_FEATURES) - {"grammar"}
         self.is_llama_cpp = False
-        self._proven: Dialect = frozenset()
+        self._proven: ServerCapabilities = frozenset()
 
-    def worked(self, wanted: dict[str, Any], dialect: Dialect, reply: Any) -> None:
-        self._proven |= _used(wanted, dialect)
-        self.dialect &= dialect | self._proven
+    def worked(self, wanted: dict[str, Any], capabilities: ServerCapabilities, reply: Any) -> None:
+        self._proven |= _used(wanted, capabilities)
+        self.capabilities &= capabilities | self._proven
         # Other servers ignore a grammar without a word, so only llama.cpp is given one.
         if not self.is_llama_cpp and count(reply, "timings", "predicted_n"):
             self.is_llama_cpp = True
-            self.dialect |= {"grammar"}
+            self.capabilities |= {"grammar"}
 
     def after(
-        self, wanted: dict[str, Any], rejected: set[Dialect], last: Dialect, complaint: str
-    ) -> Dialect | None:
-        """The dialect to try after the server turned `last` down, if any is left."""
+        self,
+        wanted: dict[str, Any],
+        rejected: set[ServerCapabilities],
+        last: ServerCapabilities,
+        complaint: str,
+    ) -> ServerCapabilities | None:
+        """The capabilities to try after the server turned `last` down, if any is left."""
         used = _used(wanted, last)
         for feature, words in _FEATURES.items():
             if feature in used and re.search(words, complaint, re.IGNORECASE):
-                return (last & self.dialect) - {feature}
-        tried = {_used(wanted, dialect) for dialect in rejected}
-        guesses = (self.dialect - (guess - self._proven) for guess in _GUESSES)
+                return (last & self.capabilities) - {feature}
+        tried = {_used(wanted, capabilities) for capabilities in rejected}
+        guesses = (self.capabilities - (guess - self._proven) for guess in _GUESSES)
         return next((guess for guess in guesses if _used(wanted, guess) not in tried), None)
 
 
-def _used(wanted: dict[str, Any], dialect: Dialect) -> Dialect:
+def _used(wanted: dict[str, Any], capabilities: ServerCapabilities) -> ServerCapabilities:
     """The features that make a difference to this request."""
     unused = {"logprobs", "prompt_cache_options"} - wanted.keys()
     if not wanted.get("schema"):
         unused |= {"grammar", "json_schema", "json_object"}
-    elif "json_schema" in dialect:
+    elif "json_schema" in capabilities:
         unused.add("json_object")
-    return dialect - unused
+    return capabilities - unused

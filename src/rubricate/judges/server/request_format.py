@@ -48,7 +48,7 @@ def schema(batch: Batch, reasons: bool, *, shared: bool) -> dict[str, Any]:
     return _object({str(number): answer for number, answer in enumerate(answers, 1)})
 
 
-def room(batch: Batch, reasons: bool) -> int:
+def max_tokens(batch: Batch, reasons: bool) -> int:
     """Tokens enough for the reply, also from a server that pads JSON with whitespace."""
     longest = {"locate": min(len(batch.units), MOST_CITED), "subset": len(batch.units)}
     numbers = sum(longest.get(question.kind, 0) for question in batch.questions)

@@ -16,14 +16,14 @@ from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Judge, Usage
 from rubricate.judges.cache import Cache, to_answers
 from rubricate.judges.literal import claims_of, find_patterns, from_claims
-from rubricate.judges.questions import Answer, Batch, Question, Writing
+from rubricate.judges.questions import Answer, Batch, Generation, Question
 
 T = TypeVar("T")
 
 FAILURES_IN_A_ROW = 50
 
 
-class FrugalJudge(Judge):
+class CachedJudge(Judge):
     """Tries patterns, then the cache, then a request already in flight, and only then the judge.
 
     It also stops a run in which nothing but failures come back.
@@ -38,7 +38,7 @@ class FrugalJudge(Judge):
         self._failures = self._answered = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FrugalJudge, (self.judge, self.cache)
+        return CachedJudge, (self.judge, self.cache)
 
     @property
     def usage(self) -> Usage:
@@ -65,10 +65,10 @@ class FrugalJudge(Judge):
             answers.append(answer)
         return answers
 
-    async def write(self, writing: Writing) -> str:
-        schema = _json_schema(writing.schema) if writing.schema else None
-        request = orjson.dumps(vars(writing) | {"schema": schema}, default=list)
-        return await self._once("writing", request, partial(self.judge.write, writing), str)
+    async def write(self, generation: Generation) -> str:
+        schema = _json_schema(generation.schema) if generation.schema else None
+        request = orjson.dumps(vars(generation) | {"schema": schema}, default=list)
+        return await self._once("writing", request, partial(self.judge.write, generation), str)
 
     async def _ask(self, batch: Batch) -> list[Answer | None]:
         if self.judge.identity is None:

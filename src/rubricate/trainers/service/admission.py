@@ -26,7 +26,7 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-class Gate:
+class Admission:
     def __init__(self, token: str | None) -> None:
         self._token = token
         self.requests = self._bytes = 0

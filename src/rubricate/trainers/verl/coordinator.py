@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from rubricate.errors import RubricateError
 from rubricate.trainers import monitor
-from rubricate.trainers.failures import TooManyFailures, Watch
-from rubricate.trainers.grader import Outcome
+from rubricate.trainers.failures import FailureLimit, TooManyFailures
+from rubricate.trainers.grader import GradedRollout
+from rubricate.trainers.group_buffer import GroupBuffer
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog
-from rubricate.trainers.siblings import Siblings
 
-ACTOR_NAME = "rubricate-board"
+ACTOR_NAME = "rubricate-coordinator"
 QUIET_SECONDS, QUIET_SECONDS_UNSIZED, LONGEST_SECONDS = 20, 2, 1800
 
 
@@ -29,40 +29,40 @@ class Place(NamedTuple):
 
 @dataclass
 class _Step:
-    groups: dict[str, list[Outcome]] = field(default_factory=lambda: defaultdict(list))
+    groups: dict[str, list[GradedRollout]] = field(default_factory=lambda: defaultdict(list))
     samples: int = 0
     tokens: int = 0
 
 
-class Board:
+class GroupCoordinator:
     def __init__(self, options: Options, *, latches: bool) -> None:
         self._latches, self._stopped = latches, ""
-        self._siblings, self._watch = Siblings(), Watch(options.max_failures)
+        self._groups, self._failure_limit = GroupBuffer(), FailureLimit(options.max_failures)
         self._alarm, self._log = monitor.Alarm(), RolloutLog(options.rollouts)
         self._steps: dict[int, _Step] = {}
         self._metrics: dict[str, float] = {}
 
     async def enter(self, place: Place) -> None:
         self._raise_if_stopped()
-        self._siblings.enter(place.group, place.group_size)
+        self._groups.enter(place.group, place.group_size)
 
-    async def settle(self, place: Place, outcome: Outcome, tokens: int) -> None:
-        self._siblings.leave(place.group, outcome.reward)
+    async def settle(self, place: Place, outcome: GradedRollout, tokens: int) -> None:
+        self._groups.leave(place.group, outcome.reward)
         if place.step is not None and place.training:
             self._record(place, place.step, outcome, tokens)
         try:
-            self._watch.check([outcome])
+            self._failure_limit.check([outcome])
         except TooManyFailures as error:
             await self.stop(str(error))
             raise
 
-    async def stand_in(self, place: Place) -> float:
+    async def imputed(self, place: Place) -> float:
         """The reward of a sample that the judge failed on. It waits for the rest of the group."""
         quiet = QUIET_SECONDS if place.group_size else QUIET_SECONDS_UNSIZED
-        return await self._siblings.stand_in(place.group, place.group_size, quiet, LONGEST_SECONDS)
+        return await self._groups.imputed(place.group, place.group_size, quiet, LONGEST_SECONDS)
 
     async def abandon(self, place: Place) -> None:
-        self._siblings.leave(place.group, None)
+        self._groups.leave(place.group, None)
 
     async def stop(self, reason: str) -> None:
         """verl logs an error and trains on without the sample. It stops when every sample fails."""
@@ -85,7 +85,7 @@ class Board:
         if self._stopped:
             raise RubricateError(f"training is stopped: {self._stopped}")
 
-    def _record(self, place: Place, number: int, outcome: Outcome, tokens: int) -> None:
+    def _record(self, place: Place, number: int, outcome: GradedRollout, tokens: int) -> None:
         if number not in self._steps:
             for earlier in sorted(n for n in self._steps if n < number):
                 self._close(earlier)

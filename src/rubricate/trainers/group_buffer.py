@@ -20,7 +20,7 @@ class _Group:
     fallback: float | None = None
 
 
-class Siblings:
+class GroupBuffer:
     """Use it from one event loop. Each `enter` needs a `leave`."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Siblings:
         if reward is not None:
             self._recent.append(reward)
 
-    async def stand_in(self, key: str, size: int | None, quiet: float, longest: float) -> float:
+    async def imputed(self, key: str, size: int | None, quiet: float, longest: float) -> float:
         """The group's mean, once it has `size` samples, or no sample has come for `quiet` seconds.
 
         After `longest` seconds the mean so far must do. Call it straight after `leave`.

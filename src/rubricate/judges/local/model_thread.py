@@ -25,7 +25,7 @@ class Model(Protocol):
 M = TypeVar("M", bound=Model)
 
 
-class Worker(Generic[M]):
+class ModelThread(Generic[M]):
     """Loads the model on first use, and pickles without it."""
 
     def __init__(self, load: Callable[[], M]) -> None:
@@ -40,7 +40,7 @@ class Worker(Generic[M]):
         self._draining: asyncio.Task[None] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Worker, (self._load,)
+        return ModelThread, (self._load,)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[M]:
