@@ -1,10 +1,12 @@
 """A small word-level transformer: teach it the task, train it with GRPO, and measure it."""
 
+import gc
 from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any
 
+import fast
 import torch
 from appropriateness import checks
 from datasets import Dataset
@@ -25,7 +27,7 @@ import rubricate
 
 MAX_TOKENS = 144
 TEACHING_STEPS, TEACHING_BATCH = 1200, 32
-PROMPTS, GENERATIONS, LEARNING_RATE = 8, 8, 3e-4
+PROMPTS, GENERATIONS = 8, 8
 MEASUREMENTS = 10
 END = "<end>"
 _QUIET_CPU: dict[str, Any] = {
@@ -36,6 +38,7 @@ _QUIET_CPU: dict[str, Any] = {
     "report_to": "none",
     "disable_tqdm": True,
 }
+gc.freeze()  # Or the collector spends a tenth of a run walking through the imported libraries.
 
 
 def teach(task: Task, seed: int, folder: Path) -> None:
@@ -68,7 +71,7 @@ def teach(task: Task, seed: int, folder: Path) -> None:
         seed=seed,
         **_QUIET_CPU,
     )
-    trainer = SFTTrainer(
+    trainer = _FastSFT(
         model, settings, train_dataset=Dataset.from_list(lessons), processing_class=tokenizer
     )
     trainer.remove_callback(PrinterCallback)
@@ -76,7 +79,9 @@ def teach(task: Task, seed: int, folder: Path) -> None:
     trainer.save_model()
 
 
-def train(task: Task, untrained: Path, reward: str, seed: int, steps: int) -> dict[str, Any]:
+def train(
+    task: Task, untrained: Path, reward: str, seed: int, steps: int, learning_rate: float
+) -> dict[str, Any]:
     """One GRPO run. A seed fixes the policy, the rows and their order for every reward."""
     model = LlamaForCausalLM.from_pretrained(untrained)
     tokenizer = AutoTokenizer.from_pretrained(untrained, padding_side="left")
@@ -88,13 +93,13 @@ def train(task: Task, untrained: Path, reward: str, seed: int, steps: int) -> di
         per_device_train_batch_size=PROMPTS * GENERATIONS,
         num_generations=GENERATIONS,
         max_completion_length=MAX_TOKENS,
-        learning_rate=LEARNING_RATE,
+        learning_rate=learning_rate,
         lr_scheduler_type="constant",
         seed=seed,
         **_QUIET_CPU,
     )
     measurer = _Measurer(task, tokenizer, max(1, steps // MEASUREMENTS))
-    trainer = GRPOTrainer(
+    trainer = _FastGRPO(
         model,
         rubricate.trainers.trl.reward_function(rubricate.Scorer(reward, "rules")),
         settings,
@@ -105,6 +110,25 @@ def train(task: Task, untrained: Path, reward: str, seed: int, steps: int) -> di
     trainer.remove_callback(PrinterCallback)
     trainer.train()
     return {"history": measurer.history, "samples": measurer.samples}
+
+
+class _FastSFT(SFTTrainer):
+    def compute_loss(self, model: Any, inputs: Any, *_: Any, **__: Any) -> torch.Tensor:
+        log_probs, _ = fast.log_probs(model, inputs["input_ids"], inputs["attention_mask"])
+        return -log_probs[inputs["labels"] != -100].mean()
+
+
+class _FastGRPO(GRPOTrainer):
+    """Only the passes through the model differ. Rewards, advantages and the loss are TRL's."""
+
+    def _generate_single_turn(self, prompt_ids: Any, *_: Any) -> Any:
+        return fast.sample(self.model, prompt_ids, self.max_completion_length), None, None
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, ids: Any, mask: Any, keep: int, *_: Any, **__: Any
+    ) -> Any:
+        log_probs, entropies = fast.log_probs(model, ids, mask)
+        return log_probs[:, -keep:], entropies[:, -keep:], None
 
 
 class _Measurer(TrainerCallback):
@@ -125,13 +149,10 @@ class _Measurer(TrainerCallback):
     on_train_begin = on_step_end
 
     def _measure(self, model: Any, step: int) -> None:
-        prompts = self.tokenizer([c.prompt for c in self.cases], padding=True, return_tensors="pt")
+        prompts = self.tokenizer([c.prompt for c in self.cases])["input_ids"]
         with torch.random.fork_rng():  # Measuring must not change what training draws.
             torch.manual_seed(step)
-            ids = model.generate(
-                **prompts, do_sample=True, top_k=0, max_new_tokens=MAX_TOKENS, use_cache=True
-            )
-        written = ids[:, prompts["input_ids"].shape[1] :]
+            written = fast.sample(model, prompts, MAX_TOKENS)
         answers = self.tokenizer.batch_decode(written, skip_special_tokens=True)
         answered = [row | {"response": a} for row, a in zip(self.rows, answers, strict=True)]
         scores = rubricate.Scorer("additive", "rules", reasoning="none").score(answered)

@@ -2,7 +2,8 @@
 
     python benchmarks/reversal/run.py
 
-Finished runs are kept in --work, so the same command goes on after an interruption.
+Finished runs are kept in --work, so the same command goes on after an interruption. A change
+to rubricate's source makes the runs again, from the same untrained policies.
 """
 
 import hashlib
@@ -16,8 +17,10 @@ from statistics import fmean
 from typing import Annotated, Any
 
 import typer
+from filelock import FileLock
 from task import Task
 
+import rubricate
 from rubricate.data import replacing
 from rubricate.report import terminal
 
@@ -39,13 +42,16 @@ def main(
     reward: Annotated[list[str] | None, typer.Option(help="Repeat it. Default: all five.")] = None,
     seed: Annotated[list[int] | None, typer.Option(help="Repeat it. Default: 0, 1 and 2.")] = None,
     steps: int = 250,
+    learning_rate: float = 3e-4,
     processes: int = 2,
 ) -> None:
     Task.read(task)
     rewards, seeds = reward or list(REWARDS.values()), seed or [0, 1, 2]
     # Another task, or other code for it, gets another folder.
-    sources = (task, HERE / "task.py", HERE / "policy.py", HERE / "appropriateness.py")
-    work /= hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    work /= _digest([task, HERE / "task.py", HERE / "policy.py", HERE / "fast.py"])
+    library = sorted(Path(rubricate.__file__).parent.rglob("*.py"))
+    finished = work / f"runs-{_digest([*library, HERE / 'appropriateness.py'])}"
+    finished.mkdir(parents=True, exist_ok=True)
     # So small a model runs faster as one process a core than as one process on all of them.
     os.environ.update(
         OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", HF_DATASETS_DISABLE_PROGRESS_BARS="1"
@@ -53,29 +59,39 @@ def main(
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool:
         for taught in [pool.submit(_teach, task, work, s) for s in seeds]:
             taught.result()
-        started = [pool.submit(_run, task, work, r, s, steps) for r in rewards for s in seeds]
+        started = [
+            pool.submit(_run, task, finished, r, s, steps, learning_rate)
+            for r in rewards
+            for s in seeds
+        ]
         runs = [run.result() for run in started]
     label = "Synthetic task, exact judge"
     _write(out, {"kind": "training", "version": 1, "label": label, "runs": runs})
     _show(runs, label)
 
 
+def _digest(files: list[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+
+
 def _teach(task: Path, work: Path, seed: int) -> None:
     import policy
 
     folder = work / f"untrained-{seed}"
-    if not folder.exists():
-        policy.teach(Task.read(task), seed, folder.with_suffix(".partial"))
-        folder.with_suffix(".partial").rename(folder)
+    with FileLock(folder.with_suffix(".lock")):  # Another command may be teaching this one.
+        if not folder.exists():
+            policy.teach(Task.read(task), seed, folder.with_suffix(".partial"))
+            folder.with_suffix(".partial").rename(folder)
 
 
-def _run(task: Path, work: Path, reward: str, seed: int, steps: int) -> Any:
+def _run(task: Path, finished: Path, reward: str, seed: int, steps: int, rate: float) -> Any:
     import policy
 
-    path = work / f"{reward.replace(':', '_')}-{seed}-{steps}.json"
+    path = finished / f"{reward.replace(':', '_')}-{seed}-{steps}-{rate}.json"
     if not path.exists():
         start = time.perf_counter()
-        run = policy.train(Task.read(task), work / f"untrained-{seed}", reward, seed, steps)
+        untrained = finished.parent / f"untrained-{seed}"
+        run = policy.train(Task.read(task), untrained, reward, seed, steps, rate)
         name = next((name for name, spec in REWARDS.items() if spec == reward), reward)
         seconds = round(time.perf_counter() - start)
         _write(path, {"name": name, "reward": reward, "seed": seed, "seconds": seconds, **run})
