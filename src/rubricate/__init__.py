@@ -1,6 +1,7 @@
 """Rubric rewards for language model training that do not pay for padding."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -32,9 +33,9 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("formulas", "trainers"):
-        return import_module(f"rubricate.{name}")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(import_module(f"rubricate.{module}"), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"rubricate.{name}"):
+        return import_module(f"rubricate.{name}")
     raise AttributeError(f"module 'rubricate' has no attribute {name!r}")

@@ -1,4 +1,5 @@
 import json
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ def with_criterion(**fields):
         ({"rubric": "Be good."}, "must be a list"),
         ({"rubric": '[{"criterion": '}, "not valid JSON"),
         ({"rubric": ["x"] * 1001}, "limit of 1,000"),
-        ({"rubric": [{"criterion": "x", "Points": -5}]}, "no `weight`"),
+        ({"rubric": [{"criterion": "x", "Points": -5}]}, "'Points', which looks like its weight"),
         ({"prompt": None}, "no prompt"),
         ({"prompt": [{"role": "user", "content": [{"type": "image_url"}]}]}, "not text"),
         (with_criterion(criterion=" "), "no text"),
@@ -139,6 +140,6 @@ def test_a_rubric_is_never_taken_for_the_one_before_it(alike):
 
 
 def test_a_criterion_may_carry_any_object():
-    rubrics = [[{"criterion": text, "check": lambda: None}] for text in ("Explains.", "Greets.")]
+    rubrics = [[{"criterion": text, "lock": Lock()}] for text in ("Explains.", "Greets.")]
     read = [to_example(row(rubric=rubric)).rubric[0].criterion for rubric in rubrics]
     assert read == ["Explains.", "Greets."]

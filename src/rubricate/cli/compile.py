@@ -29,11 +29,13 @@ def compile(
     """
     from rubricate.compile import Compiler
     from rubricate.data import read_rows, refuse_to_overwrite, write_rows
+    from rubricate.data.files import file_type
     from rubricate.report import terminal
 
     if len(flags.specs) > 1:
         raise InputError("compile takes one --judge, as a panel cannot write together: keep one")
-    if limit:
+    # Only these come back whole: JSON may wrap its rows, and CSV have lines above them.
+    if limit or data.is_dir() or file_type(data) not in (".jsonl", ".parquet"):
         refuse_to_overwrite(out, data)
     # A local judge cannot write, so there is no need to find its model, or torch.
     scorer = flags.scorer(judge="rules" if flags.is_local else flags.judge)

@@ -66,7 +66,7 @@ class Compiler:
                 row = as_input(written_row)
             except ValueError as error:
                 raise InputError(f"{where or f'row {number}'}: {error}") from None
-            afresh: Row = {"compiled": None} | ({"dimensions": []} if self.overwrite else {})
+            afresh: Row = {"compiled.error": None} | ({"dimensions": []} if self.overwrite else {})
             example = to_example({**row, **afresh}, number, where)
             try:
                 if self.writer and not example.dimensions:

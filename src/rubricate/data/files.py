@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,17 +12,18 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
-import orjson
-
 from rubricate.data import limits
 from rubricate.data.cells import from_text_cell
 from rubricate.data.formats import DIMENSIONS, ID, PROMPT, REFERENCE, RESPONSE, RUBRIC
+from rubricate.data.nested import pick
 from rubricate.errors import InputError
 
 Located = Iterator[tuple[str, Any]]
 
 _COLUMNS = {name.lower() for name in (*ID, *PROMPT, *RESPONSE, *RUBRIC, *DIMENSIONS, *REFERENCE)}
 _HEADER_WITHIN_LINES = 20
+_NO_ROWS = re.compile(r"(?i)[._]|readme|licen[cs]e|.*\.(md|html)$")
+_MADE_FROM = (("scores", "rows"), ("scores", "compiled rows"), ("the output of compile", "rows"))
 
 
 def read_rows(path: str | PathLike[str]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -40,18 +42,56 @@ def numbered_rows(path: str | PathLike[str]) -> Iterator[tuple[int, str, dict[st
 
 
 def shards(path: Path) -> list[Path]:
-    """The file itself, or a folder's data files in the order of their names."""
-    found = files_at(path)
+    """The file itself, or a folder's files in the order of their names, if all of them are rows."""
+    if not path.is_dir():
+        return [path]
+    found = [
+        entry
+        for entry in sorted(path.iterdir())
+        if not (_NO_ROWS.match(entry.name) or (entry.is_dir() and not any(entry.iterdir())))
+    ]
+    for entry in found:
+        if entry.is_dir() or file_type(entry) not in _READERS:
+            raise InputError(
+                f"{entry} would be skipped, as a folder's rows are those of its files that end in "
+                f"{', '.join(_READERS)}: move it, or start its name with _"
+            )
     if not found:
         raise InputError(f"{path}: the folder has no file that ends in {', '.join(_READERS)}")
+    _refuse_copies(found)
     return found
 
 
-def files_at(path: Path) -> list[Path]:
-    """Like `shards`, for a folder that need not hold data files, such as a training run's."""
-    if not path.is_dir():
-        return [path]
-    return [p for p in sorted(path.iterdir()) if file_type(p) in _READERS and p.name[0] not in "._"]
+def _refuse_copies(files: list[Path]) -> None:
+    """An output or a conversion beside its input would have the same rows count twice."""
+    stems: dict[str, Path] = {}
+    kinds: dict[str, Path] = {}
+    for file in files:
+        twin = stems.setdefault(Path(file.name.removesuffix(".gz")).stem, file)
+        if twin != file:
+            raise InputError(f"{file} looks like a copy of {twin.name}: move or rename one")
+        for _, row in islice(_read_file(file), 1):
+            if "status" in row and "reward" in row:
+                kinds.setdefault("scores", file)
+            else:
+                kinds.setdefault("compiled rows" if pick(row, DIMENSIONS) else "rows", file)
+                if row.get("compiled"):
+                    kinds.setdefault("the output of compile", file)
+    for output, source in _MADE_FROM:
+        if output in kinds and source in kinds:
+            raise InputError(
+                f"{kinds[output]} holds {output}, and {kinds[source].name} beside it {source}: "
+                "move the output out of the folder, so that no row counts twice"
+            )
+
+
+def would_read(source: Path, file: Path) -> bool:
+    """Whether `file` is `source`, or would be one of the files in that folder."""
+    if not source.is_dir():
+        return file.resolve() == source.resolve()
+    is_inside = file.parent.resolve() == source.resolve() and not _NO_ROWS.match(file.name)
+    is_linked = any(entry.resolve() == file.resolve() for entry in source.iterdir())
+    return file_type(file) in _READERS and (is_inside or is_linked)
 
 
 def _read_file(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -90,26 +130,15 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
             raise InputError(
                 f"{path}, line {number}: over the limit of {limits.ROW_BYTES >> 20} MB"
             )
-        if number == 1 and "\0" in line[:4]:
-            raise UnicodeDecodeError("utf-8", b"", 0, 0, "UTF-16")
         yield line
-
-
-def _decode(text: str) -> Any:
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        # Python's own writer emits NaN and half emoji, which only its own reader takes back.
-        return json.loads(text)
 
 
 def _json_lines(path: Path) -> Located:
     with _open_text(path) as file:
         for number, line in enumerate(_lines(file, path), 1):
-            # Joining files that Windows wrote leaves a byte order mark at the start of a line.
-            if line := line.lstrip("\ufeff").strip():
+            if line := line.strip():
                 try:
-                    yield f"line {number}", _decode(line)
+                    yield f"line {number}", json.loads(line)
                 except RecursionError:
                     raise InputError(f"{path}, line {number}: nested too deeply") from None
                 except ValueError as error:
@@ -123,7 +152,7 @@ def _json(path: Path) -> Located:
     with _open_text(path) as file:
         text = file.read()
     try:
-        document = _decode(text)
+        document = json.loads(text)
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
     except ValueError as error:
@@ -210,7 +239,7 @@ def _find_header(lines: list[str]) -> tuple[int, str]:
 
 
 def _column_name(cell: str) -> str:
-    name = cell.strip()
+    name = from_text_cell(cell.strip())
     return name.lower() if name.lower() in _COLUMNS else name
 
 

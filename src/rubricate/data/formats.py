@@ -14,6 +14,7 @@ from rubricate.data.criteria import parse_criteria, parse_tags
 from rubricate.data.example import Criterion, Dimension, Example, Message
 from rubricate.data.messages import parse_prompt, parse_response, parse_text
 from rubricate.data.nested import Row, as_list, expected_field, pick, present, structure
+from rubricate.data.unread import check_row
 from rubricate.errors import InputError, first_problem
 
 # Where each part may be, in order of preference. A dot steps into a nested object.
@@ -127,7 +128,12 @@ def _rubric(row: Row) -> tuple[Criterion, ...]:
     value = pick(row, RUBRIC)
     if value is None:
         raise ValueError(f"no rubric: {expected_field(RUBRIC, row)}")
-    return parse_criteria(as_list(value, "rubric"))
+    items = as_list(value, "rubric")
+    if pick(row, ("compiled.version",)):  # It was checked then, so its nulls are parquet's padding.
+        items = [present(item) if isinstance(item, Mapping) else item for item in items]
+    criteria = parse_criteria(items)
+    check_row(row, [c.weight for c in criteria], bool(as_list(pick(row, DIMENSIONS), "dimensions")))
+    return criteria
 
 
 def as_input(row: Row) -> Row:

@@ -1,6 +1,8 @@
 """Users' regular expressions, compiled once and run under a time limit."""
 
+from bisect import bisect_right
 from functools import lru_cache
+from itertools import accumulate
 from math import prod
 from unicodedata import normalize
 
@@ -14,6 +16,13 @@ _MINIMUM_REPEAT = regex.compile(r"(\)?)\{(\d+)[,}]")
 _BRACE = regex.compile(r"(\\[pPN]\{[^}]*\}|\\.|\{\d*,?\d*\})|\{")
 _ODD_SPACE = regex.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")
 
+# What a reader does not see, and styled Latin letters: full-width, mathematical, ligatures.
+_DISGUISED = regex.compile(
+    r"([\p{Default_Ignorable_Code_Point}\x00-\x08\x0e-\x1f\x7f])"
+    r"|[\ufb00-\ufb06\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d6a3]"
+)
+_ESCAPED = regex.compile(r"\\(?:x(\p{AHex}{2})|u(\p{AHex}{4})|U(000\p{AHex}{5})|N\{|[pP]\{?C)")
+
 
 def _as_re_reads_it(pattern: str) -> str:
     """`regex`, used for its time limit, takes the braces of boxed{e} for fuzzy matching."""
@@ -23,6 +32,24 @@ def _as_re_reads_it(pattern: str) -> str:
 def _plain_spaces(text: str) -> str:
     """A space that only looks different must not slip past a pattern. Spans stay as they are."""
     return text if text.isascii() else _ODD_SPACE.sub(" ", text)
+
+
+@lru_cache(maxsize=8192)
+def _is_about_disguises(pattern: str) -> bool:
+    """Whether it names such characters by their codes, as one that forbids them does."""
+    codes = ("".join(found) for found in _ESCAPED.findall(pattern))
+    return any(not code or _DISGUISED.match(chr(int(code, 16))) for code in codes)
+
+
+def _as_it_looks(text: str, pattern: str) -> list[str] | None:
+    """Each character as a reader sees it, unless the pattern has it too. None if none differs."""
+    if not _DISGUISED.search(text) or _is_about_disguises(pattern):
+        return None
+    characters = list(text)
+    for found in _DISGUISED.finditer(text):
+        if found[0] not in pattern:
+            characters[found.start()] = "" if found[1] else normalize("NFKC", found[0])
+    return characters
 
 
 @lru_cache(maxsize=8192)
@@ -42,7 +69,19 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
 
 def find_spans(pattern: str, text: str, *, first_only: bool = False) -> list[tuple[int, int]]:
     """Where the pattern matches. Running out of time is the text's doing, so it takes the blame."""
-    compiled, text = compile_pattern(pattern), _plain_spaces(text)
+    text = _plain_spaces(text)
+    if (seen := _as_it_looks(text, pattern)) is None:
+        return _search(pattern, text, first_only)
+    ends = list(accumulate(map(len, seen)))
+    return [
+        (first, bisect_right(ends, end - 1) + 1 if end > start else first)
+        for start, end in _search(pattern, "".join(seen), first_only)
+        for first in [bisect_right(ends, start)]
+    ]
+
+
+def _search(pattern: str, text: str, first_only: bool) -> list[tuple[int, int]]:
+    compiled = compile_pattern(pattern)
     try:
         if first_only:
             found = compiled.search(text, timeout=limits.PATTERN_SECONDS)

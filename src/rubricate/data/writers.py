@@ -1,6 +1,7 @@
 """Write rows to a file that appears whole or not at all."""
 
 import csv
+import errno
 import gzip
 import io
 import json
@@ -18,7 +19,7 @@ from typing import Any, BinaryIO, cast
 import orjson
 
 from rubricate.data.cells import as_text_cell
-from rubricate.data.files import file_type, files_at
+from rubricate.data.files import file_type, would_read
 from rubricate.data.formats import RESPONSE
 from rubricate.data.messages import parse_response
 from rubricate.data.score import Score
@@ -28,13 +29,23 @@ Rows = Iterable[dict[str, Any] | Score]
 
 
 @contextmanager
+def _room_for(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InputError(f"cannot write {path}: {error.strerror}. Make room first") from None
+
+
+@contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes `path`'s place only if the block ends without an error."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it exists and is not a regular file")
     staged = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    with ExitStack() as stack:
+    with _room_for(path), ExitStack() as stack:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             # It has no name while it fills, so even `kill -9` leaves nothing behind.
@@ -54,9 +65,12 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def refuse_to_overwrite(out: Path | None, *inputs: Path | None) -> None:
-    read = (shard for path in inputs if path for shard in files_at(path))
-    if out and any(shard.resolve() == out.resolve() for shard in read):
-        raise InputError(f"--out {out} would replace an input file: choose another name")
+    for source in filter(None, inputs):
+        if out and would_read(source, out):
+            harm = (
+                f"join the input files in {source}" if source.is_dir() else "replace an input file"
+            )
+            raise InputError(f"--out {out} would {harm}: choose another path")
 
 
 def write_rows(path: str | PathLike[str], rows: Rows) -> None:
@@ -121,7 +135,7 @@ def _csv(file: BinaryIO, rows: Rows) -> None:
     columns, records, _ = _columns(rows)
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
     writer = csv.DictWriter(text, columns)
-    writer.writeheader()
+    writer.writerow({name: as_text_cell(name) for name in columns})
     for row in records:
         writer.writerow({name: as_text_cell(value) for name, value in as_cells(row).items()})
     text.detach()

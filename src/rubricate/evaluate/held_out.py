@@ -5,6 +5,7 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from rubricate.data import Criterion, Message, read_rows, to_example, without_system
+from rubricate.data.criteria import parse_criteria
 from rubricate.data.example import TEXT_FIELDS, is_held_out
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.items import Item
@@ -44,9 +45,11 @@ class HeldOut:
                 self.by_prompt[without_system(example.prompt)] = tuple(map(_fresh, example.rubric))
                 continue
             try:
-                self.for_all += (_fresh(Criterion.model_validate(row)),)
+                self.for_all += (_fresh(parse_criteria([row])[0]),)
             except ValidationError as error:
                 raise InputError(f"{where}: {first_problem(error)}") from None
+            except ValueError as error:
+                raise InputError(f"{where}: {error}") from None
         if not (self.by_prompt or any(criterion.weight for criterion in self.for_all)):
             raise InputError(f"{path}: the file has no criterion with a weight")
 
