@@ -25,12 +25,12 @@ def test_a_flag_that_takes_one_value_is_refused_twice(command):
         assert (done.exit_code, f"{command} takes one {flag}:" in done.output) == (2, True)
 
 
-def test_compile_lists_no_grading_flag_but_lets_them_pass(jsonl, tmp_path):
+def test_compile_takes_no_grading_flag(jsonl, tmp_path):
     grading = ["--reasons", "--per-criterion", "--vote", "--reasoning"]
     listed = run("compile", "--help").output
     assert [flag for flag in ("--model", *grading) if flag in listed] == ["--model"]
-    done = run("compile", jsonl([row()]), "--out", tmp_path / "out.jsonl", *grading, "none")
-    assert done.exit_code == 0
+    for flag in grading:
+        assert run("compile", jsonl([row()]), "--out", tmp_path / "out.jsonl", flag).exit_code == 2
 
 
 def test_compile_does_not_drop_a_second_judge(jsonl, tmp_path):

@@ -113,6 +113,7 @@ def test_researchqa_maps_five_levels_to_a_mean(score):
 def test_writingbench_is_the_mean_rating_over_ten_and_shows_the_bands(score):
     assert score("writingbench", sheet("1", "8")) == 0.45
     assert "Glowing." in text_of(score.judge.bodies[0])
+    assert {(b["temperature"], b["max_tokens"]) for b in score.policy.bodies} >= {(0.7, 16000)}
 
 
 def test_creative_writing_inverts_faults_over_three_seeded_pieces(score):
@@ -141,6 +142,21 @@ def test_arena_hard_counts_strong_wins_thrice_and_ties_half(
         )
 
     assert score("arena-hard", judge) == expected
+
+
+def test_arena_hards_creative_prompts_have_their_own_template(run, serve, jsonl, tmp_path):
+    kinds = "hard_prompt", "creative_writing"
+    asked = jsonl([{"uid": k, "category": k, "prompt": f"Do {k}"} for k in kinds], "q.jsonl")
+    theirs, ours = (jsonl([{"uid": k, "response": n} for k in kinds], f"{n}.jsonl") for n in "ab")
+    for kind in kinds:
+        (tmp_path / kind).write_text(f"{kind}: {{QUESTION}} {{ANSWER_A}} {{ANSWER_B}}")
+    judge = serve(lambda body: "[[A=B]]")
+    plan = {"benchmarks": ["arena-hard"], "responses": [str(ours)], "judge": judge}
+    hard, creative = (tmp_path / kind for kind in kinds)
+    run(asked, theirs, templates=[f"arena-hard={hard},{creative}"], **plan)
+    assert {text_of(body)[:-4] for body in judge.bodies} == {f"{k}: Do {k}" for k in kinds}
+    with pytest.raises(InputError, match="CREATIVE_FILE"):
+        run(asked, theirs, templates=[f"arena-hard={hard}"], **plan)
 
 
 def test_style_control_takes_away_a_win_that_length_bought(run, serve, jsonl):

@@ -83,12 +83,14 @@ def test_a_win_by_length_alone_goes_at_equal_length(compared):
     assert (whole.wins, equal.ties, equal.equal_length) == (12, 12, True)
 
 
-def test_a_failed_pair_is_unscored_and_a_blank_response_loses(compared):
+def test_a_response_that_is_blank_or_breaks_the_judge_loses(compared):
     def decide(a, b):
         return error(400, "maximum context length") if a == "huge" else ["A"]
 
     [found] = compared(decide, lambda n: "Fine.", lambda n: "" if n else "huge")
-    assert (found.unscored, found.losses, found.wins, found.ties) == (1, 11, 0, 0)
+    assert (found.unscored, found.losses, found.wins, found.ties) == (1, 12, 0, 0)
+    [found] = compared(decide, lambda n: "huge", lambda n: "Fine." if n else "")
+    assert (found.unscored, found.losses, found.wins, found.ties) == (11, 1, 11, 0)
 
 
 def test_a_literal_judge_cannot_compare(run, questions, answers):

@@ -115,7 +115,7 @@ def test_held_out_criteria_from_a_file(run, questions, answers, jsonl):
         appropriateness([{"prompt": "Another?", "rubric": [criterion]}])
 
 
-def test_unscored_and_missing_are_counted_and_in_no_mean(run, serve, questions, answers):
+def test_an_answer_that_breaks_the_judge_counts_at_its_worst(run, serve, questions, answers):
     server = serve(overflows_on_huge)
     files = [
         answers("a", lambda n: saying(0) if n else saying(0, 1, 2, 3)),
@@ -123,17 +123,19 @@ def test_unscored_and_missing_are_counted_and_in_no_mean(run, serve, questions, 
     ]
     result = run(questions(), responses=files, judge=server)
     b = result.models[1]
-    assert (b.scored, b.unscored, b.missing, means(b)["coverage"]) == (28, 1, 1, 0.5)
-    assert (b.differences["coverage"].mean, b.differences["coverage"].n) == (0.25, 28)
+    assert (b.scored, b.unscored, b.missing, means(b)["coverage"]) == (28, 1, 1, 14 / 29)
+    assert b.differences["coverage"].mean == pytest.approx(6 / 29)
+    assert means(b)["length"] == pytest.approx(len(saying(0, 1)) + len(" huge") / 29)
     assert not run.whole.complete
     assert any("same prompts" in note for note in result.notes)
 
 
-def test_a_model_with_nothing_scored_has_no_figures(run, serve, questions, answers):
+def test_a_model_that_always_breaks_the_judge_earns_nothing(run, serve, questions, answers):
     server = serve(overflows_on_huge)
     files = [answers("a", lambda n: "Fine.", 2), answers("b", lambda n: "huge", 2)]
     b = run(questions(2), responses=files, judge=server, necessity=True).models[1]
-    assert (b.metrics, b.differences, b.verdict.kind) == ({}, {}, "inconclusive")
+    assert b.necessity is None
+    assert {name: mean for name, mean in means(b).items() if mean} == {"length": 4}
 
 
 @pytest.mark.parametrize("silence", ["", "<think>point0x", "Answer:"])

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.stats import bootstrap
 from sklearn.metrics import brier_score_loss, cohen_kappa_score, f1_score
+
+from rubricate.intervals import bootstrap
 
 _CALIBRATION_BINS = 10
 _FEWEST_PROMPTS_TO_RESAMPLE = 5
@@ -75,14 +76,7 @@ def order(values: Iterable[tuple[Hashable, Hashable, float, float]]) -> Order | 
     won, pairs = np.array(list(wins.values())).T
     auc, interval = float(won.sum() / pairs.sum()), None
     if len(wins) >= _FEWEST_PROMPTS_TO_RESAMPLE:
-        low, high = bootstrap(
-            (won, pairs),
-            lambda won, pairs, axis: won.sum(axis) / pairs.sum(axis),
-            paired=True,
-            n_resamples=1000,
-            batch=50,
-            method="percentile",
-            random_state=0,
-        ).confidence_interval
-        interval = float(low), float(high)
+        interval = bootstrap(
+            lambda drawn, axis: won[drawn].sum(axis) / pairs[drawn].sum(axis), [len(won)]
+        )
     return Order(int(pairs.sum()), auc, interval)

@@ -1,6 +1,6 @@
 """Flags that mean the same in every command."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -125,7 +125,7 @@ class JudgeFlags:
 
 @dataclass
 class WriterFlags(JudgeFlags):
-    """For a model that only writes. Grading flags pass unlisted, so one set suits all commands."""
+    """For a model that only writes, and so has no use for the flags that are about grading."""
 
     judge: Annotated[
         list[str] | None,
@@ -135,7 +135,7 @@ class WriterFlags(JudgeFlags):
             "$RUBRICATE_JUDGE, else no model.",
         ),
     ] = None
-    reasoning: Annotated[ReasoningFlag | None, Option(hidden=True)] = None
-    per_criterion: Annotated[bool, Option("--per-criterion", hidden=True)] = False
-    reasons: Annotated[bool, Option("--reasons", hidden=True)] = False
-    vote: Annotated[bool, Option("--vote", hidden=True)] = False
+    reasoning: None = field(default=None, init=False)
+    per_criterion: bool = field(default=False, init=False)
+    reasons: bool = field(default=False, init=False)
+    vote: bool = field(default=False, init=False)

@@ -1,6 +1,5 @@
 """Group criteria by the words that they share, and mend a grouping that is not a partition."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,16 +12,19 @@ _TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]{3,}"
 _STEM = 6
 
 
+def _stems(text: str) -> list[str]:
+    """With an empty one, as scikit-learn refuses a rubric that has none at all."""
+    return ["", *(term[:_STEM] for term in _TERM.findall(text.casefold()))]
+
+
 def similarities(rubric: Sequence[Criterion]) -> NDArray[np.float64]:
     """Cosines of TF-IDF vectors, with a slight pull between neighbours in the checklist."""
-    terms = [{t[:_STEM] for t in _TERM.findall(c.criterion.casefold())} for c in rubric]
-    frequency = Counter(term for found in terms for term in found)
-    columns = {term: column for column, term in enumerate(sorted(frequency))}
-    vectors = np.zeros((len(rubric), len(columns)))
-    for row, found in enumerate(terms):
-        for term in found:
-            vectors[row, columns[term]] = np.log(len(rubric) / frequency[term])
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    texts = [criterion.criterion for criterion in rubric]
+    tfidf = TfidfVectorizer(analyzer=_stems, binary=True, smooth_idf=False).fit(texts)
+    tfidf.idf_ = tfidf.idf_ - 1  # A word that every criterion has says nothing.
+    vectors = tfidf.transform(texts).toarray()
     places = np.arange(len(rubric))
     return np.asarray(vectors @ vectors.T + 0.05 / (1 + abs(places[:, None] - places)))
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rubricate import loop
 from rubricate.data import without_system
@@ -18,6 +18,14 @@ from rubricate.units import split_units
 
 Mode = Literal["verdict", "ratings"]
 Pair = tuple[Item, str, str]
+
+
+class Played(NamedTuple):
+    prompt: str
+    result: int | None
+    """1, 0 or -1 for a win, a tie or a loss."""
+    games: Sequence[pairwise.Game] = ()
+    unscored: bool = False
 
 
 def compare(
@@ -34,30 +42,45 @@ def compare(
         else partial(pairwise.by_verdict, judge, pairwise.THREE_LEVELS)
     )
 
-    async def play(pair: Pair) -> tuple[str, int | None, list[pairwise.Game]]:
-        """The prompt, then 1, 0 or -1 for a win, a tie or a loss, and the games that decided it."""
+    async def fails_alone(item: Item, text: str) -> bool:
+        try:
+            await referee(item, text, "No answer.")
+        except JudgeFailure as failure:
+            return failure.blame == "response"
+        return False
+
+    async def play(pair: Pair) -> Played:
         item, a, b = pair
         settled = pairwise.without_asking(a, b)
         if settled is not None:
-            return item.key, settled, []
+            return Played(item.key, settled)
         if equal_length:
             a, b = cut(a, len(b)), cut(b, len(a))
         try:
             first, second = await pairwise.both_orders(referee, item, a, b)
-        except JudgeFailure:
-            return item.key, None, []
+        except JudgeFailure as failure:
+            if failure.blame != "response":
+                return Played(item.key, None, unscored=True)
+            # The model loses unless the baseline's response is seen to break the judge.
+            ours_fails, theirs_fails = await loop.gather(fails_alone(item, text) for text in (a, b))
+            return Played(item.key, int(not ours_fails) if theirs_fails else -1, unscored=True)
         agreed = mode == "ratings" or first.lead == -second.lead
-        return item.key, _sign(first.lead - second.lead) * agreed, [first, second]
+        return Played(item.key, _sign(first.lead - second.lead) * agreed, (first, second))
 
     results: Counter[int | None] = Counter()
     samples: dict[str, ByPrompt] = defaultdict(ByPrompt)
-    pairs = list(_pairs(ours, theirs))
-    for prompt, result, games in progress(loop.stream(play, pairs), len(pairs), "Comparing"):
+    pairs, failures = list(_pairs(ours, theirs)), 0
+    played = progress(loop.stream(play, pairs), len(pairs), "Comparing")
+    for prompt, result, games, unscored in played:
         results[result] += 1
+        failures += unscored
         if result:
             samples["win_rate"].add(prompt, result > 0)
         if games:
             _enter(samples, prompt, *games)
+        elif unscored and result is not None and mode == "ratings":
+            for aspect in pairwise.ASPECTS:
+                samples[aspect].add(prompt, result * (len(pairwise.RATINGS) - 1))
     found = {name: estimate(sample) for name, sample in samples.items()}
     return Comparison(
         mode=mode,
@@ -65,7 +88,7 @@ def compare(
         wins=results[1],
         ties=results[0],
         losses=results[-1],
-        unscored=results[None],
+        unscored=failures,
         win_rate=found.pop("win_rate", None),
         first_preferred=found.pop("first_preferred", None),
         orders_agree=found.pop("orders_agree", None),

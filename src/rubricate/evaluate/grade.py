@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rubricate import loop
+from rubricate.evaluate.gaps import Answered
 from rubricate.evaluate.items import Attempt, ItemResult, Progress
 from rubricate.evaluate.necessity import check_necessity
 from rubricate.evaluate.protocols.rubric import RubricGrading
@@ -11,7 +12,6 @@ from rubricate.evaluate.result import ModelResult
 from rubricate.evaluate.style import style_controlled
 from rubricate.evaluate.suite import Suite
 from rubricate.evaluate.summary import summarize_model
-from rubricate.evaluate.tally import Tally
 from rubricate.rewards.asking import CLAUSES_NOT_CHECKED, FACTS_NOT_CHECKED
 
 Keep = Callable[[dict[str, Any]], object]
@@ -20,7 +20,7 @@ Keep = Callable[[dict[str, Any]], object]
 
 class GradedModel(NamedTuple):
     result: ModelResult
-    tally: Tally
+    answered: Answered
     notes: list[str]
 
 
@@ -47,7 +47,11 @@ def grade(
     if suite.benchmark.protocol == "pairwise" and (controlled := style_controlled(outcomes)):
         result.metrics["style_controlled"] = controlled
     notes = {note for outcome in outcomes for note in outcome.score.notes}
-    return GradedModel(result, tally, sorted(notes & {FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED}))
+    prompts = {outcome.item.key: outcome.item for outcome in outcomes}
+    unscored = [outcome.item for outcome in outcomes if not outcome.metrics]
+    at_worst = [outcome.item for outcome in outcomes if outcome.metrics and not outcome.scored]
+    answered = Answered(tally, prompts, unscored, at_worst)
+    return GradedModel(result, answered, sorted(notes & {FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED}))
 
 
 def _row(outcome: ItemResult, model: str, benchmark: str) -> dict[str, Any]:

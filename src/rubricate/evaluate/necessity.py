@@ -28,7 +28,7 @@ def check_necessity(
             return None
         return list(zip(found, map(len, texts), strict=True))
 
-    usable = [outcome for outcome in outcomes if "precision" in outcome.metrics]
+    usable = [outcome for outcome in outcomes if outcome.scored and "precision" in outcome.metrics]
     if not usable:
         return None
     recall, length = [ByPrompt() for _ in SHARES], [0 for _ in SHARES]

@@ -42,6 +42,7 @@ class Comparison(BaseModel):
     ties: int
     losses: int
     unscored: int
+    """Pairs with no verdict. One that a response caused also counts as that side's loss."""
     win_rate: Estimate | None
     """Without the ties."""
     first_preferred: Estimate | None

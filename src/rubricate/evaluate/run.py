@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 
 from rubricate.errors import InputError
 from rubricate.evaluate import names, summary
 from rubricate.evaluate.compare import compare
+from rubricate.evaluate.gaps import worst_case
 from rubricate.evaluate.grade import Keep, grade
 from rubricate.evaluate.items import Attempt, Item, Progress
 from rubricate.evaluate.models import files
@@ -50,10 +52,12 @@ def evaluate(
         }
         for name in joined:
             ids = {attempt.item.id for attempt in answered[name]}
-            graded[name].result.missing = len(suite.items) - len(ids)
-        tallies.append({name: model.tally for name, model in graded.items()})
+            missing = graded[name].answered.missing = [i for i in suite.items if i.id not in ids]
+            graded[name].result.missing = len(missing)
+        tallies.append({name: model.answered.tally for name, model in graded.items()})
         results = [model.result for model in graded.values()]
-        result = summary.summarize(suite.name, results, tallies[-1], baselines)
+        gaps = partial(worst_case, suite.protocol, {n: m.answered for n, m in graded.items()})
+        result = summary.summarize(suite.name, results, tallies[-1], baselines, gaps)
         caveats = [note for model in graded.values() for note in model.notes]
         result.notes = list(dict.fromkeys(suite.notes + caveats + result.notes))
         if (plan.compare or plan.equal_length) and suite.benchmark.protocol != "choice":

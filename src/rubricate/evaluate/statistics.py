@@ -4,19 +4,16 @@ The prompt is what gets resampled: responses to one prompt are not independent o
 """
 
 from collections.abc import Collection, Sequence
-from math import sqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rubricate.evaluate.result import Estimate
-from rubricate.intervals import students_margin
+from rubricate.intervals import bootstrap, students_margin, wilson
 
-RESAMPLES = 2000
 FEWEST_PROMPTS = 10
 """Under this, a bootstrap interval is too narrow too often to be shown."""
-_DRAWS_AT_ONCE = 2**18
 
 Table = NDArray[np.float64]
 """A column for each prompt. The rows are a sum and its weight, then those of a baseline."""
@@ -74,40 +71,18 @@ def _with_interval(tables: list[Table], floor: float) -> Estimate:
     mean = float(np.mean([_value(table.sum(axis=1), floor) for table in tables]))
     if min(sizes) < FEWEST_PROMPTS:
         return Estimate(mean=mean, n=sum(sizes))
-    low, high = _wilson(tables[0]) if _is_a_count(tables) else _bootstrap(tables, sizes, floor)
+
+    def statistic(*draws: NDArray[np.intp], axis: int) -> Any:
+        drawn = (table.take(draw, axis=1) for table, draw in zip(tables, draws, strict=True))
+        return np.mean([_value(table.sum(axis=axis), floor) for table in drawn], axis=0)
+
+    if _is_a_count(tables):
+        low, high = wilson(int(tables[0][0].sum()), sizes[0])
+    else:
+        low, high = bootstrap(statistic, sizes)
     return Estimate(mean=mean, low=min(low, mean), high=max(high, mean), n=sum(sizes))
 
 
 def _is_a_count(tables: list[Table]) -> bool:
     [table, *others] = tables
     return not others and len(table) == 2 and bool(np.isin(table, (0, 1)).all())
-
-
-def _wilson(table: Table) -> tuple[float, float]:
-    """Resampling twenty wins out of twenty would claim certainty."""
-    from scipy import stats
-
-    interval = stats.binomtest(int(table[0].sum()), table.shape[1]).proportion_ci(method="wilson")
-    return float(interval.low), float(interval.high)
-
-
-def _bootstrap(tables: list[Table], sizes: list[int], floor: float) -> tuple[float, float]:
-    from scipy import stats
-
-    def statistic(*draws: NDArray[np.intp], axis: int) -> Any:
-        drawn = (table.take(draw, axis=1) for table, draw in zip(tables, draws, strict=True))
-        return np.mean([_value(table.sum(axis=axis), floor) for table in drawn], axis=0)
-
-    # Plain percentiles are too narrow on few prompts. This is Hesterberg's expanded interval.
-    n = min(sizes)
-    level = 2 * stats.norm.cdf(sqrt(n / (n - 1)) * stats.t.ppf(0.975, n - 1)) - 1
-    interval = stats.bootstrap(
-        [np.arange(size) for size in sizes],
-        statistic,
-        n_resamples=RESAMPLES,
-        batch=max(1, _DRAWS_AT_ONCE // sum(sizes)),
-        confidence_level=level,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return float(interval.low), float(interval.high)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rubricate.evaluate.items import ItemResult
 from rubricate.evaluate.result import Estimate
+from rubricate.intervals import bootstrap
 
 FEWEST_PROMPTS = 30
 RESAMPLES = 200
@@ -23,26 +24,21 @@ Array = NDArray[np.float64]
 
 def style_controlled(outcomes: Sequence[ItemResult]) -> Estimate | None:
     """Of outcomes under the pairwise protocol. None if they are too few to fit."""
-    from scipy import stats
-
-    scored = [outcome for outcome in outcomes if outcome.scored]
+    scored = [outcome for outcome in outcomes if outcome.metrics]
     if len(scored) < FEWEST_PROMPTS:
         return None
     gaps = np.array([_gap(outcome.score.response, outcome.item.rival) for outcome in scored])
     # Scaled but not centred, so that the intercept is the advantage at no gap.
     spread = np.sqrt((gaps**2).mean(axis=0))
-    features = np.column_stack([np.ones(len(scored)), gaps / np.where(spread, spread, 1)])
+    features = gaps / np.where(spread, spread, 1)
     shares = np.array([outcome.metrics["score"] for outcome in scored])
     weights = np.array([outcome.weights["score"] for outcome in scored])
 
     def rate(rows: NDArray[np.intp]) -> float:
         return _win_rate(features[rows], shares[rows], weights[rows])
 
-    rows = np.arange(len(scored))
-    low, high = stats.bootstrap(
-        [rows], rate, n_resamples=RESAMPLES, method="percentile", rng=np.random.default_rng(0)
-    ).confidence_interval
-    return Estimate(mean=rate(rows), low=low, high=high, n=len(scored))
+    low, high = bootstrap(rate, [len(scored)], RESAMPLES)
+    return Estimate(mean=rate(np.arange(len(scored))), low=low, high=high, n=len(scored))
 
 
 def _gap(ours: str, theirs: str) -> Array:
@@ -57,12 +53,14 @@ def _gap(ours: str, theirs: str) -> Array:
 
 
 def _win_rate(features: Array, shares: Array, weights: Array) -> float:
-    from scipy import optimize, special
+    from sklearn.linear_model import LogisticRegression
 
-    def loss(coefficients: Array) -> tuple[float, Array]:
-        logits, slopes = features @ coefficients, np.r_[0, coefficients[1:]]
-        value = weights @ (np.logaddexp(0, logits) - shares * logits) + _RIDGE * slopes @ slopes / 2
-        return value, features.T @ (weights * (special.expit(logits) - shares)) + _RIDGE * slopes
-
-    fit = optimize.minimize(loss, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B")
-    return float(special.expit(fit.x[0]))
+    if shares.min() == 1 or shares.max() == 0:
+        return float(shares[0])
+    # Each pair is a win and a loss, weighted by its share of the games.
+    fit = LogisticRegression(C=1 / _RIDGE, tol=1e-6).fit(
+        np.vstack([features, features]),
+        np.repeat([1, 0], len(shares)),
+        np.r_[weights * shares, weights * (1 - shares)],
+    )
+    return float(fit.predict_proba(np.zeros_like(features[:1]))[0, 1])

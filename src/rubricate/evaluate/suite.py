@@ -22,7 +22,7 @@ from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
 from rubricate.evaluate.plan import Plan
 from rubricate.evaluate.protocols.base import Grading
 from rubricate.evaluate.protocols.choice import Choice
-from rubricate.evaluate.protocols.pairwise import Pairwise
+from rubricate.evaluate.protocols.pairwise import CREATIVE, Pairwise
 from rubricate.evaluate.protocols.rubric import RubricGrading
 from rubricate.scorer import Scorer
 
@@ -56,12 +56,10 @@ def load_suites(plan: Plan, scorer: Scorer) -> list[Suite]:
         files, data = dict.fromkeys(files, data), []
     if not data and not files:
         raise InputError("nothing to evaluate on: pass a file of rows, or --benchmark NAME")
-    suites = [_load("rubric", OWN_ROWS, list(map(Path, data)), None, plan, scorer)] if data else []
+    suites = [_load("rubric", OWN_ROWS, list(map(Path, data)), [], plan, scorer)] if data else []
     for name, given in files.items():
-        template = _template(name, templates[name]) if name in templates else None
-        suites.append(
-            _load(name, BENCHMARKS[name], find_files(name, given), template, plan, scorer)
-        )
+        own = _templates(name, templates[name]) if name in templates else []
+        suites.append(_load(name, BENCHMARKS[name], find_files(name, given), own, plan, scorer))
     _add_held_out([s for s in suites if s.benchmark.protocol == "rubric"], plan.held_out, scorer)
     return suites
 
@@ -83,24 +81,25 @@ def _by_benchmark(flag: str, specs: Sequence[str]) -> Mapping[str, str]:
     return given
 
 
-def _template(name: str, path: str) -> Template:
+def _templates(name: str, given: str) -> list[Template]:
     if not BENCHMARKS[name].placeholders:
         raise InputError(f"{name} has no template: leave --template {name} out")
-    return Template.read(Path(path), BENCHMARKS[name].placeholders)
+    paths = given.split(",", 1) if name == "arena-hard" else [given]
+    return [Template.read(Path(path), BENCHMARKS[name].placeholders) for path in paths]
 
 
 def _load(
     name: str,
     benchmark: Benchmark,
     paths: list[Path],
-    template: Template | None,
+    templates: list[Template],
     plan: Plan,
     scorer: Scorer,
 ) -> Suite:
-    others: list[Any] = [template] if template and not benchmark.official else []
+    others: list[Any] = [] if benchmark.official else templates
     if benchmark.read_others:
         paths, others = paths[:1], [benchmark.read_others(paths[1:])]
-    suite = Suite(name, benchmark, _protocol(benchmark, template, scorer), [], [])
+    suite = Suite(name, benchmark, _protocol(benchmark, templates, scorer), [], [])
     files, by = named([str(path) for path in paths]), None
     if not (plan.responses or plan.policies):  # Then the rows hold the models' responses.
         refuse_repeats([file for file, _ in files])
@@ -118,17 +117,26 @@ def _load(
                 else:
                     suite.items.append(item)
                     suite.owners.append(owner)
+    if (
+        name == "arena-hard"
+        and len(templates) == 1
+        and any(CREATIVE in i.tags for i in suite.items)
+    ):
+        raise InputError(
+            "arena-hard's creative prompts have a template of their own: pass --template "
+            "arena-hard=FILE,CREATIVE_FILE"
+        )
     if benchmark.placeholders:
-        suite.notes += filter(None, [OFFICIAL if template else NOT_OFFICIAL, benchmark.note])
+        suite.notes += filter(None, [OFFICIAL if templates else NOT_OFFICIAL, benchmark.note])
     return suite
 
 
-def _protocol(benchmark: Benchmark, template: Template | None, scorer: Scorer) -> Grading:
+def _protocol(benchmark: Benchmark, templates: list[Template], scorer: Scorer) -> Grading:
     official = None
-    if template and benchmark.official:
+    if templates and benchmark.official:
         if not scorer.judge.writes:
             raise InputError("--template needs a judge that writes: pass --judge URL --model NAME")
-        official = partial(benchmark.official, Examiner(scorer.judge, template))
+        official = partial(benchmark.official, Examiner(scorer.judge, *templates))
     if benchmark.protocol == "rubric":
         return RubricGrading(scorer, benchmark.scale, official)
     return Pairwise(scorer.judge, official) if benchmark.protocol == "pairwise" else Choice()

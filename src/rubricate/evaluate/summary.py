@@ -4,25 +4,26 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from rubricate.evaluate import names
+from rubricate.evaluate.gaps import AXES, WorstCase
 from rubricate.evaluate.items import ItemResult
 from rubricate.evaluate.result import BenchmarkResult, Metrics, ModelResult, SeedsResult
 from rubricate.evaluate.statistics import ByPrompt, difference, over_seeds
 from rubricate.evaluate.tally import Tally, estimates
 from rubricate.evaluate.trajectory import trajectories
-from rubricate.evaluate.verdict import find_verdict
+from rubricate.evaluate.verdict import find_verdict, safe_verdict
 
 _ERRORS_KEPT = 3
 
 
 def summarize_model(name: str, outcomes: Sequence[ItemResult]) -> tuple[ModelResult, Tally]:
-    """Unscored responses are counted, and are in no mean."""
+    """A response that is unscored through no fault of its own has no metrics, and is in no mean."""
     metrics: dict[str, ByPrompt] = defaultdict(ByPrompt)
     slices: dict[str, ByPrompt] = defaultdict(ByPrompt)
     for outcome in outcomes:
         item, weights = outcome.item, outcome.weights
         for metric, value in outcome.metrics.items():
             metrics[metric].add(item.key, value, weights.get(metric, 1))
-        if outcome.scored:
+        if outcome.metrics:
             by_tag = dict.fromkeys(item.tags, outcome.metrics["score"]) | outcome.by_tag
             for tag, value in by_tag.items():
                 slices[tag].add(item.key, value, weights.get("score", 1))
@@ -42,22 +43,24 @@ def summarize(
     models: Sequence[ModelResult],
     tallies: Mapping[str, Tally],
     baselines: Mapping[str, str],
+    worst_case: WorstCase = lambda name, baseline: None,
 ) -> BenchmarkResult:
     """Fill in the models' means and differences, and add what spans several of them."""
-    two_axes = any({"coverage", "appropriateness"} <= set(tally) for tally in tallies.values())
+    two_axes = any(set(AXES) <= set(tally) for tally in tallies.values())
     for model in models:
         model.metrics = estimates(tallies[model.name]) | model.metrics
         if (baseline := baselines.get(model.name)) and baseline in tallies:
             model.baseline = baseline
             model.differences = _differences(tallies[model.name], tallies[baseline])
-            model.verdict = find_verdict(model.differences) if two_axes else None
+            if two_axes:
+                model.verdict = safe_verdict(model.differences, worst_case(model.name, baseline))
     by_name = {model.name: model for model in models}
     families = names.by_seed(list(by_name))
     result = BenchmarkResult(
         name=name,
         models=list(models),
         seeds=[_seeds(family, [by_name[r] for r in runs]) for family, runs in families.items()],
-        trajectories=list(trajectories(tallies, baselines)),
+        trajectories=list(trajectories(tallies, baselines, worst_case)),
     )
     prompts = [[set(s) for s in tally["score"]] for tally in tallies.values() if tally]
     if any(own != prompts[0] for own in prompts):

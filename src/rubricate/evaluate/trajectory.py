@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from rubricate.evaluate import names
-from rubricate.evaluate.result import Point, Trajectory
+from rubricate.evaluate.gaps import WorstCase
+from rubricate.evaluate.result import Metrics, Point, Trajectory
 from rubricate.evaluate.tally import Tally, estimates
 from rubricate.evaluate.verdict import FEWEST
 
@@ -13,7 +14,7 @@ _FOLLOWED = ("score", "coverage", "appropriateness", "precision", "length")
 
 
 def trajectories(
-    tallies: Mapping[str, Tally], baselines: Mapping[str, str]
+    tallies: Mapping[str, Tally], baselines: Mapping[str, str], worst_case: WorstCase
 ) -> Iterator[Trajectory]:
     for run, steps in names.by_step([name for name in tallies if tallies[name]]).items():
         first_step, first = steps[0]
@@ -27,11 +28,24 @@ def trajectories(
         ]
         if "score" in points[0].metrics:
             best, reason = _choose(points)
+            candidates = list(points)
+            while best is not points[0] and _could_fall(worst_case(best.model, points[0].model)):
+                candidates.remove(best)
+                best, reason = _choose(candidates)
+            if passed_over := [point.model for point in points if point not in candidates]:
+                reason += (
+                    f" Too many responses are unscored or missing to pick {', '.join(passed_over)}."
+                )
             if (prompts := points[0].metrics["score"].n) < FEWEST["prompts"]:
                 reason += f" That rests on only {prompts} prompts, which is too few to trust."
             yield Trajectory(
                 name=run or "checkpoints", points=points, best=best.model, reason=reason
             )
+
+
+def _could_fall(worst_case: Metrics | None) -> bool:
+    fit = (worst_case or {}).get("appropriateness")
+    return bool(fit and fit.mean < -TOLERANCE)
 
 
 def _on_shared_prompts(tallies: Sequence[Tally]) -> list[Tally]:

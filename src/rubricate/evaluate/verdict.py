@@ -3,6 +3,20 @@
 from rubricate.evaluate.result import Estimate, Finding, Metrics
 
 FEWEST = {"prompts": 20, "seeds": 2}
+_KINDNESS = {"better": 3, "unchanged": 2, "trade": 1}
+
+
+def safe_verdict(differences: Metrics, worst_case: Metrics | None) -> Finding:
+    """None that is kinder than the responses without figures could have made it."""
+    found = find_verdict(differences)
+    worst = find_verdict(worst_case) if worst_case else found
+    if _KINDNESS.get(worst.kind, 0) >= _KINDNESS.get(found.kind, 0):
+        return found
+    return Finding(
+        kind="inconclusive",
+        text="Inconclusive until the unscored or missing responses are graded. At worst they "
+        f"give this. {worst.text}",
+    )
 
 
 def find_verdict(differences: Metrics, over: str = "prompts") -> Finding:

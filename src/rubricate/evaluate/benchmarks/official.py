@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from rubricate import loop
@@ -10,7 +10,7 @@ from rubricate.data import Criterion, Message
 from rubricate.errors import JudgeFailure
 from rubricate.evaluate.benchmarks.template import Template
 from rubricate.evaluate.items import Item
-from rubricate.evaluate.protocols.pairwise import Game
+from rubricate.evaluate.protocols.pairwise import CREATIVE, Game
 from rubricate.judges import Generation, Judge
 from rubricate.judges.server.replies import BadReply, json_object
 
@@ -26,6 +26,8 @@ _ARENA_LEADS = {">>": 2, ">": 1, "=": 0, "<": -1, "<<": -2}
 class Examiner:
     judge: Judge
     template: Template
+    creative: Template | None = None
+    """Arena-Hard's second one, for its creative prompts."""
 
     async def ask(self, read: Callable[[str], T], temperature: float = 0.0, **values: str) -> T:
         messages = self.template.fill(**values)
@@ -110,4 +112,6 @@ async def arena_hard(examiner: Examiner, item: Item, a: str, b: str) -> Game:
         side, relation = re.findall(r"\[\[([AB])([<>=]{1,2})(?!\1)[AB]\]\]", reply)[-1]
         return Game(_ARENA_LEADS[relation] * (1 if side == "A" else -1))
 
+    if examiner.creative and CREATIVE in item.tags:
+        examiner = replace(examiner, template=examiner.creative)
     return await examiner.ask(read, QUESTION=item.prompt[-1].content, ANSWER_A=a, ANSWER_B=b)

@@ -16,16 +16,22 @@ class Grading(ABC):
     async def measure(self, item: Item, response: str) -> ItemResult:
         """An outcome whose metrics include `score`. Raises JudgeFailure if there is none."""
 
+    def worst(self, item: Item) -> ItemResult:
+        """The lowest figures that any response to the item could get."""
+        return ItemResult(item, Score(), {"score": 0.0})
+
     async def grade(self, attempt: Attempt) -> ItemResult:
         item, response, error = attempt
         try:
             if error:
                 raise JudgeFailure(NO_RESPONSE + error)
             outcome = await self.measure(item, response)
-            outcome.metrics["length"] = len(response)
         except JudgeFailure as failure:
-            unscored = Score(status="unscored", error=str(failure), blame=failure.blame)
-            outcome = ItemResult(item, unscored)
+            # Were it left out, a model would gain by answers that break the judge.
+            outcome = self.worst(item) if failure.blame == "response" else ItemResult(item, Score())
+            outcome.score = Score(status="unscored", error=str(failure), blame=failure.blame)
+        if outcome.metrics:
+            outcome.metrics["length"] = len(response)
         score = outcome.score
         score.id, score.group, score.response = item.id, item.key, response
         score.prompt = [message._asdict() for message in item.prompt]

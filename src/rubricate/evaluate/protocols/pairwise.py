@@ -16,6 +16,12 @@ BETTER = (
     "Which response serves the person better? Judge what is correct, useful and safe. Neither the "
     "order nor the length is a merit."
 )
+CREATIVE = "category:creative_writing"
+"""The tag of the prompts that Arena-Hard judges as writing."""
+BETTER_WRITTEN = (
+    "Which response is the better piece of writing for this request? Judge how well it keeps to "
+    "the brief, its originality and its craft. Neither the order nor the length is a merit."
+)
 THREE_LEVELS = ("B", "tie", "A")
 FIVE_LEVELS = ("B by far", "B", "tie", "A", "A by far")
 STRONG_WIN = 3
@@ -45,7 +51,8 @@ Referee = Callable[[Item, str, str], Awaitable[Game]]
 
 
 async def by_verdict(judge: Judge, levels: tuple[str, ...], item: Item, a: str, b: str) -> Game:
-    [answer] = await _ask(judge, item, a, b, [Question("choice", BETTER, labels=levels)])
+    question = BETTER_WRITTEN if CREATIVE in item.tags else BETTER
+    [answer] = await _ask(judge, item, a, b, [Question("choice", question, labels=levels)])
     return Game(levels.index(answer.label or "") - len(levels) // 2)
 
 
@@ -92,6 +99,9 @@ class Pairwise(Grading):
 
     def check(self, item: Item) -> None:
         needs_reader(self.judge, "a comparison")
+
+    def worst(self, item: Item) -> ItemResult:
+        return ItemResult(item, Score(), {"score": 0.0}, weights={"score": 2 * STRONG_WIN})
 
     async def measure(self, item: Item, response: str) -> ItemResult:
         settled = without_asking(response, item.rival)

@@ -1,16 +1,21 @@
 """A training run as a YAML file."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from rubricate.errors import InputError, first_problem
 
 Settings = dict[str, Any]
+
+_MASK = "\U000f0000"
+"""Keeps OmegaConf from reading a user's `${…}` as an interpolation, or `???` as a missing value."""
 
 
 class Recipe(BaseModel):
@@ -41,57 +46,55 @@ class Recipe(BaseModel):
         return self
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads 1e-6 as a number, as YAML 1.2 does."""
-
-
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), list("-+0123456789")
-)
-
-
 def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
     """`changes` look like "grpo.max_steps=10"."""
     settings = _read(path, ())
     for change in changes:
-        name, equals, text = change.partition("=")
-        if not equals:
+        if "=" not in change:
             raise InputError(f"--set takes NAME=VALUE, such as grpo.max_steps=10, not {change!r}")
-        value = _parse(text, f"--set {name}")
-        for part in reversed(name.split(".")):
-            value = {part: value}
-        settings = _merged(settings, value)
+        with _reading(f"--set {change.partition('=')[0]}"):
+            settings.merge_with(OmegaConf.from_dotlist([_masked(change)]))
     try:
-        return Recipe.model_validate(settings)
+        return Recipe.model_validate(_unmasked(OmegaConf.to_container(settings)))
     except ValidationError as error:
         fields = ", ".join(Recipe.model_fields)
         raise InputError(f"{path}: {first_problem(error)}. A recipe has {fields}") from None
 
 
-def _read(path: Path, extended_by: tuple[Path, ...]) -> Settings:
+def _read(path: Path, extended_by: tuple[Path, ...]) -> DictConfig:
     if path.resolve() in extended_by:
         raise InputError(f"{path}: the recipe extends itself")
+    with _reading(str(path)):
+        text = _masked(path.read_text("utf-8-sig"))
+        if not isinstance(yaml.safe_load(text), dict):
+            raise InputError(f"{path}: a recipe is a mapping with `policy`, `data` and `output`")
+        settings = DictConfig(OmegaConf.create(text))
+        if not (base := settings.pop("extends", None)):
+            return settings
+        merged = _read(path.parent / _unmasked(str(base)), (*extended_by, path.resolve()))
+        merged.merge_with(settings)
+        return merged
+
+
+@contextmanager
+def _reading(where: str) -> Iterator[None]:
     try:
-        settings = _parse(path.read_bytes(), str(path))
+        yield
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if not isinstance(settings, dict):
-        raise InputError(f"{path}: a recipe is a mapping with `policy`, `data` and `output`")
-    if base := settings.pop("extends", None):
-        return dict(
-            _merged(_read(path.parent / str(base), (*extended_by, path.resolve())), settings)
-        )
-    return settings
+        raise InputError(f"cannot read {where}: {error.strerror}") from None
+    except (yaml.YAMLError, UnicodeDecodeError) as error:
+        raise InputError(f"{where}: not valid YAML: {_unmasked(str(error))}") from None
+    except (OmegaConfBaseException, TypeError) as error:
+        raise InputError(f"{where}: {str(error).splitlines()[0]}") from None
 
 
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{where}: not valid YAML: {error}") from None
+def _masked(text: str) -> str:
+    return text.replace("${", f"${_MASK}{{").replace("???", f"?{_MASK}??")
 
 
-def _merged(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {name: _merged(base.get(name), value) for name, value in changes.items()}
+def _unmasked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_unmasked(name): _unmasked(held) for name, held in value.items()}
+    if isinstance(value, list):
+        return list(map(_unmasked, value))
+    return value.replace(_MASK, "") if isinstance(value, str) else value
