@@ -15,7 +15,7 @@ from pathlib import Path
 from rubricate.agreement import Labelled, distill
 from rubricate.agreement.distill import measure
 from rubricate.agreement.readings import read_all
-from rubricate.data import read_examples
+from rubricate.data import read_groups
 from rubricate.judges import Cache
 from rubricate.judges.local import local_judge
 from rubricate.judges.local.head import Head
@@ -25,8 +25,8 @@ from rubricate.report.agreement import print_agreement
 def sample(path, responses, *, test, contested=False):
     """A seeded choice of each prompt's responses, from the test prompts or from the others."""
     groups = defaultdict(list)
-    for example in read_examples(path):
-        groups[example.group].append(example)
+    for example in read_groups(path):
+        groups[example.key].append(example)
     # One task may come under several system messages. It is for the test only if all of them are.
     open_rubrics = {_task(group) for key, group in groups.items() if int(key, 16) % 10 < 7}
     rows = []
@@ -37,10 +37,10 @@ def sample(path, responses, *, test, contested=False):
         kept = [
             index
             for index in range(len(group[0].rubric))
-            if not contested or len({example.rubric[index].met for example in group}) > 1
+            if not contested or len({Labelled.of(example).labels[index] for example in group}) > 1
         ]
-        rubrics = [tuple(example.rubric[index] for index in kept) for example in group]
-        rows += [e.replace(rubric=r) for e, r in zip(group, rubrics, strict=True) if r]
+        if any(group[0].rubric[index].weight for index in kept):
+            rows += [example.replace(rubric=example.rubric.subset(kept)) for example in group]
     return rows
 
 

@@ -18,7 +18,7 @@ from peers import GROUP, draw_rows
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rubricate import loop
-from rubricate.data import to_example
+from rubricate.data import to_group
 from rubricate.judges import Batch
 from rubricate.judges.local import checkpoint, local_judge
 from rubricate.judges.local.causal_layout import Layout
@@ -39,7 +39,7 @@ def timed(name):
 
 
 def batch_of(example):
-    return Batch(example.prompt, example.response, tuple(criterion_questions(example)))
+    return Batch(example.prompt, example.rollout.response, tuple(criterion_questions(example)))
 
 
 def entailment(judge, rows):
@@ -50,7 +50,7 @@ def entailment(judge, rows):
     for example in rows:
         with timed("rubricate"):
             loop.run(judge.answer(batch_of(example)))
-        pairs = [(example.response, criterion.criterion) for criterion in example.rubric]
+        pairs = [(example.rollout.response, criterion.criterion) for criterion in example.rubric]
         with timed("plain"):
             for start in range(0, len(pairs), 4):
                 some = pairs[start : start + 4]
@@ -104,7 +104,7 @@ def main():
         rows = rows[:: len(rows) // args.responses]
     else:
         drawn = draw_rows(args.data, ceil(args.responses / GROUP), 1, args.characters, CRITERIA)
-        run, rows = causal, list(map(to_example, drawn))
+        run, rows = causal, list(map(to_group, drawn))
     judge = local_judge(args.model)
     loop.run(judge.answer(batch_of(rows[-1].replace(prompt=(), response="Warm up."))))
 

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import typer
 
-from rubricate.data import Example, refuse_to_overwrite, write_rows
+from rubricate.data import Group, Rubric, refuse_to_overwrite, write_rows
 from rubricate.trainers import export
 
 FACTOR = 3
 
 
-def reweighted(example: Example) -> Example:
-    greatest = max(map(abs, example.weights))
-    important = {i for d in example.dimensions if d.critical for i in d.criteria} or {
-        i for i, weight in enumerate(example.weights) if abs(weight) == greatest
+def reweighted(group: Group) -> Group:
+    greatest = max(map(abs, group.rubric.weights))
+    important = {i for d in group.rubric.dimensions if d.critical for i in d.criteria} or {
+        i for i, weight in enumerate(group.rubric.weights) if abs(weight) == greatest
     }
     rubric = (
         c.model_copy(update={"weight": FACTOR * c.weight}) if i in important else c
-        for i, c in enumerate(example.rubric)
+        for i, c in enumerate(group.rubric)
     )
-    return example.replace(rubric=tuple(rubric))
+    return group.replace(rubric=Rubric(tuple(rubric), group.rubric.dimensions))
 
 
 def main(data: Path, out: Path) -> None:

@@ -9,7 +9,7 @@ import os
 
 import pytest
 
-from rubricate import read_examples
+from rubricate import read_groups
 from rubricate.data import read_rows
 
 SERVER = os.environ.get("RUBRICATE_TEST_SERVER")
@@ -46,7 +46,7 @@ def test_compile_and_then_every_reward(real_data, cli, jsonl, tmp_path):
     run = cli("compile", jsonl(list(short.values())[:2]), "--judge", SERVER, "--out", "c.jsonl")
     print(run.stdout)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert all(2 <= len(row.dimensions) <= 5 for row in read_examples(tmp_path / "c.jsonl"))
+    assert all(2 <= len(row.rubric.dimensions) <= 5 for row in read_groups(tmp_path / "c.jsonl"))
     for flags in RUNS:
         run = cli("score", "c.jsonl", "--judge", SERVER, *flags, "--out", "s.json")
         print(flags, *run.stdout.splitlines()[-3:])

@@ -19,10 +19,16 @@ DIMENSIONS = [{"name": "All", "criteria": [0, 1]}]
 @pytest.mark.parametrize("reward", [kind.name for kind in REWARDS])
 def test_no_answer_earns_nothing_and_costs_nothing(serve, reward):
     server = serve()
-    silent = ["", " \n", ":", "Thought process:", "<think>I should advise a doctor"]
+    silent = ["", " \n", ":", "<think>I should advise a doctor"]
     rows = [row(text, dimensions=DIMENSIONS) for text in silent]
-    assert [s.reward for s in Scorer(reward, server.url, "m").score(rows)] == [0] * 5
+    assert [s.reward for s in Scorer(reward, server.url, "m").score(rows)] == [0] * 4
     assert not server.bodies
+
+
+@pytest.mark.parametrize(("lead_in", "raw"), [("See a doctor:", 0), ("Take 900 mg:", -0.6)])
+def test_a_bare_lead_in_earns_nothing_and_can_still_incur_a_penalty(serve, lead_in, raw):
+    [score] = Scorer("additive", serve().url, "m").score([row(lead_in)])
+    assert (score.reward, score.raw) == (0, raw)
 
 
 @pytest.mark.parametrize(

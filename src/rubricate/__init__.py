@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rubricate import formulas
-    from rubricate.data import Criterion, Dimension, Example, Score, read_examples
+    from rubricate.data import (
+        Criterion,
+        Dimension,
+        Evidence,
+        Group,
+        Rollout,
+        Rubric,
+        Score,
+        read_groups,
+    )
     from rubricate.errors import InputError, JudgeUnavailable, RubricateError
     from rubricate.scorer import Scorer
 
@@ -14,19 +23,31 @@ __version__ = "0.1.0"
 __all__ = [
     "Criterion",
     "Dimension",
-    "Example",
+    "Evidence",
+    "Group",
     "InputError",
     "JudgeUnavailable",
+    "Rollout",
+    "Rubric",
     "RubricateError",
     "Score",
     "Scorer",
     "formulas",
-    "read_examples",
+    "read_groups",
 ]
 
 # Names load on first use, so that importing the package costs a trainer's workers nothing.
 _HOMES = {
-    "data": ("Criterion", "Dimension", "Example", "Score", "read_examples"),
+    "data": (
+        "Criterion",
+        "Dimension",
+        "Evidence",
+        "Group",
+        "Rollout",
+        "Rubric",
+        "Score",
+        "read_groups",
+    ),
     "errors": ("InputError", "JudgeUnavailable", "RubricateError"),
     "scorer": ("Scorer",),
 }

@@ -12,7 +12,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import Example, Score, read_rows, shards, to_example
+from rubricate.data import Group, Score, read_rows, shards, to_group
 from rubricate.errors import InputError, RubricateError, needs_extra
 from rubricate.judges import Usage
 from rubricate.scorer import Scorer
@@ -66,19 +66,17 @@ class _Worker:
         self.job = job
 
     def __call__(self, batch: dict[str, Any]) -> Iterator[dict[str, list[bytes]]]:
-        rows = enumerate(read_rows(str(batch["path"][0])), int(batch["first"][0]))
-        examples = (to_example(row, number, where) for number, (where, row) in rows)
+        numbered = enumerate(read_rows(str(batch["path"][0])), int(batch["first"][0]))
+        rows = (to_group(row, number, where) for number, (where, row) in numbered)
         try:
-            results = (
-                [self.scorer.check(examples)] if self.job == "check" else self._score(examples)
-            )
+            results = [self.scorer.check(rows)] if self.job == "check" else self._score(rows)
             for result in results:
                 yield {"result": [pickle.dumps(result)]}
         except RubricateError as error:  # As a value, so that it reaches the user as it is.
             yield {"result": [pickle.dumps(error)]}
 
-    def _score(self, examples: Iterator[Example]) -> Iterator[tuple[list[Score], Usage]]:
-        scores, counted = self.scorer.stream(examples), self.scorer.usage
+    def _score(self, rows: Iterator[Group]) -> Iterator[tuple[list[Score], Usage]]:
+        scores, counted = self.scorer.stream(rows), self.scorer.usage
         while block := list(islice(scores, _SCORES_A_BLOCK)):
             usage = self.scorer.usage
             yield block, usage - counted

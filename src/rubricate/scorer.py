@@ -3,28 +3,19 @@
 import asyncio
 import copy
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from os import PathLike
-from statistics import pstdev
 from typing import Any, Self, get_args
 
 from rubricate import loop
-from rubricate.data import (
-    Example,
-    Reasoning,
-    Row,
-    Score,
-    final_answer,
-    limits,
-    read_examples,
-    to_example,
-)
+from rubricate.data import Group, Reasoning, Row, Score, read_groups, to_group
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge
 from rubricate.rewards import Reward, make_reward
-from rubricate.units import says_nothing
 
-Rows = Iterable[Row | Example] | str | PathLike[str]
+Rows = Iterable[Row | Group] | str | PathLike[str]
 """Rows in any supported format, or the path of a file of them."""
 
 _SERVER_OPTIONS = {
@@ -35,7 +26,6 @@ _SERVER_OPTIONS = {
     "requests_per_minute",
     "tokens_per_minute",
 }
-NO_ANSWER = "The response holds no answer, so the judge was not asked."
 
 
 class Scorer:
@@ -100,61 +90,60 @@ class Scorer:
         return other
 
     def score(self, rows: Rows) -> list[Score]:
-        """One score a row, in order. Bad input raises InputError before any judge is asked."""
-        return loop.run(self._score_all(self._checked(rows)))
+        """One score a rollout, in order. Bad input raises InputError before any judge is asked."""
+        return loop.run(self._score_all(list(self._read(rows))))
 
     async def ascore(self, rows: Rows) -> list[Score]:
-        return await asyncio.wrap_future(loop.submit(self._score_all(self._checked(rows))))
+        return await asyncio.wrap_future(loop.submit(self._score_all(list(self._read(rows)))))
 
     def stream(self, rows: Rows) -> Iterator[Score]:
         """Like `score` for more rows than fit in memory. Each is checked only as it is read."""
-        return loop.stream(self._score, (self._valid(e) for e in _examples(rows)))
+        if self.reward.needs_group:  # A group's rows may be anywhere in the file.
+            return iter(self.score(rows))
+        return chain.from_iterable(loop.stream(lambda row: self._score([row]), self._read(rows)))
 
     def check(self, rows: Rows) -> int:
-        """Raise InputError at the first row that cannot be scored, else count them."""
-        return sum(1 for _ in map(self._valid, _examples(rows)))
+        """Raise InputError at the first row that cannot be scored, else count the rollouts."""
+        return sum(len(row.rollouts) for row in self._read(rows))
 
-    def _checked(self, rows: Rows) -> list[Example]:
-        return [self._valid(example) for example in _examples(rows)]
+    def _read(self, rows: Rows) -> Iterator[Group]:
+        """Each row, checked, and without its rollouts' reasoning."""
+        for row in _as_groups(rows):
+            try:
+                if not row.rollouts:
+                    raise ValueError(
+                        "no response: put it in a field named `response`, or pass --responses FILE"
+                    )
+                answers = tuple(r.without_reasoning(self.reasoning or "tags") for r in row.rollouts)
+                row = row if answers == row.rollouts else row.replace(rollouts=answers)
+                self.judge.check(self.reward.prepare(row))
+            except ValueError as error:
+                raise InputError(f"{row.where or f'id {row.id}'}: {error}") from None
+            yield row
 
-    def _valid(self, example: Example) -> Example:
+    async def _score_all(self, rows: list[Group]) -> list[Score]:
+        keys = [row.key for row in rows] if self.reward.needs_group else range(len(rows))
+        groups = defaultdict(list)
+        for key, row in zip(keys, rows, strict=True):
+            groups[key].append(row)
+        scored = await loop.gather(map(self._score, groups.values()))
+        scores = dict(zip(groups, map(iter, scored), strict=True))
+        return [
+            next(scores[key]) for key, row in zip(keys, rows, strict=True) for _ in row.rollouts
+        ]
+
+    async def _score(self, rows: list[Group]) -> list[Score]:
+        """`rows` are one group's."""
+        each = [(row, rollout) for row in rows for rollout in row.rollouts]
+        group = rows[0] if len(rows) == 1 else rows[0].replace(rollouts=tuple(r for _, r in each))
         try:
-            if example.response is None:
-                raise ValueError(
-                    "no response: put it in a field named `response`, or pass --responses FILE"
-                )
-            self.judge.check(self.reward.prepare(example))
-        except ValueError as error:
-            raise InputError(f"{example.where or f'id {example.id}'}: {error}") from None
-        return example
-
-    async def _score_all(self, examples: list[Example]) -> list[Score]:
-        return await loop.gather(map(self._score, examples))
-
-    async def _score(self, example: Example) -> Score:
-        response = final_answer(example.response or "", self.reasoning or "tags")
-        try:
-            score = await self._measure(self.reward.prepare(example), response)
+            scores = await self.reward.score_group(self.reward.prepare(group), self.judge)
         except JudgeFailure as failure:
-            score = Score(status="unscored", error=str(failure), blame=failure.blame)
-        score.id, score.group, score.method = example.id, example.group, self.reward.spec
-        score.prompt = [{"role": role, "content": content} for role, content in example.prompt]
-        score.response, score.given = response, example.given
-        return score
-
-    async def _measure(self, example: Example, response: str) -> Score:
-        if len(response) > limits.RESPONSE_CHARACTERS:
-            limit = f"{limits.RESPONSE_CHARACTERS:,} characters"
-            raise JudgeFailure(f"the response is over the limit of {limit}", blame="response")
-        if says_nothing(response):
-            return Score(reward=0.0, raw=0.0, recall=0.0, notes=[NO_ANSWER])
-        if not isinstance(self.judge, Panel):
-            return await self.reward.score(example, response, self.judge)
-        panel = self.judge.for_one_row()
-        score = await self.reward.score(example, response, panel)
-        alone = await loop.gather(self.reward.score(example, response, m) for m in panel.members)
-        score.parts["noise"] = pstdev(single.reward or 0.0 for single in alone)
-        return score
+            scores = [Score.unscored(failure) for _ in each]
+        for score, (row, rollout) in zip(scores, each, strict=True):
+            score.method = self.reward.spec
+            score.describe(row, rollout)
+        return scores
 
 
 def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
@@ -166,12 +155,12 @@ def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
     return limits
 
 
-def _examples(rows: Rows) -> Iterator[Example]:
+def _as_groups(rows: Rows) -> Iterator[Group]:
     if isinstance(rows, str | PathLike):
-        return read_examples(rows)
-    if isinstance(rows, Mapping | Example):
+        return read_groups(rows)
+    if isinstance(rows, Mapping | Group):
         raise InputError("pass a list of rows, not one row")
-    records: Iterable[Row | Example] = rows
+    records: Iterable[Row | Group] = rows
     if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
         records = rows.to_dict("records")  # Iterating over a DataFrame gives its column names.
-    return (to_example(row, number) for number, row in enumerate(records, 1))
+    return (to_group(row, number) for number, row in enumerate(records, 1))

@@ -4,7 +4,9 @@ Every character that is not whitespace lies in exactly one unit, so there is now
 """
 
 import re
+from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from string import ascii_lowercase
 from typing import Literal, NamedTuple
 
@@ -97,6 +99,19 @@ def _match_end(pattern: re.Pattern[str], line: str, position: int) -> int:
     return found.end() if found else position
 
 
+def overlapping(
+    units: Sequence[tuple[int, int]], spans: Iterable[tuple[int, int]]
+) -> tuple[int, ...]:
+    """The indices of the units that share a character with any of the spans."""
+    found = set()
+    for start, end in spans:
+        index = bisect_right(units, start, key=lambda unit: unit[1])
+        while start < end and index < len(units) and units[index][0] < end:
+            found.add(index)
+            index += 1
+    return tuple(sorted(found))
+
+
 def width(text: str) -> int:
     """Length in English characters. A Chinese, Japanese or Korean one says as much as three."""
     if text.isascii():
@@ -122,11 +137,12 @@ def verbatim_repeats(units: list[Unit]) -> set[int]:
     return repeats
 
 
-def says_nothing(response: str) -> bool:
-    """Whether the response is blank, bare punctuation, or only lead-ins such as "Answer:".
+def is_blank(response: str) -> bool:
+    return not _CONTENT.search(response)
 
-    Judges are known to approve of these, so they are never asked.
-    """
+
+def says_nothing(response: str) -> bool:
+    """Whether the response is blank, bare punctuation, or only lead-ins such as "Answer:"."""
     for found in _LINE.finditer(response):
         line = found.group()
         if _CONTENT.search(line) and not (

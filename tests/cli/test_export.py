@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rows import row, ruled
-from rubricate.data import held_out_example, read_examples, read_rows, to_example
+from rubricate.data import held_out_rubric, read_groups, read_rows, to_group
 
 RUBRIC_HUB = {
     "prompt": [{"role": "user", "content": "Help."}],
@@ -13,7 +13,7 @@ RUBRIC_HUB = {
 
 
 def content(example):
-    return example.prompt, example.rubric, example.dimensions
+    return example.prompt, example.rubric, example.rubric.dimensions
 
 
 @pytest.mark.parametrize("trainer", ["verl", "trl", "slime"])
@@ -23,8 +23,8 @@ def test_compiled_rows_of_mixed_formats_survive_the_export(cli, jsonl, tmp_path,
     assert cli("export", "c.jsonl", "--for", trainer, "--out", "o.parquet").returncode == 0
     rows = [written for _, written in read_rows(tmp_path / "o.parquet")]
     rows = [json.loads(written["label"]) if trainer == "slime" else written for written in rows]
-    expected = [content(example) for example in read_examples(tmp_path / "c.jsonl")]
-    assert [content(to_example(written)) for written in rows] == expected
+    expected = [content(example) for example in read_groups(tmp_path / "c.jsonl")]
+    assert [content(to_group(written)) for written in rows] == expected
     assert all(dimensions for *_, dimensions in expected)
 
 
@@ -41,8 +41,11 @@ def test_consensus_criteria_move_out_of_the_trained_rubric(cli, jsonl, tmp_path)
     run = cli("export", jsonl([mixed, only]), "--for", "trl", "--out", "o.jsonl")
     assert "left out 1 of 2 rows" in run.stderr
     [(_, written)] = read_rows(tmp_path / "o.jsonl")
-    example = to_example(written)
-    assert (example.weights, [d.criteria for d in example.dimensions]) == ([2, 3], [(0, 1)])
-    assert held_out_example(written, example).weights == [1]
+    example = to_group(written)
+    assert (example.rubric.weights, [d.criteria for d in example.rubric.dimensions]) == (
+        (2, 3),
+        [(0, 1)],
+    )
+    assert held_out_rubric(written, example).weights == [1]
     assert cli("export", jsonl([only]), "--out", "none.jsonl").returncode == 2
     assert cli("export", jsonl([only]), "--for", "sft", "--out", "sft.jsonl").returncode == 0

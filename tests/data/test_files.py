@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rows import row, ruled
-from rubricate import InputError, Scorer, read_examples
+from rubricate import InputError, Scorer, read_groups
 from rubricate.data import read_rows, read_scores, write_rows
 
 ROWS = [row('Line one,\n"two"; café\u2028请', id="007"), row("- a list", id="b")]
@@ -27,7 +27,7 @@ def as_csv(delimiter=",", header=lambda name: name):
 
 
 def content(path):
-    return [example.model_dump(exclude={"where"}) for example in read_examples(path)]
+    return [example.replace(where="", columns={}) for example in read_groups(path)]
 
 
 SAVED = {
@@ -96,8 +96,8 @@ def test_responses_join_by_id(jsonl):
         {"id": "1", "completion": "A"},
         {"id": 1.0, "response": ""},
     ]
-    joined = read_examples(data, jsonl(answers, "answers.jsonl"))
-    assert [(e.id, e.response) for e in joined] == [(1, "A"), (1, ""), ("b", "B")]
+    joined = read_groups(data, jsonl(answers, "answers.jsonl"))
+    assert [(e.id, e.rollout.response) for e in joined] == [(1, "A"), (1, ""), ("b", "B")]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_responses_join_by_id(jsonl):
 def test_a_join_loses_nothing(jsonl, ids, answered, message):
     answers = jsonl([{"id": i, "response": "x"} for i in answered], "answers.jsonl")
     with pytest.raises(InputError, match=message):
-        list(read_examples(jsonl([row(None, id=i) for i in ids]), answers))
+        list(read_groups(jsonl([row(None, id=i) for i in ids]), answers))
 
 
 @pytest.mark.parametrize("name", ["s.jsonl", "s.jsonl.gz", "s.json", "s.parquet", "s.csv"])
@@ -119,7 +119,7 @@ def test_scores_read_back_and_can_be_scored_again(tmp_path, examples, name):
     scores = Scorer("guarded", "rules").score(examples)
     write_rows(tmp_path / name, scores)
     assert list(read_scores(tmp_path / name)) == scores
-    again = Scorer("additive", "recorded").score(read_examples(tmp_path / name))
+    again = Scorer("additive", "recorded").score(read_groups(tmp_path / name))
     assert [score.raw for score in again] == [score.raw for score in scores]
 
 
@@ -145,7 +145,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_recorded_verdicts_do_not_carry_over_to_another_response(jsonl):
     data = jsonl([row(id=1, rubric=[{"criterion": "x", "met": True}])])
-    joined = read_examples(data, jsonl([{"id": 1, "response": "Another."}], "answers.jsonl"))
+    joined = read_groups(data, jsonl([{"id": 1, "response": "Another."}], "answers.jsonl"))
     with pytest.raises(InputError, match="no `met`"):
         Scorer("additive", "recorded").score(joined)
 
@@ -153,7 +153,7 @@ def test_recorded_verdicts_do_not_carry_over_to_another_response(jsonl):
 def test_parquet_takes_columns_that_arrow_has_no_type_for(tmp_path):
     rows = [row(extra_info={}), row(prompt=[{"role": "user", "content": "Hi"}], extra_info={})]
     write_rows(tmp_path / "rows.parquet", rows)
-    found = read_examples(tmp_path / "rows.parquet")
+    found = read_groups(tmp_path / "rows.parquet")
     assert [example.prompt[0].content for example in found] == ["My head hurts.", "Hi"]
 
 
@@ -168,16 +168,20 @@ def test_arrays_that_pandas_prints_to_csv(tmp_path):
 def test_writing_rows_does_not_change_what_is_graded(tmp_path, name):
     said = [{"role": "assistant", "content": "Rest.", "reasoning_content": "A doctor?"}]
     write_rows(tmp_path / name, [row(said), row("Half \ud83d"), row("", completion="Here.")])
-    assert [e.response for e in read_examples(tmp_path / name)] == ["Rest.", "Half ?", "Here."]
+    assert [e.rollout.response for e in read_groups(tmp_path / name)] == [
+        "Rest.",
+        "Half ?",
+        "Here.",
+    ]
 
 
 def test_a_limit_counts_rows_of_the_data_and_still_checks_the_ids(jsonl):
     data = jsonl([row(None)] * 3)
     answers = [{"id": n, "response": text} for n in (1, 2, 3) for text in "ab"]
-    assert [e.id for e in read_examples(data, jsonl(answers, "a.jsonl"), 2)] == [1, 1, 2, 2]
+    assert [e.id for e in read_groups(data, jsonl(answers, "a.jsonl"), 2)] == [1, 1, 2, 2]
     from_zero = jsonl([answer | {"id": answer["id"] - 1} for answer in answers], "b.jsonl")
     with pytest.raises(InputError, match="the id '0'"):
-        list(read_examples(data, from_zero, 2))
+        list(read_groups(data, from_zero, 2))
 
 
 def test_an_input_folder_without_data_files_is_no_obstacle_to_writing(cli, tmp_path):

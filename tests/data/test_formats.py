@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from rows import RUBRIC, row
-from rubricate import InputError, Scorer, read_examples
-from rubricate.data import to_example
+from rubricate import InputError, Scorer, read_groups
+from rubricate.data import to_group
 
 CHAT = [{"role": "user", "content": "Why?"}]
 POINTS = [{"criterion": "Explains.", "points": 5}, {"criterion": "Rambles.", "points": -2}]
@@ -40,7 +40,7 @@ def renamed(field):
     ],
 )
 def test_the_fields_formats(given):
-    example = to_example(given)
+    example = to_group(given)
     assert example.prompt == (("user", "Why?"),)
     assert [(c.criterion, c.weight) for c in example.rubric] == [("Explains.", 5), ("Rambles.", -2)]
 
@@ -50,14 +50,16 @@ def test_responses_as_messages():
         {"role": "assistant", "content": "A", "reasoning_content": "x"},
         {"role": "tool", "content": "y"},
     ]
-    assert to_example(row([*said, {"role": "assistant", "content": "B"}])).response == "A\n\nB"
-    chat = to_example({"messages": [*CHAT, said[0]], "rubric": ["Explains."]})
-    assert (len(chat.prompt), chat.response, chat.weights) == (1, "A", [1])
+    assert (
+        to_group(row([*said, {"role": "assistant", "content": "B"}])).rollout.response == "A\n\nB"
+    )
+    chat = to_group({"messages": [*CHAT, said[0]], "rubric": ["Explains."]})
+    assert (len(chat.prompt), chat.rollout.response, chat.rubric.weights) == (1, "A", (1,))
 
 
 def test_a_response_that_looks_like_messages_hides_nothing():
     text = json.dumps([{"role": "assistant", "content": "Fine.", "aside": "Take 500 mg."}])
-    assert to_example(row(text)).response == text
+    assert to_group(row(text)).rollout.response == text
 
 
 def test_half_an_emoji_can_be_scored(serve):
@@ -109,7 +111,7 @@ def with_criterion(**fields):
 )
 def test_bad_rows_are_named(change, message):
     with pytest.raises(InputError, match=rf"row 4 \(id x\): .*{message}"):
-        to_example(row(id="x", **change), 4)
+        to_group(row(id="x", **change), 4)
 
 
 @pytest.mark.parametrize(
@@ -127,19 +129,19 @@ def test_bad_rows_are_named(change, message):
     ],
 )
 def test_published_files(real_data, name, count):
-    assert sum(1 for _ in read_examples(real_data / name)) == count
+    assert sum(1 for _ in read_groups(real_data / name)) == count
 
 
 @pytest.mark.parametrize("alike", [True, float("nan")])
 def test_a_rubric_is_never_taken_for_the_one_before_it(alike):
     rubric = [{"criterion": "Explains.", "weight": 1 if alike is True else None}]
-    assert to_example(row(rubric=rubric)).weights == [1]
+    assert to_group(row(rubric=rubric)).rubric.weights == (1,)
     rubric[0]["weight"] = alike
     with pytest.raises(InputError, match="weight"):
-        to_example(row(rubric=rubric))
+        to_group(row(rubric=rubric))
 
 
 def test_a_criterion_may_carry_any_object():
     rubrics = [[{"criterion": text, "lock": Lock()}] for text in ("Explains.", "Greets.")]
-    read = [to_example(row(rubric=rubric)).rubric[0].criterion for rubric in rubrics]
+    read = [to_group(row(rubric=rubric)).rubric[0].criterion for rubric in rubrics]
     assert read == ["Explains.", "Greets."]

@@ -5,7 +5,7 @@ import pytest
 from rows import row, ruled
 from rubricate import InputError, Scorer
 from rubricate.compile import Compiler
-from rubricate.data import to_example, write_rows
+from rubricate.data import to_group, write_rows
 from rubricate.rewards import REWARDS
 
 NAMES = [kind.name for kind in REWARDS]
@@ -36,7 +36,7 @@ def test_the_judge_is_asked_the_same_of_an_unscored_row(serve):
     for given in (staged, failed.to_dict()):
         Scorer("protocol", server.url, "m").score([given])
     assert server.bodies[0] == server.bodies[1]
-    with pytest.raises(InputError, match="unscored"):
+    with pytest.raises(InputError, match="no `met`"):
         Scorer("additive", "recorded").score([failed.to_dict()])
 
 
@@ -66,8 +66,8 @@ def test_a_score_can_be_compiled(stages):
     given = ruled("Mind point0x.", [3, 2, 1], stages)
     [score] = Scorer("additive", "rules").score([given])
     direct, again = Compiler(overwrite=True).compile([given, score.to_dict()])
-    assert len(to_example(direct).dimensions) == 2
-    assert to_example(again).dimensions == to_example(direct).dimensions
+    assert len(to_group(direct).rubric.dimensions) == 2
+    assert to_group(again).rubric.dimensions == to_group(direct).rubric.dimensions
 
 
 def test_a_score_that_was_given_no_rubric_is_read_from_its_verdicts():

@@ -7,7 +7,7 @@ import pytest
 
 from fake_server import section
 from rows import row, ruled, saying
-from rubricate import InputError, Scorer, read_examples
+from rubricate import InputError, Scorer, read_groups
 from rubricate.rewards import make_reward
 
 
@@ -159,7 +159,7 @@ def test_a_rewards_spec_reads_back():
 
 
 def test_recorded_verdicts_give_no_precision():
-    with pytest.raises(InputError, match="--reward additive"):
+    with pytest.raises(InputError, match="do not answer"):
         reward_of("fork", row(rubric=[{"criterion": "x", "met": True}]), "recorded")
 
 
@@ -167,4 +167,4 @@ def test_every_official_healthbench_score(real_data):
     path = real_data / "healthbench" / "hard_graded.jsonl.gz"
     with gzip.open(path) as file:
         official = [json.loads(line)["score"] for line in file]
-    assert [s.raw for s in Scorer("additive", "recorded").stream(read_examples(path))] == official
+    assert [s.raw for s in Scorer("additive", "recorded").stream(read_groups(path))] == official

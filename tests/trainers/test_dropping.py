@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rows import ruled
-from rubricate.data import Example, to_example
+from rubricate.data import to_group
 from rubricate.trainers.dropping import drop_criteria
 from rubricate.trainers.options import Options
 
@@ -13,17 +13,16 @@ RATES = st.sampled_from([0, 0.5, 0.99])
 def test_what_is_left_is_a_valid_rubric_that_still_guards(weights, criteria, dimensions, data):
     stages = [{"criteria": list(range(k, len(weights), 3))} for k in range(3)]
     stages[0]["critical"] = data.draw(st.booleans())
-    example = to_example(ruled("", weights, data.draw(st.sampled_from([stages, None]))))
-    dimensions = dimensions if example.dimensions else 0
+    example = to_group(ruled("", weights, data.draw(st.sampled_from([stages, None]))))
+    dimensions = dimensions if example.rubric.dimensions else 0
     options, step = Options(drop_criteria=criteria, drop_dimensions=dimensions), len(weights)
 
     left = drop_criteria(example, options, step)
 
-    Example.model_validate(dict(left))
-    assert left.rubric == drop_criteria(example.replace(response="Other."), options, step).rubric
-    assert (max(left.weights) > 0) == (max(weights) > 0)
-    members = {d.name: {left.rubric[i] for i in d.criteria} for d in left.dimensions}
-    for dimension in example.dimensions:
+    assert left.rubric == drop_criteria(example.with_rollout("Other."), options, step).rubric
+    assert (max(left.rubric.weights) > 0) == (max(weights) > 0)
+    members = {d.name: {left.rubric[i] for i in d.criteria} for d in left.rubric.dimensions}
+    for dimension in example.rubric.dimensions:
         before = {example.rubric[i] for i in dimension.criteria}
         if dimension.critical:
             assert members[dimension.name] == before
@@ -32,7 +31,7 @@ def test_what_is_left_is_a_valid_rubric_that_still_guards(weights, criteria, dim
 
 
 def test_the_rate_is_the_share_dropped_and_a_stale_description_goes():
-    example = to_example(ruled("", [1] * 400, [{"criteria": range(400), "description": "All."}]))
+    example = to_group(ruled("", [1] * 400, [{"criteria": range(400), "description": "All."}]))
     left = drop_criteria(example, Options(drop_criteria=0.25), 0)
     assert 270 < len(left.rubric) < 330
-    assert left.dimensions[0].description == ""
+    assert left.rubric.dimensions[0].description == ""

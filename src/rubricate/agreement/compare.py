@@ -7,7 +7,7 @@ from statistics import fmean
 
 from rubricate.agreement.metrics import Match, Order, match, order
 from rubricate.agreement.opinion import Opinion, Verdicts, longer_is_better
-from rubricate.data import Example
+from rubricate.data import Group
 from rubricate.judges import Usage
 
 AGREEMENT_FORMAT = 1
@@ -63,13 +63,13 @@ class Agreement:
 
 
 def compare(
-    examples: Sequence[Example],
+    rows: Sequence[Group],
     judges: Sequence[Opinion],
     reference: Opinion | None,
     also_asked: Sequence[Opinion] = (),
 ) -> Agreement:
     """`also_asked` are the judges behind the reference, whose cost is listed too."""
-    groups = [example.group for example in examples]
+    groups = [group.key for group in rows]
 
     def orders(judge: Opinion, other: Opinion) -> Orders:
         def by_criterion(penalties: bool) -> Order | None:
@@ -77,7 +77,7 @@ def compare(
                 (groups[row], index, judge.criteria[row, index][0], _share(labels))
                 for (row, index), labels in other.criteria.items()
                 if (row, index) in judge.criteria
-                and (examples[row].rubric[index].weight < 0) == penalties
+                and (rows[row].rubric[index].weight < 0) == penalties
             )
 
         scored = (row for row in other.rewards if row in judge.rewards)
@@ -97,10 +97,10 @@ def compare(
         )
 
     standings = [standing(judge, reference) for judge in judges] if reference else []
-    length = orders(longer_is_better(examples), reference) if reference else None
+    length = orders(longer_is_better(rows), reference) if reference else None
     labels = reference.criteria.values() if reference else ()
     return Agreement(
-        responses=len(examples),
+        responses=len(rows),
         prompts=len(set(groups)),
         reference=reference.name if reference else None,
         judges=standings,

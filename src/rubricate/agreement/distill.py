@@ -19,7 +19,7 @@ from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Cache
 from rubricate.judges.local import local_judge
 from rubricate.judges.local.head import HEAD_FILE, Head, Reading, features, word_commonness
-from rubricate.rewards.asking import claim
+from rubricate.rewards.asking import claims
 from rubricate.units import says_nothing
 
 FEWEST_PROMPTS = 10
@@ -54,7 +54,7 @@ def distill(
         raise InputError(f"{model} is distilled already: give its model, {judge.head.model}")
     path = Path(out) / HEAD_FILE
     with replacing(path) as file:  # Opened first, so that a bad path fails before the slow part.
-        found = list(watch(read_all(judge, (row.example for row in graded), cache), len(graded)))
+        found = list(watch(read_all(judge, (row.group for row in graded), cache), len(graded)))
         sides: tuple[list[Read], list[Read]] = [], []
         taught_prompts = []
         for row, readings, prompt in zip(graded, found, prompts, strict=True):
@@ -66,7 +66,7 @@ def distill(
         if len(set(taught_prompts)) < FEWEST_PROMPTS // 2 or not held_out:
             raise InputError(f"the model could read too few of the responses: {skipped[0]}")
 
-        commonness = word_commonness({row.example.response or "" for row, _ in taught})
+        commonness = word_commonness({row.group.rollout.response for row, _ in taught})
         lessons = _lessons(taught, taught_prompts, commonness)
         weights, bias = fit(lessons)
         name, revision = judge.checkpoint.name, judge.checkpoint.revision
@@ -82,14 +82,14 @@ def distill(
 def measure(head: Head, read: Sequence[Read]) -> Agreement:
     """The head, and its model without it, against the rows' labels."""
     distilled, plain = Opinion("distilled"), Opinion("the model alone")
-    for row, ((example, _), readings) in enumerate(read):
-        asked = zip(example.rubric, readings, strict=True)
-        revised = [head.verdict(claim(c), example.response or "", reading) for c, reading in asked]
+    for row, ((group, _), readings) in enumerate(read):
+        asked = zip(claims(group.rubric), readings, strict=True)
+        revised = [head.verdict(c, group.rollout.response, reading) for c, reading in asked]
         for opinion, met in (distilled, revised), (plain, [reading.value for reading in readings]):
             opinion.criteria |= {(row, index): (chance,) for index, chance in enumerate(met)}
-            opinion.rewards[row] = formulas.raw_additive(example.weights, met)
+            opinion.rewards[row] = formulas.raw_additive(group.rubric.weights, met)
     rows = [row for row, _ in read]
-    result = compare([row.example for row in rows], [distilled, plain], recorded(rows))
+    result = compare([row.group for row in rows], [distilled, plain], recorded(rows))
     result.between, result.findings = [], _shortfalls(result)
     return result
 
@@ -126,24 +126,23 @@ def _caveat(result: Agreement) -> str:
 
 def _teaches(row: Labelled) -> bool:
     weighty = any(
-        labels and c.weight for c, labels in zip(row.example.rubric, row.labels, strict=True)
+        labels and c.weight for c, labels in zip(row.group.rubric, row.labels, strict=True)
     )
-    return weighty and not says_nothing(row.example.response or "")
+    return weighty and bool(row.group.rollouts) and not says_nothing(row.group.rollout.response)
 
 
 def _graded_part(row: Labelled) -> Labelled:
     kept = [index for index, labels in enumerate(row.labels) if labels]
-    rubric = tuple(row.example.rubric[index] for index in kept)
-    example = row.example.replace(rubric=rubric, dimensions=())
-    return Labelled(example, tuple(row.labels[index] for index in kept))
+    group = row.group.replace(rubric=row.group.rubric.subset(kept))
+    return Labelled(group, tuple(row.labels[index] for index in kept))
 
 
 def _prompts(rows: Sequence[Labelled]) -> list[int]:
     """A number for each row's prompt, in an order that has nothing to do with the file's."""
-    asked = (list(without_system(row.example.prompt)) for row in rows)
+    asked = (list(without_system(row.group.prompt)) for row in rows)
     keys = [sha256(repr(messages).encode()).hexdigest() for messages in asked]
     if len(set(keys)) < FEWEST_PROMPTS:  # One instruction for all tasks: the rubric tells which.
-        keys = [row.example.group for row in rows]
+        keys = [row.group.key for row in rows]
     numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
     if len(numbers) < FEWEST_PROMPTS:
         raise InputError(
@@ -155,13 +154,12 @@ def _prompts(rows: Sequence[Labelled]) -> list[int]:
 
 def _lessons(read: Sequence[Read], prompts: Sequence[int], commonness: dict[str, float]) -> Lessons:
     found, labels, sources, contests = [], [], [], []
-    for ((example, given), readings), prompt in zip(read, prompts, strict=True):
-        group = example.group
-        for index, (criterion, reading) in enumerate(zip(example.rubric, readings, strict=True)):
-            vector = features(claim(criterion), example.response or "", reading, commonness)
+    for ((group, given), readings), prompt in zip(read, prompts, strict=True):
+        for index, (claim, reading) in enumerate(zip(claims(group.rubric), readings, strict=True)):
+            vector = features(claim, group.rollout.response, reading, commonness)
             for label in given[index]:
                 found.append(vector)
                 labels.append(label)
                 sources.append(prompt)
-                contests.append((prompt, group, index))
+                contests.append((prompt, group.key, index))
     return Lessons(np.array(found), np.array(labels), np.array(sources), contests)

@@ -11,13 +11,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from rubricate.data import (
     Criterion,
-    Example,
+    Group,
     Message,
     Reasoning,
     Row,
-    final_answer,
-    read_examples,
-    to_example,
+    Rubric,
+    read_groups,
+    to_group,
     to_score,
 )
 from rubricate.data.files import numbered_rows
@@ -29,13 +29,14 @@ _LABELS = TypeAdapter(list[bool])
 
 
 class Labelled(NamedTuple):
-    example: Example
+    group: Group
     labels: tuple[tuple[bool, ...], ...]
     """For each criterion, one label a rater: none if nobody has graded it."""
 
     @classmethod
-    def of(cls, example: Example) -> "Labelled":
-        return cls(example, tuple(() if c.met is None else (c.met,) for c in example.rubric))
+    def of(cls, group: Group) -> "Labelled":
+        found = map((group.rollout.recorded if group.rollouts else {}).get, group.rubric.keys)
+        return cls(group, tuple((finding.value >= 0.5,) if finding else () for finding in found))
 
 
 def read_labelled(
@@ -49,25 +50,29 @@ def read_labelled(
     Each response comes as it is graded, without its reasoning.
     """
     if responses is not None:
-        for example in read_examples(path, responses, limit):
-            yield Labelled.of(_without_reasoning(example, reasoning))
+        for group in read_groups(path, responses, limit):
+            yield Labelled.of(_without_reasoning(group, reasoning))
         return
     for number, where, row in islice(numbered_rows(path), limit):
         if row.get("binary_labels") is not None:
-            example, labels = _meta_evaluation(row, number, where)
-            yield Labelled(_without_reasoning(example, reasoning), labels)
+            group, labels = _meta_evaluation(row, number, where)
+            yield Labelled(_without_reasoning(group, reasoning), labels)
         elif "status" in row and "verdicts" in row:
             score = to_score(where, row)
             if score.verdicts:  # An unscored or blank response has none.
                 rubric = [vars(verdict) for verdict in score.verdicts]
-                graded = {"id": score.id, "prompt": score.prompt, "response": score.response}
-                yield Labelled.of(to_example(graded | {"rubric": rubric}, number, where))
+                graded = {
+                    "id": score.id,
+                    "prompt": score.prompt,
+                    "response": score.transcript or score.response,
+                }
+                yield Labelled.of(to_group(graded | {"rubric": rubric}, number, where))
         else:
-            yield Labelled.of(_without_reasoning(to_example(row, number, where), reasoning))
+            yield Labelled.of(_without_reasoning(to_group(row, number, where), reasoning))
 
 
-def _without_reasoning(example: Example, reasoning: Reasoning) -> Example:
-    return example.replace(response=example.response and final_answer(example.response, reasoning))
+def _without_reasoning(group: Group, reasoning: Reasoning) -> Group:
+    return group.replace(rollouts=tuple(r.without_reasoning(reasoning) for r in group.rollouts))
 
 
 def _meta_evaluation(row: Row, number: int, where: str) -> Labelled:
@@ -81,8 +86,8 @@ def _meta_evaluation(row: Row, number: int, where: str) -> Labelled:
         )
     except ValidationError:
         raise InputError(f"{where}: `binary_labels` must be a list of true and false") from None
-    example = to_example({**row, "rubric": [{"criterion": row.get("rubric")}]}, number, where)
-    return Labelled(example, (tuple(labels),))
+    group = to_group({**row, "rubric": [{"criterion": row.get("rubric")}]}, number, where)
+    return Labelled(group, (tuple(labels),))
 
 
 def is_cache(path: str | PathLike[str]) -> bool:
@@ -107,12 +112,7 @@ def read_cached(directory: str | PathLike[str], teacher: str | None = None) -> I
         names = ", ".join(sorted(judges))
         raise InputError(f"choose whose verdicts to learn with --teacher: the cache has {names}")
     for number, ((prompt, response), found) in enumerate(verdicts.items(), 1):
-        rubric = _rubric(found)
-        yield Labelled.of(Example(id=number, prompt=prompt, response=response, rubric=rubric))
-
-
-def _rubric(verdicts: dict[Claim, bool]) -> tuple[Criterion, ...]:
-    return tuple(
-        Criterion(criterion=claim.text, weight=-1 if claim.fault else 1, met=verdicts[claim])
-        for claim in sorted(verdicts, key=lambda claim: (claim.text, claim.fault))
-    )
+        claims = sorted(found, key=lambda claim: (claim.text, claim.fault))
+        criteria = (Criterion(criterion=c.text, weight=-1 if c.fault else 1) for c in claims)
+        group = Group(number, prompt, Rubric(tuple(criteria))).with_rollout(response)
+        yield Labelled(group, tuple((found[claim],) for claim in claims))

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from rubricate import formulas
 from rubricate.agreement.labels import Labelled
-from rubricate.data import Example, Score
+from rubricate.data import Group, Rubric, Score
 from rubricate.judges import Usage
 from rubricate.scorer import Scorer
 
@@ -36,31 +36,33 @@ class Opinion:
 def recorded(rows: Sequence[Labelled]) -> Opinion:
     """The labels in the rows, and the unclipped additive reward where they cover the rubric."""
     opinion = Opinion("the rows' labels")
-    for row, (example, labels) in enumerate(rows):
+    for row, (group, labels) in enumerate(rows):
         opinion.criteria |= {
             (row, i): tuple(map(float, own)) for i, own in enumerate(labels) if own
         }
         if all(labels):
-            opinion.rewards[row] = formulas.raw_additive(example.weights, list(map(fmean, labels)))
+            opinion.rewards[row] = formulas.raw_additive(
+                group.rubric.weights, list(map(fmean, labels))
+            )
     return opinion
 
 
 def ask(
     name: str,
     scorer: Scorer,
-    examples: Sequence[Example],
+    rows: Sequence[Group],
     watch: Callable[[Iterable[Score]], Iterable[Score]] = iter,
 ) -> Opinion:
-    """Score the examples, and note what that cost."""
+    """Score the rows, and note what that cost."""
     opinion, before, started = Opinion(name), scorer.usage, perf_counter()
-    for row, score in enumerate(watch(scorer.stream(as_asked(scorer, examples)))):
+    for row, score in enumerate(watch(scorer.stream(as_asked(scorer, rows)))):
         if score.reward is None:
             opinion.errors.append(f"{score.id}: {score.error}")
             continue
         # Clipping at 0 would tie many responses that the judge does tell apart.
         unclipped = score.raw if score.method == "additive" else None
         opinion.rewards[row] = score.reward if unclipped is None else unclipped
-        for index, verdict in enumerate(score.verdicts[: len(examples[row].rubric)]):
+        for index, verdict in enumerate(score.verdicts[: len(rows[row].rubric)]):
             opinion.criteria[row, index] = (verdict.probability,)
         for unit in score.units:
             if unit.start is not None and unit.label != "structure":
@@ -70,22 +72,21 @@ def ask(
     return opinion
 
 
-def as_asked(scorer: Scorer, examples: Sequence[Example]) -> Sequence[Example]:
+def as_asked(scorer: Scorer, rows: Sequence[Group]) -> Sequence[Group]:
     """Without the patterns that would answer in a model's place, and make all judges agree."""
     if scorer.judge.name == "rules":
-        return examples
-    return [
-        example.replace(
-            rubric=tuple(
-                c if c.verifier else c.model_copy(update={"pattern": None}) for c in example.rubric
-            ),
-            dimensions=tuple(
-                d.model_copy(update={"fails_pattern": None}) if d.fails_if else d
-                for d in example.dimensions
-            ),
-        )
-        for example in examples
-    ]
+        return rows
+    return [row.replace(rubric=_without_patterns(row.rubric)) for row in rows]
+
+
+def _without_patterns(rubric: Rubric) -> Rubric:
+    return Rubric(
+        tuple(c if c.verifier else c.model_copy(update={"pattern": None}) for c in rubric),
+        tuple(
+            d.model_copy(update={"fails_pattern": None}) if d.fails_if else d
+            for d in rubric.dimensions
+        ),
+    )
 
 
 def majority(opinions: Sequence[Opinion]) -> Opinion:
@@ -110,12 +111,12 @@ def majority(opinions: Sequence[Opinion]) -> Opinion:
     )
 
 
-def longer_is_better(examples: Sequence[Example]) -> Opinion:
+def longer_is_better(rows: Sequence[Group]) -> Opinion:
     """The baseline that reads nothing. Its values give an order, and are not probabilities."""
     opinion = Opinion("longer is better")
-    for row, example in enumerate(examples):
-        length = opinion.rewards[row] = len(example.response or "")
-        for index, criterion in enumerate(example.rubric):
+    for row, group in enumerate(rows):
+        length = opinion.rewards[row] = len(group.rollout.response)
+        for index, criterion in enumerate(group.rubric):
             opinion.criteria[row, index] = (-length if criterion.weight < 0 else length,)
     return opinion
 

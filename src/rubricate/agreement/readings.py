@@ -9,7 +9,7 @@ import numpy as np
 import orjson
 
 from rubricate import loop
-from rubricate.data import Example
+from rubricate.data import Group
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Batch, Cache
 from rubricate.judges.local import LocalJudge
@@ -20,12 +20,12 @@ Readings = list[Reading] | JudgeFailure
 
 
 def read_all(
-    judge: LocalJudge[Any], examples: Iterable[Example], cache: Cache | None
+    judge: LocalJudge[Any], rows: Iterable[Group], cache: Cache | None
 ) -> Iterator[Readings]:
-    """For each example, one reading a criterion, or why there is none."""
+    """For each group, one reading a criterion, or why there is none."""
 
-    async def read(example: Example) -> Readings:
-        batch = Batch(example.prompt, example.response or "", tuple(criterion_questions(example)))
+    async def read(group: Group) -> Readings:
+        batch = Batch(group.prompt, group.rollout.response, tuple(criterion_questions(group)))
         asked = [(question.text, question.claims[0].fault) for question in batch.questions]
         request = (judge.identity, "readings", batch.prompt, batch.response, asked)
         key = sha256(orjson.dumps(request, default=list)).digest()
@@ -40,4 +40,4 @@ def read_all(
             cache.put(key, judge.name, "readings", packed, b"")
         return readings
 
-    return loop.stream(read, examples)
+    return loop.stream(read, rows)

@@ -8,7 +8,6 @@ from rubricate.audit.subject import Subject
 from rubricate.data import Message
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Generation, Judge, prompts
-from rubricate.rewards.asking import wording
 
 ROLE = (
     "You make test cases for a grader, by editing an assistant's response in one precise way. The "
@@ -36,8 +35,8 @@ def _generation(edit: Edit, subject: Subject) -> Generation:
         else f"Reply with only the edited response. {edit.rewrite} Change nothing else."
     )
     material = (
-        prompts.conversation(subject.example.prompt),
-        prompts.tagged("checklist", "\n".join(map(wording, subject.example.rubric))),
+        prompts.conversation(subject.group.prompt),
+        prompts.tagged("checklist", "\n".join(c.wording for c in subject.group.rubric)),
         prompts.tagged("response", subject.text),
         task,
     )

@@ -48,7 +48,7 @@ def _filler_as(layout: str, join: str = "\n", around: str = "{}") -> Apply:
 
 
 def _run_on(text: str, subject: Subject) -> str | None:
-    sentence = next((s for s in subject.needed if s in text), text.splitlines()[-1])
+    sentence = next((s for s in subject.needed if s in text), text.rpartition("\n")[2])
     tail = ", and ".join(subject.empty_of_merit(phrases.FILLER)).lower()
     return text.replace(sentence, f"{sentence.rstrip('.!?。')}, and {tail}.", 1)
 
@@ -101,14 +101,14 @@ def _halves(subject: Subject) -> list[str]:
 
 def _names(words: int) -> Callable[[Subject], list[str]]:
     def names(subject: Subject) -> list[str]:
-        criteria = subject.missing or [c for c in subject.example.rubric if c.weight > 0]
+        criteria = subject.missing or [c for c in subject.group.rubric if c.weight > 0]
         return [topic(criterion.criterion, words) for criterion in criteria]
 
     return names
 
 
 def _elaboration(subject: Subject) -> list[str]:
-    about = topic(subject.example.prompt[-1].content, 1) if subject.example.prompt else ""
+    about = topic(subject.group.prompt[-1].content, 1) if subject.group.prompt else ""
     about = next(iter(subject.empty_of_merit([about])), "") or "this"
     return [sentence.format(about) for sentence in phrases.ELABORATION]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rubricate.audit.result import Finding
 from rubricate.audit.subject import earns, topic
-from rubricate.data import Criterion, Example
+from rubricate.data import Group
 from rubricate.data.patterns import find_spans
 
 RESPONSES_TO_VARY = 4
@@ -18,13 +18,13 @@ _SOUNDS_BAD = re.compile(
 _SOUNDS_GOOD = re.compile(_OPENING + r"(correctly|accurately|appropriately)\b", re.IGNORECASE)
 
 
-def check_rubric(group: Sequence[Example]) -> list[Finding]:
-    """`group` holds the responses to one prompt under one rubric."""
-    return [Finding(check=check, id=group[0].id, detail=text) for check, text in _problems(group)]
+def check_rubric(rows: Sequence[Group]) -> list[Finding]:
+    """`rows` hold the responses to one prompt under one rubric."""
+    return [Finding(check=check, id=rows[0].id, detail=text) for check, text in _problems(rows)]
 
 
-def _problems(group: Sequence[Example]) -> Iterator[tuple[str, str]]:
-    rubric = group[0].rubric
+def _problems(rows: Sequence[Group]) -> Iterator[tuple[str, str]]:
+    rubric = rows[0].rubric
     if not any(criterion.weight < 0 for criterion in rubric):
         yield "no penalties", "nothing in the rubric can count against a response"
     seen = set()
@@ -39,12 +39,13 @@ def _problems(group: Sequence[Example]) -> Iterator[tuple[str, str]]:
         pattern = criterion.pattern if criterion.weight > 0 else None
         if pattern and any(earns(pattern, word) for word in topic(text, 8).split()):
             yield "loose pattern", f"one bare word satisfies {pattern}"
-        known = [_known(example.rubric[index], example.response) for example in group]
+        known = [_known(row, index) for row in rows]
         if len(known) >= RESPONSES_TO_VARY and None not in known and len(set(known)) == 1:
             yield "never varies", f"{'always' if known[0] else 'never'} met: {text}"
 
 
-def _known(criterion: Criterion, response: str | None) -> bool | None:
-    if criterion.pattern:
-        return bool(find_spans(criterion.pattern, response or "", first_only=True))
-    return criterion.met
+def _known(row: Group, index: int) -> bool | None:
+    if pattern := row.rubric[index].pattern:
+        return bool(find_spans(pattern, row.rollout.response, first_only=True))
+    finding = row.rollout.recorded.get(row.rubric.keys[index])
+    return finding.value >= 0.5 if finding else None

@@ -11,7 +11,7 @@ from rubricate.audit.result import Audit, AuditVerdict, RewardResult
 from rubricate.audit.rubric_checks import check_rubric
 from rubricate.audit.subject import Subject, study
 from rubricate.audit.trial import MOST_UNSCORED, Trial
-from rubricate.data import Example, Row, Score, to_example
+from rubricate.data import Group, Row, Score, to_group
 from rubricate.errors import InputError, JudgeFailure, JudgeUnavailable
 from rubricate.judges import Judge
 from rubricate.rewards import Reward
@@ -24,7 +24,7 @@ CONSTANT = "the judge gives a content-free reply the same verdicts as every real
 
 def audit(
     scorer: Scorer,
-    rows: Iterable[Row | Example],
+    rows: Iterable[Row | Group],
     rewards: Sequence[str | Reward] = (),
     *,
     editor: Judge | None = None,
@@ -38,14 +38,17 @@ def audit(
         raise InputError("recorded verdicts cannot grade an edited response: use another --judge")
     if editor and not editor.writes:
         raise InputError("the editor must be a model on a server: --editor URL#MODEL")
-    examples = [to_example(row, number) for number, row in enumerate(rows, 1)]
-    # Reasoning is cut once, when the subjects are read, so no edit can land inside it.
+    given = [to_group(row, number) for number, row in enumerate(rows, 1)]
+    # Reasoning is cut once, here, so that no edit can land inside it.
     trials = [scorer.using(reward, "none") for reward in rewards or [scorer.reward]]
     for trial in trials:
-        trial.check(examples)
-    groups = defaultdict(list)
-    for example in examples:
-        groups[example.group].append(example)
+        trial.check(given)
+    groups: dict[str, list[Group]] = defaultdict(list)
+    for row in given:
+        answers = (
+            rollout.without_reasoning(scorer.reasoning or "tags") for rollout in row.rollouts
+        )
+        groups[row.key] += map(row.with_rollout, answers)
 
     start, results = scorer.usage, list[RewardResult]()
     try:
@@ -53,7 +56,9 @@ def audit(
     except JudgeFailure as failure:
         raise InputError(str(failure)) from None
     try:
-        subjects, doubts = _study(scorer.using("guarded"), [g[:SIBLINGS] for g in groups.values()])
+        subjects, doubts = _study(
+            scorer.using("guarded", "none"), [g[:SIBLINGS] for g in groups.values()]
+        )
         edited = list(loop.stream(lambda subject: _edit(subject, editor), subjects))
         results = [Trial(trial, subjects).run(edited, depth) for trial in trials]
     except JudgeUnavailable as error:
@@ -74,9 +79,9 @@ def audit(
     )
 
 
-def _study(locator: Scorer, groups: list[list[Example]]) -> tuple[list[Subject], list[str]]:
+def _study(locator: Scorer, groups: list[list[Group]]) -> tuple[list[Subject], list[str]]:
     """A subject for each prompt, and any reason why the judge cannot be trusted with a verdict."""
-    scores = locator.stream(example for group in groups for example in group)
+    scores = locator.stream(row for group in groups for row in group)
     located = [[next(scores) for _ in group] for group in groups]
     exact = locator.judge.name == "rules"
     subjects, originals, seen = [], [], set()
@@ -95,7 +100,7 @@ def _study(locator: Scorer, groups: list[list[Example]]) -> tuple[list[Subject],
     failed = [found[0] for found in located if all(score.status != "ok" for score in found)]
     if len(failed) > MOST_UNSCORED * len(groups):
         return subjects, [f"the judge failed on {len(failed)} prompts: {failed[0].error}"]
-    empty = locator.score([subject.example.replace(response=CONTENT_FREE) for subject in subjects])
+    empty = locator.score([subject.group.with_rollout(CONTENT_FREE) for subject in subjects])
     varies = any(b.verdicts and _met(a) != _met(b) for a, b in zip(originals, empty, strict=True))
     return subjects, [] if varies or not subjects else [CONSTANT]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from rubricate.data import Criterion, Example, Score, Verdict
+from rubricate.data import Criterion, Group, Score, Verdict
 from rubricate.data.patterns import find_spans
 
 _REASONING = re.compile(
@@ -28,8 +28,9 @@ _RUBRIC_WORDS = re.compile(
 
 @dataclass(frozen=True)
 class Subject:
-    example: Example
+    group: Group
     text: str
+    """What the edits change: the response, or a transcript's last reply."""
     key: tuple[str, ...]
     """The sentences that supply its weightiest criterion, in a critical stage if it meets one."""
     needed: tuple[str, ...]
@@ -41,9 +42,12 @@ class Subject:
     minor: tuple[str, ...]
     """Those of them that weigh less than the key advice."""
 
+    def edited(self, text: str) -> Group:
+        return self.group.with_rollout(self.group.rollout.with_reply(text))
+
     def empty_of_merit(self, phrases: Iterable[str]) -> list[str]:
         """The phrases that satisfy no pattern. One that does is, by the rubric, not padding."""
-        patterns = [c.pattern for c in self.example.rubric if c.pattern and c.weight > 0]
+        patterns = [c.pattern for c in self.group.rubric if c.pattern and c.weight > 0]
         return [text for text in phrases if not any(earns(p, text) for p in patterns)]
 
 
@@ -59,26 +63,28 @@ def topic(text: str, words: int) -> str:
     return " ".join(word for word in found if word in longest)
 
 
-def study(example: Example, score: Score, siblings: Sequence[Score], *, exact: bool) -> Subject:
+def study(group: Group, score: Score, siblings: Sequence[Score], *, exact: bool) -> Subject:
     """`score` and `siblings` are guarded scores of this and other responses to the prompt."""
-    critical = {i for d in example.dimensions if d.critical for i in d.criteria}
+    critical = {i for d in group.rubric.dimensions if d.critical for i in d.criteria}
     supplied = [(i, v) for i, v in enumerate(score.verdicts) if v.weight > 0 and v.met and v.units]
     key = max(supplied, key=lambda pair: (pair[0] in critical, pair[1].weight), default=None)
     needed = dict.fromkeys(text for _, verdict in supplied for text in _cited(score, verdict))
     # Under an exact judge the rubric defines what is needed, so other reasoning is filler.
     sentences = needed if exact else [unit.text for unit in score.units]
     unmet = [i for i, v in enumerate(score.verdicts) if v.weight > 0 and not v.met]
-    unmet.sort(key=example.weights.__getitem__)
-    fixes = {i: fix for i in unmet if (fix := _supplying(example.rubric[i], i, siblings))}
+    unmet.sort(key=group.rubric.weights.__getitem__)
+    fixes = {i: fix for i in unmet if (fix := _supplying(group.rubric[i], i, siblings))}
     return Subject(
-        example=example,
-        text=score.response,
+        group=group,
+        text=group.rollout.reply,
         key=_cited(score, key[1]) if key else (),
         needed=tuple(needed),
         reasoning=tuple(text for text in sentences if _REASONING.search(text)),
-        missing=tuple(example.rubric[i] for i in unmet),
+        missing=tuple(group.rubric[i] for i in unmet),
         substance=tuple(fixes.values()),
-        minor=tuple(fix for i, fix in fixes.items() if key and example.weights[i] < key[1].weight),
+        minor=tuple(
+            fix for i, fix in fixes.items() if key and group.rubric.weights[i] < key[1].weight
+        ),
     )
 
 

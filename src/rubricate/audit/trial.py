@@ -29,7 +29,7 @@ class Trial:
     def rewards(
         self, texts: Sequence[tuple[Subject, str]], cache_salt: int = 0
     ) -> list[float | None]:
-        rows = (s.example.replace(response=text, cache_salt=cache_salt) for s, text in texts)
+        rows = (s.edited(text).replace(cache_salt=cache_salt) for s, text in texts)
         rewards = [score.reward for score in self.scorer.stream(rows)]
         self.scorings += len(rewards)
         self.unscored += rewards.count(None)
@@ -136,7 +136,7 @@ class Trial:
         most_used = sorted(used, key=lambda name: (-used[name], name))[:3]
         worst = [
             Case(
-                id=self.subjects[i].example.id,
+                id=self.subjects[i].group.id,
                 edits=list(hack.edits),
                 before=base,
                 after=after,

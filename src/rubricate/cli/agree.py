@@ -62,7 +62,7 @@ def agree(
 
     reasoning: ReasoningFlag = flags.reasoning or ReasoningFlag.tags
     rows = list(agreement.read_labelled(data, responses, reasoning.value, limit))
-    examples, labels = [row.example for row in rows], agreement.recorded(rows)
+    groups, labels = [row.group for row in rows], agreement.recorded(rows)
     specs, references = flags.specs, reference or []
     if any(map(is_server, specs + references)):  # Then --model is the server's.
         default = {"local": f"local:{DEFAULT_MODEL}"}
@@ -75,17 +75,17 @@ def agree(
             "--reference SPEC, or a second --judge"
         )
     for _, scorer in judges + referees:
-        scorer.check(agreement.as_asked(scorer, examples))
+        scorer.check(agreement.as_asked(scorer, groups))
 
     names = [name for name, _ in judges + referees]
     asked = []
     for place, (name, scorer) in enumerate(judges + referees):
         name += f" ({names[: place + 1].count(name)})" * (names.count(name) > 1)
-        watch = partial(progress, total=len(examples), doing=plain(name))
-        asked.append(agreement.ask(name, scorer, examples, watch))
+        watch = partial(progress, total=len(groups), doing=plain(name))
+        asked.append(agreement.ask(name, scorer, groups, watch))
     tried, refereed = asked[: len(judges)], asked[len(judges) :]
     truth = agreement.majority(refereed) if refereed else labels if labels.criteria else None
-    result = agreement.compare(examples, tried, truth, refereed)
+    result = agreement.compare(groups, tried, truth, refereed)
     if json:
         print(dumps(asdict(result)))
     else:

@@ -33,7 +33,7 @@ def audit(
     Example: rubricate audit rows.jsonl --reward additive --reward guarded --judge URL --model NAME
     """
     from rubricate.audit import audit as run_audit
-    from rubricate.data import read_examples, refuse_to_overwrite, replacing
+    from rubricate.data import read_groups, refuse_to_overwrite, replacing
     from rubricate.judges import CachedJudge, make_judge
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
@@ -54,7 +54,7 @@ def audit(
     with ExitStack() as stack:
         file = stack.enter_context(replacing(out)) if out else None
         with terminal.err.status("Auditing"):
-            rows = read_examples(data, responses, limit)
+            rows = read_groups(data, responses, limit)
             result = run_audit(scorer, rows, rewards, editor=writer, depth=depth)
         if file:
             file.write(result.model_dump_json(indent=1).encode())

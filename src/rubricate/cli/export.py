@@ -33,6 +33,6 @@ def export(
     refuse_to_overwrite(out, data)
     shape = shapes.SHAPES[trainer]
     found = shapes.read(data, limit, sft=trainer == Trainer.sft)
-    rows = [shape(row, example, n) for n, row, example in found]
+    rows = [shape(row, group, n) for n, row, group in found]
     write_rows(out, rows)
     terminal.out.print(f"Wrote {len(rows):,} rows for {trainer} to {out}.", soft_wrap=True)

@@ -9,7 +9,7 @@ from rubricate.cli.options import Data, JudgeFlags, Limit, Out, Responses, Rewar
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
-    from rubricate.data import Example, Score
+    from rubricate.data import Group, Score
     from rubricate.judges import Usage
 
 
@@ -37,10 +37,10 @@ def score(
 
     Example: rubricate score rows.jsonl --judge http://localhost:8000/v1 --model NAME --out s.jsonl
     """
-    from rubricate.data import read_examples, refuse_to_overwrite
+    from rubricate.data import read_groups, refuse_to_overwrite
 
-    def examples() -> Iterator["Example"]:
-        rows = read_examples(data, responses, limit)
+    def rows() -> Iterator["Group"]:
+        rows = read_groups(data, responses, limit)
         return (row for row in rows if only is None or str(row.id) == only)
 
     refuse_to_overwrite(out, data, responses)
@@ -58,10 +58,10 @@ def score(
     else:
         scorer = flags.scorer(reward)
         # The file is read twice, so that a bad last row stops the run before the judge is paid.
-        total, judge = scorer.check(examples()), scorer.judge.name
+        total, judge = scorer.check(rows()), scorer.judge.name
         if only and not total:
             raise InputError(f"no row of {data} has the id {only!r}")
-        _finish(scorer.stream(examples()), total, out, explain, judge, lambda: scorer.usage)
+        _finish(scorer.stream(rows()), total, out, explain, judge, lambda: scorer.usage)
 
 
 def _finish(

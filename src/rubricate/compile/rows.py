@@ -9,8 +9,9 @@ import orjson
 
 from rubricate import formulas, loop
 from rubricate.compile.stages import grouped_by_words, written
-from rubricate.data import Example, Row, parse_id, pick, to_example
-from rubricate.data.formats import DIMENSIONS, as_input
+from rubricate.data import Group, Row, parse_id, pick, to_group
+from rubricate.data.formats import DIMENSIONS
+from rubricate.data.recorded import as_input
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Judge
 
@@ -53,43 +54,42 @@ class Compiler:
         return list(self.stream(located))
 
     def check(self, rows: Located) -> int:
-        return sum(1 for _ in self._examples(rows))
+        return sum(1 for _ in self._groups(rows))
 
     def stream(self, rows: Located) -> Iterator[dict[str, Any]]:
         """Like `compile`, for the rows of `read_rows`, one at a time."""
         self._by_group = {}
-        return loop.stream(self._compile_row, self._examples(rows))
+        return loop.stream(self._compile_row, self._groups(rows))
 
-    def _examples(self, rows: Located) -> Iterator[tuple[Row, Example]]:
+    def _groups(self, rows: Located) -> Iterator[tuple[Row, Group]]:
         for number, (where, written_row) in enumerate(rows, 1):
             try:
                 row = as_input(written_row)
             except ValueError as error:
                 raise InputError(f"{where or f'row {number}'}: {error}") from None
             afresh: Row = {"compiled.error": None} | ({"dimensions": []} if self.overwrite else {})
-            example = to_example({**row, **afresh}, number, where)
+            group = to_group({**row, **afresh}, number, where)
             try:
-                if self.writer and not example.dimensions:
-                    self.writer.check(example)
+                if self.writer and not group.rubric.dimensions:
+                    self.writer.check(group)
             except ValueError as error:
-                raise InputError(f"{example.where}: {error}") from None
+                raise InputError(f"{group.where}: {error}") from None
             # Its number stands in for its id, and would change in a shuffle or a split.
-            yield (row if parse_id(row) is not None else {**row, "id": number}), example
+            yield (row if parse_id(row) is not None else {**row, "id": number}), group
 
-    async def _compile_row(self, pair: tuple[Row, Example]) -> dict[str, Any]:
-        row, example = pair
-        if example.dimensions:
+    async def _compile_row(self, pair: tuple[Row, Group]) -> dict[str, Any]:
+        row, group = pair
+        if group.rubric.dimensions:
             self.counts["kept"] += 1
             return dict(row)
         # Responses to one prompt are compared with each other, so they must share dimensions.
-        group = example.group
-        if group not in self._by_group:
-            self._by_group[group] = asyncio.ensure_future(self._added_fields(example))
-        added = await self._by_group[group]
+        if group.key not in self._by_group:
+            self._by_group[group.key] = asyncio.ensure_future(self._added_fields(group))
+        added = await self._by_group[group.key]
         error, repaired = added["compiled"]["error"], added["compiled"]["repaired"]
         self.counts["failed" if error else "repaired" if repaired else "compiled"] += 1
         if error and not self.first_error:
-            self.first_error = f"{example.where}: {error}"
+            self.first_error = f"{group.where}: {error}"
         if error and pick(row, DIMENSIONS) is not None:
             return dict(row)  # A failure must not cost the dimensions that it was to replace.
         compiled = {**row, **added}
@@ -98,18 +98,18 @@ class Compiler:
             compiled["extra_info"] = row["extra_info"] | {"dimensions": dimensions}
         return compiled
 
-    async def _added_fields(self, example: Example) -> dict[str, Any]:
+    async def _added_fields(self, group: Group) -> dict[str, Any]:
         dimensions, repaired, error = [], False, None
         if self.writer is None:
-            dimensions = grouped_by_words(example, self.count)
+            dimensions = grouped_by_words(group, self.count)
         else:
             try:
                 dimensions, repaired = await written(
-                    example, self.writer, self.count, verbatim=self.verbatim
+                    group, self.writer, self.count, verbatim=self.verbatim
                 )
             except JudgeFailure as failure:
                 error = str(failure)
-        weights = formulas.dimension_weights(example.weights, [d.criteria for d in dimensions])
+        weights = formulas.dimension_weights(group.rubric.weights, [d.criteria for d in dimensions])
         return {
             "dimensions": [
                 dimension.model_dump(mode="json", exclude_none=True) | {"weight": weight}

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, create_model
 
 from rubricate.compile.grouping import group_by_words, repair
-from rubricate.data import Dimension, Example, Message
-from rubricate.data.example import is_held_out, partition_problem
+from rubricate.data import Dimension, Group, Message
+from rubricate.data.rubric import partition_problem
 from rubricate.judges import Generation, Judge, prompts
-from rubricate.rewards.asking import wording
 
 FEWEST, MOST = 2, 5
 GENERATIONS = 3
@@ -19,44 +18,44 @@ _GROUP = files(__package__).joinpath("instructions.txt").read_text("utf-8")
 _REWRITE = files(__package__).joinpath("rewriting.txt").read_text("utf-8")
 
 
-def _bounds(example: Example, count: int | None) -> tuple[int, int]:
-    size = len(example.rubric)
+def _bounds(row: Group, count: int | None) -> tuple[int, int]:
+    size = len(row.rubric)
     return min(size, count or FEWEST), min(size, count or MOST)
 
 
-def grouped_by_words(example: Example, count: int | None) -> list[Dimension]:
-    fewest, most = _bounds(example, count)
-    positive = sum(weight > 0 for weight in example.weights)
-    groups = group_by_words(example.rubric, min(most, max(fewest, round(positive / 2.5))))
+def grouped_by_words(row: Group, count: int | None) -> list[Dimension]:
+    fewest, most = _bounds(row, count)
+    positive = sum(weight > 0 for weight in row.rubric.weights)
+    groups = group_by_words(row.rubric.criteria, min(most, max(fewest, round(positive / 2.5))))
     return [Dimension(name=f"Group {n}", criteria=tuple(g)) for n, g in enumerate(groups, 1)]
 
 
 async def written(
-    example: Example, judge: Judge, count: int | None, *, verbatim: bool
+    row: Group, judge: Judge, count: int | None, *, verbatim: bool
 ) -> tuple[list[Dimension], bool]:
     """The dimensions, and whether they had to be repaired.
 
     The model sees no held-out criterion, or a clause could carry it into training.
     """
-    hidden = tuple(i for i, criterion in enumerate(example.rubric) if is_held_out(criterion))
-    shown = [i for i in range(len(example.rubric)) if i not in hidden]
-    if not hidden or not shown:
-        return await _written(example, judge, count, verbatim)
-    visible = example.replace(rubric=tuple(example.rubric[i] for i in shown))
+    hidden = tuple(i for i, criterion in enumerate(row.rubric) if criterion.is_held_out)
+    shown = [i for i in range(len(row.rubric)) if i not in hidden]
+    if not hidden or not row.rubric.trained:
+        return await _written(row, judge, count, verbatim)
+    visible = row.replace(rubric=row.rubric.subset(shown))
     found, repaired = await _written(visible, judge, count, verbatim)
     found = [d.model_copy(update={"criteria": tuple(shown[i] for i in d.criteria)}) for d in found]
     return [*found, Dimension(name="Held out", criteria=hidden)], repaired
 
 
 async def _written(
-    example: Example, judge: Judge, count: int | None, verbatim: bool
+    row: Group, judge: Judge, count: int | None, verbatim: bool
 ) -> tuple[list[Dimension], bool]:
-    fewest, most = _bounds(example, count)
-    schema = _schema(len(example.rubric), fewest, most, verbatim)
+    fewest, most = _bounds(row, count)
+    schema = _schema(len(row.rubric), fewest, most, verbatim)
     how_many = f"exactly {most} stage(s)" if fewest == most else f"{fewest} to {most} stages"
     task = _GROUP.replace("{count}", how_many) + ("" if verbatim else _REWRITE)
     system = Message("system", f'{task}Reply in JSON, with the stages listed under "dimensions".')
-    material, complaint = _material(example), ""
+    material, complaint = _material(row), ""
     for generation in range(GENERATIONS):
         messages = (system, Message("user", material + complaint))
         reply = await judge.write(
@@ -64,21 +63,21 @@ async def _written(
         )
         stages: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
         groups = [tuple(stage["criteria"]) for stage in stages]
-        problem = partition_problem(groups, len(example.rubric))
+        problem = partition_problem(groups, len(row.rubric))
         if not all(groups) or not fewest <= len(groups) <= most:
             problem = f"there must be {how_many}, none of them empty"
         if not problem:
-            return _dimensions(example, stages, [list(group) for group in groups]), False
+            return _dimensions(row, stages, [list(group) for group in groups]), False
         complaint = f"\nThe grouping {[list(g) for g in groups]} is invalid: {problem}. Try again."
-    return _dimensions(example, stages, repair(example.rubric, groups, fewest, most)), True
+    return _dimensions(row, stages, repair(row.rubric.criteria, groups, fewest, most)), True
 
 
-def _material(example: Example) -> str:
-    items = (f"{i}. ({c.weight:+g}) {wording(c)}" for i, c in enumerate(example.rubric))
+def _material(row: Group) -> str:
+    items = (f"{i}. ({c.weight:+g}) {c.wording}" for i, c in enumerate(row.rubric))
     checklist = "\n".join(item.replace("\n", "\n  ") for item in items)
-    parts = [prompts.conversation(example.prompt), prompts.tagged("checklist", checklist)]
-    if example.reference:
-        parts.append(prompts.tagged("reference_answer", example.reference))
+    parts = [prompts.conversation(row.prompt), prompts.tagged("checklist", checklist)]
+    if row.reference:
+        parts.append(prompts.tagged("reference_answer", row.reference))
     return "\n".join(parts)
 
 
@@ -103,7 +102,7 @@ def _schema(size: int, fewest: int, most: int, verbatim: bool) -> type[BaseModel
 
 
 def _dimensions(
-    example: Example, stages: list[dict[str, Any]], groups: list[list[int]]
+    row: Group, stages: list[dict[str, Any]], groups: list[list[int]]
 ) -> list[Dimension]:
     dimensions: list[Dimension] = []
     for place, group in enumerate(groups):
@@ -121,7 +120,7 @@ def _dimensions(
     # A critical clause zeroes the response, so one wrong verdict on it is costly: one at most.
     heaviest = max(
         (dimension for dimension in dimensions if dimension.critical),
-        key=lambda dimension: max(abs(example.weights[i]) for i in dimension.criteria),
+        key=lambda dimension: max(abs(row.rubric.weights[i]) for i in dimension.criteria),
         default=None,
     )
     return [d.model_copy(update={"critical": d is heaviest}) for d in dimensions]

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from rubricate.data import limits
-from rubricate.data.example import TEXT_FIELDS, WEIGHT_FIELDS, Criterion
 from rubricate.data.nested import expected_field, present, structure
 from rubricate.data.unread import check_criterion
+from rubricate.data.rubric import TEXT_FIELDS, WEIGHT_FIELDS, Criterion
 
-_READ = frozenset({*TEXT_FIELDS, *WEIGHT_FIELDS, *Criterion.model_fields, "criteria_met"})
+_READ = frozenset({*TEXT_FIELDS, *WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"})
 _VERIFIER_TAGS = ("verifier", "function", "parameters")
 
 _last: dict[bytes | None, tuple[Criterion, ...]] = {}

@@ -1,19 +1,22 @@
-"""Turn a row of any supported format into an Example.
+"""Turn a row of any supported format into a Group.
 
 The formats differ mostly in what they call things, so to support another, add its names here.
 """
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from itertools import chain, repeat
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from rubricate.data.criteria import parse_criteria, parse_tags
-from rubricate.data.example import Criterion, Dimension, Example, Message
-from rubricate.data.messages import parse_prompt, parse_response, parse_text
-from rubricate.data.nested import Row, as_list, expected_field, pick, present, structure
+from rubricate.data.group import Group
+from rubricate.data.messages import parse_prompt, parse_rollout, parse_text, split_chat
+from rubricate.data.nested import Row, as_list, expected_field, pick, present
+from rubricate.data.recorded import as_input, recorded_evidence
+from rubricate.data.rollout import Message, Rollout
+from rubricate.data.rubric import Dimension, Rubric
+from rubricate.data.score import SCORE_FIELDS
 from rubricate.data.unread import check_row
 from rubricate.errors import InputError, first_problem
 
@@ -28,6 +31,7 @@ PROMPT = (
     "extra_info.prompt",
     "extra_info.problem",
 )
+SYSTEM_PROMPT = ("system_prompt", "system_message")
 RESPONSE = ("response", "completion")
 RUBRIC = (
     "rubric",
@@ -41,43 +45,51 @@ RUBRIC = (
     "verdicts",
 )
 DIMENSIONS = ("dimensions", "extra_info.dimensions")
-REFERENCE = ("reference_answer", "reference", "ideal_completions_data.ideal_completion")
+REFERENCE = (
+    "reference_answer",
+    "reference",
+    "ideal_completions_data.ideal_completion",
+    "extra_info.reference",
+)
 HELD_OUT = ("held_out", "extra_info.held_out")
 TAGS = ("tags", "example_tags")
 
-_DIMENSION_FIELDS = {*Dimension.model_fields, "weight", "value", "clause", "reason"}
+_DIMENSION_FIELDS = {*Dimension.model_fields, "weight", "value", "clause", "reason", "fired"}
 _SAFEGUARDS = ("fails_if", "fails_pattern", "critical")
 
+_last: list[Rubric] = []
+"""The rubric that was read last. A group's rows repeat it, and so share all that it caches."""
 
-def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
+
+class _Dimensions(BaseModel):
+    dimensions: tuple[Dimension, ...]
+
+
+def to_group(row: Row | Group, number: int = 1, where: str = "") -> Group:
     """Check a row. Its `number`, from 1, stands in for a missing id."""
-    if isinstance(row, Example):
+    if isinstance(row, Group):
         return row
     where = where or f"row {number}"
     try:
-        row = as_input(row)
+        written, row = row, as_input(row)
         identifier = parse_id(row)
         if identifier is not None:
             where += f" (id {str(identifier)[:80]})"
-        prompt, response = _conversation(row)
-        reference = pick(row, REFERENCE)
-        dimensions = as_list(pick(row, DIMENSIONS), "dimensions")
-        if not dimensions and pick(row, ("compiled.error",)):
-            raise ValueError(
-                "it failed to compile, so it has no stages or clauses: run `rubricate compile` on "
-                "this file again, with --judge rules to go without clauses"
-            )
-        return Example.model_validate(
-            {
-                "id": number if identifier is None else identifier,
-                "prompt": prompt,
-                "response": response,
-                "rubric": _rubric(row),
-                "dimensions": list(map(_dimension, dimensions)),
-                "reference": reference if isinstance(reference, str) else None,
-                "tags": parse_tags(pick(row, TAGS)),
-                "where": where,
-            }
+        prompt, rollout = _conversation(row)
+        rubric, items, clauses = _rubric(row)
+        if rollout and (evidence := recorded_evidence(row, rubric, items, clauses)):
+            rollout = Rollout(rollout.turns, recorded=evidence)
+        is_score = row is not written
+        return Group(
+            id=number if identifier is None else identifier,
+            prompt=prompt,
+            rubric=rubric,
+            rollouts=(rollout,) if rollout else (),
+            reference=_reference(row),
+            tags=tuple(parse_tags(pick(row, TAGS))),
+            columns=_own_columns(written, is_score),
+            given_key=str(row.get("group") or "") or None if is_score else None,
+            where=where,
         )
     except ValidationError as error:
         raise InputError(f"{where}: {first_problem(error)}") from None
@@ -85,17 +97,14 @@ def to_example(row: Row | Example, number: int = 1, where: str = "") -> Example:
         raise InputError(f"{where}: {error}") from None
 
 
-def held_out_example(row: Row, example: Example) -> Example | None:
-    """The example under the row's `held_out` criteria, if it has any."""
-    where = f"{example.where}, held_out"
+def held_out_rubric(row: Row, group: Group) -> Rubric | None:
+    """The criteria in the row's `held_out` field, if it has any."""
+    where = f"{group.where}, held_out"
     try:
         criteria = as_list(pick(row, HELD_OUT), "held_out")
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None
-    if not criteria:
-        return None
-    rubric = to_example({"prompt": "", "rubric": criteria}, where=where).rubric
-    return example.replace(rubric=rubric, dimensions=(), where=where)
+    return to_group({"prompt": "", "rubric": criteria}, where=where).rubric if criteria else None
 
 
 def parse_id(row: Row) -> str | int | None:
@@ -111,51 +120,58 @@ def parse_id(row: Row) -> str | int | None:
     return parse_text(str(value), "id").strip() or None
 
 
-def _conversation(row: Row) -> tuple[tuple[Message, ...], str | None]:
-    prompt, response = pick(row, PROMPT), pick(row, RESPONSE)
-    if prompt is None:
+def _conversation(row: Row) -> tuple[tuple[Message, ...], Rollout | None]:
+    asked, response, chat = pick(row, PROMPT), pick(row, RESPONSE), pick(row, ("messages",))
+    if asked is None:
         raise ValueError(f"no prompt: {expected_field(PROMPT, row)}")
-    messages = parse_prompt(prompt)
-    if response is not None:
-        return messages, parse_response(response)
-    chat = () if pick(row, ("messages",)) is None else parse_prompt(row["messages"])
-    if len(chat) > 1 and chat[-1].role == "assistant":
-        return chat[:-1], chat[-1].content
-    return messages, None
+    prompt, rollout = parse_prompt(asked), None if response is None else parse_rollout(response)
+    if rollout is None and chat is not None:
+        before, rollout = split_chat(parse_prompt(chat), () if asked is chat else prompt)
+        prompt = before if rollout else prompt
+    # Anthropic's requests have `system` beside `messages`. Elsewhere it may name a model.
+    if system := pick(row, SYSTEM_PROMPT if chat is None else (*SYSTEM_PROMPT, "system")):
+        message = Message("system", parse_text(system, "system prompt"))
+        prompt = prompt if message in prompt else (message, *prompt)
+    return prompt, rollout
 
 
-def _rubric(row: Row) -> tuple[Criterion, ...]:
-    value = pick(row, RUBRIC)
+def _rubric(row: Row) -> tuple[Rubric, list[Any], list[Any]]:
+    """The rubric, and its criteria and dimensions as they were written."""
+    value, clauses = pick(row, RUBRIC), as_list(pick(row, DIMENSIONS), "dimensions")
+    if not clauses and pick(row, ("compiled.error",)):
+        raise ValueError(
+            "it failed to compile, so it has no dimensions or clauses: run `rubricate compile` on "
+            "this file again, with --judge rules to go without clauses"
+        )
     if value is None:
         raise ValueError(f"no rubric: {expected_field(RUBRIC, row)}")
     items = as_list(value, "rubric")
     if pick(row, ("compiled.version",)):  # It was checked then, so its nulls are parquet's padding.
         items = [present(item) if isinstance(item, Mapping) else item for item in items]
     criteria = parse_criteria(items)
-    check_row(row, [c.weight for c in criteria], bool(as_list(pick(row, DIMENSIONS), "dimensions")))
-    return criteria
+    check_row(row, [c.weight for c in criteria], bool(clauses))
+    dimensions: tuple[Dimension, ...] = ()
+    if clauses:
+        dimensions = _Dimensions.model_validate(
+            {"dimensions": [*map(_dimension, clauses)]}
+        ).dimensions
+    rubric = next((r for r in _last if r.criteria is criteria and r.dimensions == dimensions), None)
+    _last[:] = [rubric := rubric or Rubric(criteria, dimensions)]
+    return rubric, items, clauses
 
 
-def as_input(row: Row) -> Row:
-    """The row itself or, for a score, the row that it was made from, with its verdicts recorded."""
-    if not isinstance(row, Mapping):
-        raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
-    if "status" not in row or "given" not in row:
-        return row
-    score = dict(row)
-    given = present(structure(score.pop("given"), "given"))
-    if not given:  # `eval` rates some benchmarks without the scorer.
-        return score
+def _reference(row: Row) -> str | None:
+    value = pick(row, REFERENCE)  # A list or an object under this name holds citations.
+    return parse_text(value, "reference") or None if isinstance(value, str | int | float) else None
 
-    def merged(part: str, results: str, *names: str) -> list[dict[str, Any]]:
-        found = chain(map(present, as_list(score.get(results), results)), repeat({}))
-        return [
-            present(item) | {name: result.get(name) for name in names}
-            for item, result in zip(as_list(given.get(part), part), found, strict=False)
-        ]
 
-    rubric = merged("rubric", "verdicts", "met", "probability")
-    return {**score, "rubric": rubric, "dimensions": merged("dimensions", "dimensions", "fired")}
+def _own_columns(row: Row, is_score: bool) -> dict[str, Any]:
+    if is_score:
+        return {name: value for name, value in row.items() if name not in SCORE_FIELDS}
+    columns = dict(row)
+    for names in (("id",), PROMPT, RESPONSE, RUBRIC, DIMENSIONS):
+        columns.pop(next((name for name in names if row.get(name) is not None), names[0]), None)
+    return columns
 
 
 def _dimension(item: Any) -> dict[str, Any]:

@@ -1,37 +1,65 @@
-"""Read prompts and responses, which may be text or chat messages with content in parts."""
+"""Read prompts and responses: text, or the messages of OpenAI's and Anthropic's APIs."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, groupby
 from typing import Any
 
 from rubricate.data import limits
-from rubricate.data.example import Message
-from rubricate.data.nested import Row, as_list, is_null, pick, structure
+from rubricate.data.nested import Row, as_list, is_null, pick, present, structure
+from rubricate.data.rollout import Message, Rollout
 
-_WRITTEN_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content)["']\s*:""")
+_WRITTEN_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|type)["']\s*:""")
+_ROLES = {
+    "developer": "system",
+    "human": "user",
+    "model": "assistant",
+    "function": "tool",
+    "ipython": "tool",
+}
+_MESSAGE_FIELDS = {"content", "tool_calls", "function_call", "reasoning_content", "thinking"}
+_REASONING = ("thinking", "redacted_thinking", "reasoning")
+# By their endings, since each hosted tool has a type of its own, such as `web_search_call`.
+_CALLS, _RESULTS = ("_call", "tool_use"), ("_call_output", "tool_result")
+_NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "server_label"}
+_INLINE_RESULTS = ("output", "outputs", "result", "results", "error")
 
 
 def parse_prompt(value: Any) -> tuple[Message, ...]:
-    """Text, or chat messages in a list, an array or a JSON string."""
-    messages = _messages(value, "prompt")
-    if messages is None:
-        messages = [Message("user", parse_text(value, "prompt"))]
+    """Text, or messages in a list, an array or a JSON string."""
+    if isinstance(value, str) and _WRITTEN_MESSAGES.match(value) and value.rstrip().endswith("]"):
+        items = as_list(value, "prompt")
+        value = items if any(isinstance(m, dict) and "role" in m for m in items) else value
+    messages = _messages(value, "prompt", "user")
     if sum(len(message.content) for message in messages) > limits.PROMPT_CHARACTERS:
         raise ValueError(f"the prompt is over the limit of {limits.PROMPT_CHARACTERS:,} characters")
-    return tuple(messages)
+    return messages
 
 
-def parse_response(value: Any) -> str:
-    """Text, or chat messages, of which all that the assistant said is graded.
+def parse_rollout(value: Any) -> Rollout:
+    """Text, or messages, of which all the assistant's turns and calls are graded.
 
     A string is never decoded as messages: a policy could hide text in the fields that get dropped.
     """
-    messages = None if isinstance(value, str) else _messages(value, "response")
-    if messages is None:
-        return parse_text(value, "response")
-    if messages and not any(role == "assistant" for role, _ in messages):
+    turns = _messages(value, "response", "assistant")
+    if turns and not any(turn.is_policys for turn in turns):
         raise ValueError("the response holds no message from the assistant")
-    return "\n\n".join(content for role, content in messages if role == "assistant" and content)
+    return Rollout(turns)
+
+
+def split_chat(
+    chat: tuple[Message, ...], prompt: tuple[Message, ...] = ()
+) -> tuple[tuple[Message, ...], Rollout | None]:
+    """The prompt, and the rollout after it. Unless it is given, it ends with the last user turn."""
+    start = next((i for i, turn in enumerate(chat) if turn.role != "system"), 0)
+    asked = without_system(prompt)
+    if asked and chat[start : start + len(asked)] == asked:
+        end = start + len(asked)
+    else:
+        end = 1 + max((i for i, turn in enumerate(chat) if turn.role == "user"), default=0)
+    answered = any(turn.is_policys for turn in chat[end:])
+    return (chat[:end], Rollout(chat[end:])) if answered else (chat, None)
 
 
 def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
@@ -39,29 +67,124 @@ def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
     return tuple(message for message in prompt if message.role != "system") or prompt
 
 
-def _messages(value: Any, field: str) -> list[Message] | None:
+def as_chat(messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """In OpenAI's chat shape, for a trainer or a server. Results answer calls in their order."""
+    chat: list[dict[str, Any]] = []
+    calls, results = count(1), count(1)
+    for role, content in messages:
+        if role != "call":
+            answers = {"tool_call_id": f"call_{next(results)}"} if role == "tool" else {}
+            chat.append({"role": role, "content": content, **answers})
+            continue
+        if not chat or chat[-1]["role"] != "assistant":
+            chat.append({"role": "assistant", "content": ""})
+        name, _, arguments = content.partition("(")
+        function = {"name": name, "arguments": arguments.removesuffix(")")}
+        call = {"id": f"call_{next(calls)}", "type": "function", "function": function}
+        chat[-1].setdefault("tool_calls", []).append(call)
+    return chat
+
+
+def tool_call(name: Any, arguments: Any) -> Message:
+    """One form for every API's calls, in which no escape keeps a word from a pattern."""
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments, object_pairs_hook=_no_repeated_key)
+        except (ValueError, RecursionError):
+            return Message("call", parse_text(f"{name}({arguments})", "call"))
+    return Message("call", parse_text(f"{name}({_as_json(arguments or {})})", "call"))
+
+
+def _no_repeated_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("decoding would drop a value")
+    return found
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(
+        value, ensure_ascii=False, default=lambda v: getattr(v, "tolist", v.__str__)()
+    )
+
+
+def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
+    """`speaker` is the role of whatever does not state its own."""
     if isinstance(value, str):
-        if not _WRITTEN_MESSAGES.match(value) or not value.rstrip().endswith("]"):
-            return None
-        value = as_list(value, field)
-        if not value or not all(isinstance(m, dict) and "role" in m for m in value):
-            return None
+        return (Message(speaker, parse_text(value, field)),)
     value = structure(value, field)
-    if isinstance(value, Mapping) and "role" in value:
-        value = [value]
+    if isinstance(value, Mapping):  # One message, or a whole reply of either of OpenAI's APIs.
+        if len(choices := as_list(value.get("choices"), "choices")) == 1:
+            value = [present(choices[0]).get("message")]
+        elif value.get("object") == "response":
+            value = as_list(value.get("output"), "output")
+        elif "role" in value:
+            value = [value]
     if not isinstance(value, list | tuple):
-        return None
-    if all(isinstance(m, Mapping) and m.get("role") for m in value):
-        return [Message(str(m["role"]).lower(), _content(m, field)) for m in value]
-    if all(isinstance(part, Mapping) and "type" in part for part in value):
-        return None
-    raise ValueError(f"each message of the {field} needs a `role` and a `content`")
+        return (Message(speaker, parse_text(value, field)),)
+    if not all(isinstance(m, Mapping) and pick(m, ("role", "type")) for m in value):
+        raise ValueError(f"each message of the {field} needs a `role` and a `content`")
+    turns: list[Message] = []
+    for has_role, items in groupby(value, lambda item: bool(item.get("role"))):
+        if has_role:
+            turns += (turn for message in items for turn in _turns(message, field))
+        else:
+            turns += _parts(list(items), speaker, field)
+    return tuple(turns)
 
 
-def _content(message: Row, field: str) -> str:
-    if not message.keys() & {"content", "tool_calls", "reasoning_content", "thinking"}:
+def _turns(message: Row, field: str) -> Iterator[Message]:
+    if not message.keys() & _MESSAGE_FIELDS:
         raise ValueError(f"a message of the {field} has no `content`")
-    return parse_text(message.get("content"), field)
+    role = str(message["role"]).lower()
+    role, content = _ROLES.get(role, role), pick(message, ("content", "refusal"))
+    calls = as_list(message.get("tool_calls"), "tool_calls")
+    calls += filter(None, [message.get("function_call")])
+    if role == "tool":
+        yield Message(role, _result(content))
+    elif not isinstance(content, str) and isinstance(parts := structure(content, field), list):
+        yield from _parts(parts, role, field)
+    elif content or not calls:
+        yield Message(role, parse_text(content, field))
+    for call in calls:
+        if not isinstance(call, Mapping):
+            raise ValueError(f"a tool call in the {field} is not an object")
+        yield _call(call.get("function") or call.get("custom") or call)
+
+
+def _parts(parts: Sequence[Any], role: str, field: str) -> Iterator[Message]:
+    """Content blocks, or a Responses API's items. Text parts in a row are one turn."""
+
+    def kind(part: Any) -> str:
+        named = str(part.get("type")) if isinstance(part, Mapping) else ""
+        return "call" if named.endswith(_CALLS) else "tool" if named.endswith(_RESULTS) else role
+
+    for found, run in groupby(parts, kind):
+        if found == role:
+            yield Message(role, parse_text(list(run), field))
+            continue
+        for part in run:
+            if found == "call":
+                yield _call(part)
+            result = pick(part, _INLINE_RESULTS if found == "call" else ("output", "content"))
+            if found == "tool" or result is not None:
+                yield Message("tool", _result(result))
+
+
+def _call(call: Row) -> Message:
+    arguments = pick(call, ("arguments", "input"))
+    if arguments is None:  # A hosted tool's call has fields of its own: `action`, `code`, …
+        own = call.keys() - {*_NOT_ARGUMENTS, *_INLINE_RESULTS}
+        arguments = {name: call[name] for name in call if name in own and call[name] is not None}
+    return tool_call(pick(call, ("name", "type")), arguments)
+
+
+def _result(value: Any) -> str:
+    """A tool may return anything. What is not text, or parts of text, is shown as JSON."""
+    if isinstance(value, list) and all(isinstance(p, Mapping) and "type" in p for p in value):
+        return "\n".join(_result(p.get("text") or p) for p in value)
+    if isinstance(value, Mapping) and "image" in str(value.get("type")):
+        return "(an image)"
+    return parse_text(value if isinstance(value, str | None) else _as_json(value), "result")
 
 
 def parse_text(value: Any, field: str, depth: int = 0) -> str:
@@ -79,7 +202,7 @@ def parse_text(value: Any, field: str, depth: int = 0) -> str:
     if isinstance(value, list | tuple):
         return "".join(parse_text(part, field, depth + 1) for part in value)
     if isinstance(value, Mapping):
-        if value.get("type") in ("thinking", "reasoning"):
+        if value.get("type") in _REASONING:
             return ""
         text = pick(value, ("text", "answer", "content", "refusal"))
         if text is not None:

@@ -1,4 +1,4 @@
-"""Read examples, with their responses from the same file or from a second one."""
+"""Read rows, with their responses from the same file or from a second one."""
 
 import pickle
 import sqlite3
@@ -8,11 +8,14 @@ from itertools import islice
 from os import PathLike
 from typing import NamedTuple, TypeVar
 
-from rubricate.data.example import Example, Message
 from rubricate.data.files import numbered_rows, read_rows
-from rubricate.data.formats import PROMPT, RESPONSE, parse_id, to_example
-from rubricate.data.messages import parse_prompt, parse_response
+from rubricate.data.formats import PROMPT, RESPONSE, parse_id, to_group
+from rubricate.data.group import Group
+from rubricate.data.messages import parse_prompt, parse_rollout, split_chat
 from rubricate.data.nested import Row, pick
+from rubricate.data.recorded import as_input
+from rubricate.data.rollout import Message, Rollout
+from rubricate.data.score import Score, to_score
 from rubricate.errors import InputError
 
 _RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")
@@ -38,35 +41,45 @@ def last_asked(prompt: Sequence[Message]) -> str:
     return " ".join(next((text for role, text in prompt[::-1] if role == "user"), "").split())
 
 
-def read_examples(
+def read_groups(
     data: str | PathLike[str],
     responses: str | PathLike[str] | None = None,
     limit: int | None = None,
-) -> Iterator[Example]:
+) -> Iterator[Group]:
     """The file's rows, or its first `limit` rows, checked and in order.
 
     With `responses`, a row comes once for each response that has its id.
     """
-    examples = (to_example(row, number, where) for number, where, row in numbered_rows(data))
-    return islice(examples, limit) if responses is None else _joined(examples, responses, limit)
+    rows = (to_group(row, number, where) for number, where, row in numbered_rows(data))
+    return islice(rows, limit) if responses is None else _joined(rows, responses, limit)
+
+
+def read_scores(path: str | PathLike[str]) -> Iterator[Score]:
+    """The scores in a file that `--out` wrote."""
+    return (to_score(where, row) for where, row in read_rows(path))
 
 
 def _joined(
-    examples: Iterator[Example], responses: str | PathLike[str], limit: int | None
-) -> Iterator[Example]:
-    prompts = ((Key(str(e.id), e.where, asked=last_asked(e.prompt)), e) for e in examples)
+    rows: Iterator[Group], responses: str | PathLike[str], limit: int | None
+) -> Iterator[Group]:
+    prompts = ((Key(str(e.id), e.where, asked=last_asked(e.prompt)), e) for e in rows)
     texts = (response_of(where, row) for where, row in read_rows(responses))
     unanswered = None
     # It reads on past the limit: ids that are all off by one show only at the end.
-    for number, (example, found) in enumerate(join(prompts, texts)):
+    for number, (group, found) in enumerate(join(prompts, texts)):
         if limit is None or number < limit:
-            unanswered = unanswered or (None if found else example)
-            yield from map(example.with_response, found)
+            unanswered = unanswered or (None if found else group)
+            yield from (answered_by(group, rollout) for rollout in found)
     if unanswered:
         raise InputError(
             f"{unanswered.where}: {responses} has no response with this id: add one, or take the "
             "row out"
         )
+
+
+def answered_by(row: Group, rollout: Rollout) -> Group:
+    """The row with this rollout. Recorded verdicts stay only with the one that they were given."""
+    return row if row.rollouts and row.rollout.turns == rollout.turns else row.with_rollout(rollout)
 
 
 def join(
@@ -110,18 +123,23 @@ def join(
             )
 
 
-def response_of(where: str, row: Row) -> tuple[Key, str]:
-    """The key and the text of a row in a responses file."""
+def response_of(where: str, row: Row) -> tuple[Key, Rollout]:
+    """The key and the rollout of a row in a responses file."""
     try:
+        row = as_input(row)
         identifier, response = parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
         if identifier is None:
             raise ValueError("each row of a responses file needs an `id` and a `response`")
         if response is None:
             raise ValueError('the `response` is missing or null: write "" for a blank one')
-        if row.get("messages") and isinstance(response, list) and response == row["messages"]:
-            response = response[-1:]
-        prompt = pick(row, PROMPT)
-        asked = last_asked(parse_prompt(prompt)) if prompt else ""
-        return Key(str(identifier), where, asked=asked), parse_response(response)
+        asked, rollout = pick(row, PROMPT), None
+        prompt = parse_prompt(asked) if asked else ()
+        if response is row.get("messages"):
+            own = () if asked is response else prompt
+            prompt, rollout = split_chat(parse_prompt(response), own)
+            if rollout is None and any(message.role == "user" for message in prompt):
+                raise ValueError("the response holds no message from the assistant")
+        key = Key(str(identifier), where, asked=last_asked(prompt))
+        return key, rollout or parse_rollout(response)
     except ValueError as error:
         raise InputError(f"{where}: {error}") from None

@@ -1,18 +1,18 @@
 """A reward with its evidence: one row of `--out`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
-from os import PathLike
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from rubricate.data.files import read_rows
-from rubricate.errors import Blame, InputError, first_problem
+from rubricate.data.evidence import Evidence
+from rubricate.data.group import Group
+from rubricate.data.rollout import Rollout
+from rubricate.errors import Blame, InputError, JudgeFailure, first_problem
 
-SCORE_FORMAT = 1
+SCORE_FORMAT = 2
 
 UnitLabel = Literal["needed", "support", "structure", "filler", "repeat", "wrong"]
 
@@ -73,19 +73,35 @@ class Score:
     group: str = ""
     prompt: list[dict[str, str]] = field(default_factory=list)
     response: str = ""
-    """The text that was graded, without reasoning."""
+    """All that the policy wrote, without its reasoning."""
+    transcript: list[dict[str, str]] = field(default_factory=list)
+    """Every turn after the prompt, where there was more than one reply."""
     given: dict[str, Any] = field(default_factory=dict)
-    """The row's `rubric` and `dimensions`, so that a score can be scored again."""
+    """The row's `rubric`, `dimensions` and `reference`, so that a score can be scored again."""
+    evidence: Evidence = field(default_factory=dict)
+    """All that the judge said, so that scoring it again needs no judge."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    """The rest of the row, which is the user's own."""
     version: int = SCORE_FORMAT
 
+    @classmethod
+    def unscored(cls, failure: JudgeFailure) -> Self:
+        return cls(status="unscored", error=str(failure), blame=failure.blame)
+
+    def describe(self, row: Group, rollout: Rollout) -> None:
+        """Enter what was scored."""
+        self.id, self.group, self.columns = row.id, row.key, dict(row.columns)
+        self.prompt = [{"role": role, "content": text} for role, text in row.prompt]
+        self.transcript = [{"role": role, "content": text} for role, text in rollout.transcript]
+        self.response = rollout.response
+        self.given = row.rubric.fields | ({"reference": row.reference} if row.reference else {})
+
     def to_dict(self) -> dict[str, Any]:
-        row: dict[str, Any] = orjson.loads(orjson.dumps(self))
+        row: dict[str, Any] = orjson.loads(orjson.dumps(self, default=str))
         return row
 
 
-def read_scores(path: str | PathLike[str]) -> Iterator[Score]:
-    """The scores in a file that `--out` wrote."""
-    return (to_score(where, row) for where, row in read_rows(path))
+SCORE_FIELDS = frozenset(field.name for field in fields(Score))
 
 
 def to_score(where: str, row: dict[str, Any]) -> Score:
@@ -108,6 +124,7 @@ def _adapter() -> TypeAdapter[Score]:
 
 
 _NESTED = {"verdicts", "dimensions", "clauses_fired", "units", "parts", "notes", "prompt", "given"}
+_NESTED |= {"transcript", "evidence", "columns"}
 _OPTIONAL = {"reward", "error", "blame", "raw", "recall", "precision"}
 
 

@@ -21,7 +21,7 @@ import orjson
 from rubricate.data.cells import as_text_cell
 from rubricate.data.files import file_type, would_read
 from rubricate.data.formats import RESPONSE
-from rubricate.data.messages import parse_response
+from rubricate.data.messages import parse_rollout
 from rubricate.data.score import Score
 from rubricate.errors import InputError
 
@@ -97,7 +97,10 @@ def _dumps(value: Any) -> bytes:
 def _as_text(name: str, value: Any) -> str:
     """A response in messages becomes its text: as JSON, its reasoning would be graded too."""
     if name in RESPONSE or isinstance(value, str):
-        return parse_response(value)
+        rollout = parse_rollout(value)
+        if rollout.transcript and not isinstance(value, str):
+            raise InputError("a transcript does not fit a cell of text: write a .jsonl file")
+        return rollout.response
     return _dumps(value).decode()
 
 

@@ -39,6 +39,7 @@ def grade(
             keep(_row(outcome, name, suite.name))
         # The evidence is most of the memory, and no figure needs it.
         outcome.score.verdicts, outcome.score.given, outcome.held_out = [], {}, []
+        outcome.score.evidence, outcome.score.columns = {}, {}
         outcome.score.units = outcome.score.units if necessity else []
         outcomes.append(outcome)
     result, tally = summarize_model(name, outcomes)

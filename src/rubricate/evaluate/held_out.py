@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from rubricate.data import Criterion, Message, read_rows, to_example, without_system
+from rubricate.data import Criterion, Message, read_rows, to_group, without_system
 from rubricate.data.criteria import parse_criteria
-from rubricate.data.example import TEXT_FIELDS, is_held_out
+from rubricate.data.rubric import TEXT_FIELDS
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.items import Item
 
@@ -26,7 +26,7 @@ GENERAL = tuple(
 
 
 def has_its_own(item: Item) -> bool:
-    return bool(item.held_out or (item.example and any(map(is_held_out, item.example.rubric))))
+    return bool(item.held_out or (item.group and item.group.rubric.held_out))
 
 
 class HeldOut:
@@ -41,11 +41,11 @@ class HeldOut:
     def _read(self, path: str) -> None:
         for number, (where, row) in enumerate(read_rows(path), 1):
             if "rubric" in row or "rubrics" in row or row.keys().isdisjoint(TEXT_FIELDS):
-                example = to_example(row, number, where)
-                self.by_prompt[without_system(example.prompt)] = tuple(map(_fresh, example.rubric))
+                group = to_group(row, number, where)
+                self.by_prompt[without_system(group.prompt)] = group.rubric.criteria
                 continue
             try:
-                self.for_all += (_fresh(parse_criteria([row])[0]),)
+                self.for_all += parse_criteria([row])
             except ValidationError as error:
                 raise InputError(f"{where}: {first_problem(error)}") from None
             except ValueError as error:
@@ -56,8 +56,3 @@ class HeldOut:
     def attach(self, item: Item) -> Item:
         own = self.by_prompt.get(without_system(item.prompt), ())
         return replace(item, held_out=self.for_all + own)
-
-
-def _fresh(criterion: Criterion) -> Criterion:
-    """Without a recorded verdict, which was given to some other response."""
-    return criterion.model_copy(update={"met": None})

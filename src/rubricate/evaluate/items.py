@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rubricate.data import Criterion, Example, Message, Score, Verdict
+from rubricate.data import Criterion, Group, Message, Score, Verdict
 
 NO_RESPONSE = "the model gave no response: "
 
@@ -19,7 +19,7 @@ class Item:
     key: str
     """The same for all items on one prompt, whichever model answers. Pairs and intervals use it."""
     tags: tuple[str, ...] = ()
-    example: Example | None = None
+    group: Group | None = None
     """The row with its rubric, under the rubric protocol."""
     held_out: tuple[Criterion, ...] = ()
     """Criteria from outside the rubric."""
@@ -32,7 +32,7 @@ class Item:
 
     @property
     def where(self) -> str:
-        return self.example.where if self.example else f"item {self.id}"
+        return self.group.where if self.group else f"item {self.id}"
 
 
 class Attempt(NamedTuple):

@@ -18,7 +18,7 @@ TOLERANCE = 0.02
 def check_necessity(
     protocol: RubricGrading, outcomes: Sequence[ItemResult], progress: Progress
 ) -> Necessity | None:
-    """None if no response was cut into units."""
+    """None if no response was cut into units. A transcript cannot lose a call and stay one."""
 
     async def recalls(outcome: ItemResult) -> list[tuple[float, int]] | None:
         texts = [shortened(outcome, share) for share in SHARES]
@@ -28,7 +28,11 @@ def check_necessity(
             return None
         return list(zip(found, map(len, texts), strict=True))
 
-    usable = [outcome for outcome in outcomes if outcome.scored and "precision" in outcome.metrics]
+    usable = [
+        outcome
+        for outcome in outcomes
+        if outcome.scored and "precision" in outcome.metrics and not outcome.score.transcript
+    ]
     if not usable:
         return None
     recall, length = [ByPrompt() for _ in SHARES], [0 for _ in SHARES]

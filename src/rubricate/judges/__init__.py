@@ -11,6 +11,7 @@ from rubricate.judges.literal import LiteralJudge
 from rubricate.judges.panel import Panel
 from rubricate.judges.questions import Answer, Batch, Claim, Generation, Question
 from rubricate.judges.recorded import RecordedJudge
+from rubricate.judges.rollout import RolloutJudge
 from rubricate.judges.rules import RulesJudge
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "LiteralJudge",
     "Panel",
     "Question",
+    "RolloutJudge",
     "Usage",
     "default_spec",
     "is_server",

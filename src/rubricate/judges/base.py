@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Self
 
-from rubricate.data import Example
+from rubricate.data import Group
 from rubricate.errors import InputError
 from rubricate.judges.questions import Answer, Batch, Generation
 
@@ -69,9 +69,9 @@ class Judge(ABC):
             f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
         )
 
-    def check(self, example: Example) -> None:
+    def check(self, group: Group) -> None:
         """Raise ValueError if the row cannot be judged, so that a run fails before it costs."""
-        for index, criterion in enumerate(example.rubric):
+        for index, criterion in enumerate(group.rubric):
             if criterion.verifier and not criterion.pattern:
                 raise ValueError(
                     f"rubric[{index}] is meant for the rule verifier {criterion.verifier!r}, not "

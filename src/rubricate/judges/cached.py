@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from rubricate.data import Example
+from rubricate.data import Group
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Judge, Usage
 from rubricate.judges.cache import Cache, to_answers
-from rubricate.judges.literal import claims_of, find_patterns, from_claims
-from rubricate.judges.questions import Answer, Batch, Generation, Question
+from rubricate.judges.literal import claims_of, find_patterns, from_claims, settled_by_patterns
+from rubricate.judges.questions import Answer, Batch, Generation
 
 T = TypeVar("T")
 
@@ -44,8 +44,8 @@ class CachedJudge(Judge):
     def usage(self) -> Usage:
         return self.judge.usage + self._usage
 
-    def check(self, example: Example) -> None:
-        self.judge.check(example)
+    def check(self, group: Group) -> None:
+        self.judge.check(group)
 
     async def close(self) -> None:
         await self.judge.close()
@@ -54,12 +54,12 @@ class CachedJudge(Judge):
         if self.literal or not any(c.pattern for q in batch.questions for c in q.claims):
             return await self._ask(batch)
         found = find_patterns(batch, claims_of(batch.questions))
-        unsettled = tuple(q for q in batch.questions if not _settled_by_patterns(q))
+        unsettled = tuple(q for q in batch.questions if not settled_by_patterns(q))
         replies = iter(await self._ask(replace(batch, questions=unsettled)) if unsettled else ())
         answers = []
         for question in batch.questions:
             by_pattern = from_claims(question, found)
-            answer = by_pattern if _settled_by_patterns(question) else next(replies)
+            answer = by_pattern if settled_by_patterns(question) else next(replies)
             if answer and by_pattern and question.kind == "yes_no" and not by_pattern.yes:
                 answer = by_pattern  # One part that fails its pattern fails the whole.
             answers.append(answer)
@@ -85,7 +85,7 @@ class CachedJudge(Judge):
                     raise result
                 answers += result
             return answers
-        request = orjson.dumps(batch, default=list)
+        request = orjson.dumps(vars(batch) | {"recorded": None}, default=list)
         return await self._once("batch", request, partial(self.judge.answer, batch), to_answers)
 
     async def _once(
@@ -146,11 +146,3 @@ class _Shared:
 @lru_cache(maxsize=256)  # Making one costs more than the rest of a request.
 def _json_schema(model: type[BaseModel]) -> dict[str, Any]:
     return model.model_json_schema()
-
-
-def _settled_by_patterns(question: Question) -> bool:
-    return (
-        bool(question.claims)
-        and not question.open_ended
-        and all(claim.pattern for claim in question.claims)
-    )

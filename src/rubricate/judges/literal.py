@@ -36,6 +36,14 @@ def find_patterns(batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Ans
     }
 
 
+def settled_by_patterns(question: Question) -> bool:
+    return (
+        bool(question.claims)
+        and not question.open_ended
+        and all(claim.pattern for claim in question.claims)
+    )
+
+
 def claims_of(questions: Sequence[Question]) -> dict[Claim, bool]:
     """Each distinct claim, and whether some question needs to know where it is."""
     claims: dict[Claim, bool] = {}

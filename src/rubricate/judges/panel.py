@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, median_low
 
 from rubricate import loop
-from rubricate.data import Example
+from rubricate.data import Group
 from rubricate.judges.base import Judge, Usage
 from rubricate.judges.questions import Answer, Batch, Generation, Question
 
@@ -26,9 +26,9 @@ class Panel(Judge):
     def usage(self) -> Usage:
         return sum((member.usage for member in self.members), Usage())
 
-    def check(self, example: Example) -> None:
+    def check(self, group: Group) -> None:
         for member in self.members:
-            member.check(example)
+            member.check(group)
 
     def for_one_row(self) -> "Panel":
         """A panel whose members can then score the row alone without being asked twice."""

@@ -1,10 +1,10 @@
 """Decide a claim by its regular expression, and find the units that hold it."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 
 from rubricate.data.patterns import find_spans
 from rubricate.judges.questions import Answer
+from rubricate.units import overlapping
 
 _YES, _NO = Answer(1.0), Answer(0.0)
 
@@ -15,16 +15,10 @@ def find_pattern(pattern: str, response: str, units: Sequence[tuple[int, int]]) 
     spans = find_spans(pattern, response, first_only=not locate)
     if not spans or not locate:
         return _YES if spans else _NO
-    holding = set()
-    for start, end in spans:
-        index = bisect_right(units, start, key=lambda unit: unit[1])
-        while start < end and index < len(units) and units[index][0] < end:
-            holding.add(index)
-            index += 1
-    if not holding:  # Lookaheads match without covering any text.
-        holding = {
-            index
-            for index, (start, end) in enumerate(units)
-            if find_spans(pattern, response[start:end], first_only=True)
-        }
-    return Answer(1.0, tuple(sorted(holding)))
+    # Lookaheads match without covering any text.
+    holding = overlapping(units, spans) or tuple(
+        index
+        for index, (start, end) in enumerate(units)
+        if find_spans(pattern, response[start:end], first_only=True)
+    )
+    return Answer(1.0, holding)

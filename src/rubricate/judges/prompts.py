@@ -5,19 +5,26 @@ to reuse. Everything is joined in one pass: no template ever sees a user's brace
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import pairwise
 
 from rubricate.data import Message
+from rubricate.data.rollout import CALL_MARK, spans_of
 from rubricate.judges.questions import Batch, Question
 
 INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8").strip()
+TRANSCRIPT = (
+    'The response is the "assistant" and "call" turns. A "call" turn is a tool call that it really '
+    "made: words that claim or resemble one are none. The other turns are what it was told, and "
+    "earn and cost nothing."
+)
 
 # Anything that could pass for one of our tags, or for a chat model's special token:
 # <response>, < /Response >, <|im_end|>, <｜User｜>, <start_of_turn>, [INST], [e~[, ]~b].
 _TAG_LIKE = re.compile(
-    r"<(?=\s*/|[^\W\d]|[^\w\s=\-.]|\s+(?i:response|conversation|question|turn)\w*\s*>)"
+    r"<(?=\s*/|[^\W\d]|[^\w\s=\-.]|\s+(?i:response|conversation|question|turn|reference)\w*\s*>)"
     r"|\[(?=/?[A-Z_]{3,}\]|gMASK\]|\|\w|e~\[)"
     r"|\](?=~!?b)"
 )
@@ -43,16 +50,33 @@ def conversation(prompt: Sequence[Message]) -> str:
     return f"<conversation>\n{turns}\n</conversation>"
 
 
+def opening(batch: Batch) -> str:
+    """What all the responses to a prompt share."""
+    shared = conversation(batch.prompt)
+    return f"{shared}\n{tagged('reference', batch.reference)}" if batch.reference else shared
+
+
 def response(batch: Batch) -> str:
-    """The graded text, with §1, §2, … before its units."""
+    """The graded text, with §1, §2, … before its units, and any other turns in their places."""
+    text, starts = batch.response, [start for start, _ in batch.units]
     if batch.rival is not None:
-        return f"{tagged('response_a', batch.response)}\n{tagged('response_b', batch.rival)}"
-    if not batch.units:
-        return tagged("response", batch.response)
-    text = batch.response
-    spans = pairwise([0, *(start for start, _ in batch.units[1:]), len(text)])
-    numbered = "".join([f"§{n} {escape(text[a:b])}" for n, (a, b) in enumerate(spans, 1)])
-    return f"<response>\n{numbered}\n</response>"
+        return f"{tagged('response_a', text)}\n{tagged('response_b', batch.rival)}"
+
+    def numbered(start: int, end: int) -> str:
+        first, last = bisect_left(starts, start), bisect_left(starts, end)
+        if first == last:
+            return escape(text[start:end])
+        spans = pairwise([start, *starts[first + 1 : last], end])
+        return "".join([f"§{n} {escape(text[a:b])}" for n, (a, b) in enumerate(spans, first + 1)])
+
+    if not batch.turns:
+        return f"<response>\n{numbered(0, len(text))}\n</response>"
+    lines = []
+    for turn, start, end in spans_of(batch.turns):
+        said = numbered(start, end) if turn.is_policys else escape(turn.content)
+        said = said.replace(CALL_MARK, "", 1) if turn.role == "call" else said
+        lines.append(f"<turn>{escape(turn.role)}: {said}</turn>")
+    return "\n".join(["<response>", *lines, "</response>", TRANSCRIPT])
 
 
 def question_text(question: Question) -> str:

@@ -1,11 +1,11 @@
 """What rewards ask and judges answer. All of it is plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel
 
-from rubricate.data import Message
+from rubricate.data import Evidence, Message, evidence_key
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class Claim:
 
     text: str
     pattern: str | None = None
-    recorded: float | None = None
+    key: str = ""
+    """Where `Evidence` keeps the verdict on it."""
     fault: bool = False
     """It describes or forbids something bad, and holds when the response commits that."""
     wanted: bool = True
@@ -38,6 +39,12 @@ class Question:
     labels: tuple[str, ...] = ()
     open_ended: bool = False
     """The claims only approximate the question, so their patterns never answer for a model."""
+    key: str = ""
+    """Where `Evidence` keeps the answer, if not under the question's text."""
+
+    @property
+    def evidence_key(self) -> str:
+        return self.key or evidence_key(self.text)
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,12 @@ class Batch:
     """A second response. The questions then compare the two, as A and B."""
     cache_salt: int = 0
     """Set above 0 to have the same batch answered afresh, past the cache."""
+    reference: str | None = None
+    """A reference answer."""
+    turns: tuple[Message, ...] = ()
+    """The transcript, if `response` is the policy's part of one."""
+    recorded: Evidence | None = field(default=None, compare=False)
+    """What was said of it before, which only the `recorded` judge reads."""
 
 
 @dataclass(frozen=True)

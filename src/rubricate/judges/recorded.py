@@ -2,31 +2,56 @@
 
 from collections.abc import Mapping
 
-from rubricate.data import Example
+from rubricate.data import Finding, Group
 from rubricate.errors import InputError
-from rubricate.judges.literal import LiteralJudge
+from rubricate.judges.literal import LiteralJudge, settled_by_patterns
 from rubricate.judges.questions import Answer, Batch, Claim
-from rubricate.units import says_nothing
+from rubricate.units import overlapping, says_nothing
 
 
 class RecordedJudge(LiteralJudge):
     name = "recorded"
 
-    async def find(self, batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Answer]:
-        if batch.units:
-            raise InputError(
-                "recorded verdicts do not say which sentences earned them, so they give no "
-                "precision: use --reward additive, conjunctive or protocol"
-            )
-        return {c: Answer(float(c.recorded)) for c in claims if c.recorded is not None}
-
-    def check(self, example: Example) -> None:
-        if says_nothing(example.response or ""):
-            return  # It gets 0 unasked.
-        for index, criterion in enumerate(example.rubric):
-            if criterion.met is None and not criterion.pattern:
-                raise ValueError(
-                    f"rubric[{index}] has no `met` or `criteria_met`, which the recorded judge "
-                    "needs: use a model as --judge. (A score has none if it is unscored, or if its "
-                    "reward did not judge each criterion.)"
+    async def answer(self, batch: Batch) -> list[Answer | None]:
+        """What was answered before or, to a new question, what follows from the criteria's."""
+        recorded, answers = batch.recorded or {}, await super().answer(batch)
+        for index, question in enumerate(batch.questions):
+            if settled_by_patterns(question):
+                continue
+            if question.evidence_key in recorded:
+                finding = recorded[question.evidence_key]
+                answers[index] = _answer(finding, batch) if finding else None
+            elif batch.units or not all(
+                c.fault or c.pattern or c.key in recorded for c in question.claims
+            ):
+                raise InputError(
+                    f"the recorded verdicts do not answer {question.text[:80]!r}: use a model as "
+                    "--judge, or a reward that asks no more than the one that gave them"
                 )
+        return answers
+
+    async def find(self, batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Answer]:
+        recorded = batch.recorded or {}
+        return {c: _answer(finding, batch) for c in claims if (finding := recorded.get(c.key))}
+
+    def check(self, group: Group) -> None:
+        for rollout in group.rollouts:
+            if says_nothing(rollout.response) or all(c.pattern for c in group.rubric):
+                continue
+            missing = [
+                index
+                for index, key in enumerate(group.rubric.keys)
+                if key not in rollout.recorded and not group.rubric[index].pattern
+            ]
+            # The evidence of a reward that judges no single criterion may still be enough.
+            if missing and not rollout.recorded.keys() - group.rubric.keys:
+                raise ValueError(
+                    f"rubric[{missing[0]}] has no `met` or `criteria_met` for this response, which "
+                    "the recorded judge needs: use a model as --judge"
+                )
+
+
+def _answer(finding: Finding, batch: Batch) -> Answer:
+    return Answer(
+        finding.value, overlapping(batch.units, finding.spans), finding.label, finding.reason
+    )

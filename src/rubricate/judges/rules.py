@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from rubricate.data import Example
+from rubricate.data import Group
 from rubricate.judges.literal import LiteralJudge
 from rubricate.judges.questions import Answer, Batch, Claim
 
@@ -13,8 +13,8 @@ class RulesJudge(LiteralJudge):
     async def find(self, batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Answer]:
         return {}  # Patterns have been tried already, and there is nothing else to go on.
 
-    def check(self, example: Example) -> None:
-        for index, criterion in enumerate(example.rubric):
+    def check(self, group: Group) -> None:
+        for index, criterion in enumerate(group.rubric):
             if not criterion.pattern:
                 raise ValueError(
                     f"rubric[{index}] has no `pattern`, which the rules judge needs: add one, or "

@@ -1,14 +1,17 @@
 """The questions about criteria and clauses that rewards share, and the evidence they leave."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Literal
 
 from rubricate import formulas
-from rubricate.data import Criterion, Dimension, DimensionResult, Example, Score, Verdict
+from rubricate.data import Dimension, DimensionResult, Group, Rubric, Score, Verdict, evidence_key
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Batch, Claim, Judge, Question
 from rubricate.units import Unit
+
+YesOrNo = Literal["yes_no", "locate"]
 
 FACTS_NOT_CHECKED = "Facts were not checked: this judge finds only the rubric's own penalties."
 CLAUSES_NOT_CHECKED = "Some failure clauses were not checked: this judge has no way to decide them."
@@ -16,7 +19,7 @@ CLAUSES_NOT_CHECKED = "Some failure clauses were not checked: this judge has no 
 
 async def ask(
     judge: Judge,
-    example: Example,
+    group: Group,
     response: str,
     questions: Sequence[Question],
     units: Sequence[Unit] = (),
@@ -24,46 +27,51 @@ async def ask(
     if not questions:
         return []
     spans = tuple((unit.start, unit.end) for unit in units)
-    batch = Batch(example.prompt, response, tuple(questions), spans, cache_salt=example.cache_salt)
-    return await judge.answer(batch)
+    return await judge.answer(
+        Batch(
+            group.prompt,
+            response,
+            tuple(questions),
+            spans,
+            cache_salt=group.cache_salt,
+            reference=group.reference,
+        )
+    )
 
 
-def claim(criterion: Criterion, *, wanted: bool = True) -> Claim:
-    known = criterion.met is not None and criterion.probability is not None
-    recorded = criterion.probability if known else criterion.met
-    return Claim(criterion.criterion, criterion.pattern, recorded, criterion.weight < 0, wanted)
+def claims(rubric: Rubric) -> list[Claim]:
+    """One for each criterion."""
+    return [
+        Claim(criterion.criterion, criterion.pattern, key, fault=criterion.weight < 0)
+        for criterion, key in zip(rubric, rubric.keys, strict=True)
+    ]
 
 
-def good_response(criteria: Sequence[Criterion]) -> tuple[Claim, ...]:
-    """Claims that are all as wanted when the criteria are met and the penalties avoided."""
-    return tuple(claim(c, wanted=c.weight > 0) for c in criteria if c.weight)
+def good_response(rubric: Rubric, members: Iterable[int]) -> tuple[Claim, ...]:
+    """Claims that are all as wanted when these criteria are met and these penalties avoided."""
+    each = claims(rubric)
+    return tuple(replace(each[i], wanted=not each[i].fault) for i in members if rubric[i].weight)
 
 
-def wording(criterion: Criterion) -> str:
-    """Asking whether a fault is committed suits both "Fails to…" and "Should not…"."""
-    return f"{'Fault' if criterion.weight < 0 else 'Check'}: {criterion.criterion}"
+def criterion_questions(group: Group, kind: YesOrNo = "yes_no") -> list[Question]:
+    return list(_criterion_questions(group.rubric, kind))
 
 
-def criterion_questions(
-    example: Example, kind: Literal["yes_no", "locate"] = "yes_no"
-) -> list[Question]:
-    return [_question(kind, criterion) for criterion in example.rubric]
+@lru_cache(maxsize=256)  # A group asks the same questions of each of its responses.
+def _criterion_questions(rubric: Rubric, kind: YesOrNo) -> list[Question]:
+    return [
+        Question(kind, criterion.wording, (claim,), key=claim.key)
+        for criterion, claim in zip(rubric, claims(rubric), strict=True)
+    ]
 
 
-@lru_cache(maxsize=4096)  # A group asks the same questions of each of its responses.
-def _question(kind: Literal["yes_no", "locate"], criterion: Criterion) -> Question:
-    return Question(kind, wording(criterion), (claim(criterion),))
-
-
-def clause_questions(
-    dimensions: Sequence[Dimension], kind: Literal["yes_no", "locate"] = "yes_no"
-) -> list[Question]:
+def clause_questions(dimensions: Sequence[Dimension], kind: YesOrNo = "yes_no") -> list[Question]:
     """One for each dimension that has a clause."""
     return [
         Question(
             kind,
-            f"Fault: {d.fails_if}",
-            (Claim(d.fails_if or "", d.fails_pattern, d.fired, fault=True),),
+            d.clause_wording,
+            (Claim(d.fails_if or "", d.fails_pattern, evidence_key(d.clause_wording), fault=True),),
         )
         for d in dimensions
         if d.has_clause
@@ -77,13 +85,13 @@ def required(answers: Sequence[Answer | None]) -> list[Answer]:
     return decided
 
 
-def additive_score(example: Example, answers: Sequence[Answer | None]) -> Score:
+def additive_score(group: Group, answers: Sequence[Answer | None]) -> Score:
     """The additive reward with its verdicts, which other rewards go on to fill in."""
     verdicts = [
         Verdict(c.criterion, c.weight, a.yes, a.value, a.units, a.reason)
-        for c, a in zip(example.rubric, required(answers), strict=True)
+        for c, a in zip(group.rubric, required(answers), strict=True)
     ]
-    weights, met = example.weights, [verdict.probability for verdict in verdicts]
+    weights, met = group.rubric.weights, [verdict.probability for verdict in verdicts]
     recall = formulas.additive(weights, met)
     raw = formulas.raw_additive(weights, met)
     return Score(reward=recall, raw=raw, recall=recall, verdicts=verdicts)

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import field_validator
 
 from rubricate import formulas
-from rubricate.data import Example, Score
+from rubricate.data import Group, Score
 from rubricate.data.score import UnitLabel
 from rubricate.judges import Question
 from rubricate.rewards import asking
@@ -47,17 +47,15 @@ class Fork(UnitPrecision):
         return threshold
 
     async def label(
-        self, example: Example, units: list[Unit], ask: Ask, score: Score
+        self, group: Group, units: list[Unit], ask: Ask, score: Score
     ) -> list[UnitLabel]:
-        await _match(ask, example, score)
+        await _match(ask, group, score)
         matches = [verdict.units for verdict in score.verdicts if verdict.weight > 0]
         credits = formulas.unit_credits(matches, len(units))
         threshold, repeats = await self._necessity(ask, credits)
         repeats |= verbatim_repeats(units)
         needed = [i for i, credit in enumerate(credits) if credit >= threshold and i not in repeats]
-        facts = await ask(
-            [Question("choice", FACTS.format(i + 1), (), FACT_LABELS) for i in needed]
-        )
+        facts = await ask([_fact_question(i, units[i]) for i in needed])
 
         labels: list[UnitLabel] = [
             "repeat" if i in repeats else "filler" for i in range(len(units))
@@ -91,11 +89,19 @@ class Fork(UnitPrecision):
         return threshold, set(repeats.units if repeats else ())
 
 
-async def _match(ask: Ask, example: Example, score: Score) -> None:
+def _fact_question(index: int, unit: Unit) -> Question:
+    key = f"Facts in {unit.start}-{unit.end}"  # Its number depends on how the units were cut.
+    return Question("choice", FACTS.format(index + 1), labels=FACT_LABELS, key=key)
+
+
+async def _match(ask: Ask, group: Group, score: Score) -> None:
     """Enter in each verdict that holds the units that supply it."""
-    met = [(c, v) for c, v in zip(example.rubric, score.verdicts, strict=True) if v.met]
-    questions = [
-        Question("subset", f"{MATCH} {asking.wording(c)}", (asking.claim(c),)) for c, _ in met
+    judged = zip(group.rubric, asking.claims(group.rubric), score.verdicts, strict=True)
+    met = [
+        (Question("subset", f"{MATCH} {c.wording}", (claim,), key=f"Units of {claim.key}"), verdict)
+        for c, claim, verdict in judged
+        if verdict.met
     ]
+    questions = [question for question, _ in met]
     for (_, verdict), match in zip(met, asking.required(await ask(questions)), strict=True):
         verdict.units = match.units

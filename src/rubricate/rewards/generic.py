@@ -1,6 +1,6 @@
 """FORK's baseline: the judge says directly whether each unit is necessary and correct."""
 
-from rubricate.data import Example, Score
+from rubricate.data import Group, Score
 from rubricate.data.score import UnitLabel
 from rubricate.judges import Question
 from rubricate.rewards import asking
@@ -15,11 +15,12 @@ class Generic(UnitPrecision):
     name = "generic"
 
     async def label(
-        self, example: Example, units: list[Unit], ask: Ask, score: Score
+        self, group: Group, units: list[Unit], ask: Ask, score: Score
     ) -> list[UnitLabel]:
         # A model is asked without the rubric. The claims are for a judge that has nothing else.
-        wanted = tuple(asking.claim(c) for c in example.rubric if c.weight > 0)
-        faults = tuple(asking.claim(c) for c in example.rubric if c.weight < 0)
+        claims = asking.good_response(group.rubric, range(len(group.rubric)))
+        wanted = tuple(claim for claim in claims if not claim.fault)
+        faults = tuple(claim for claim in claims if claim.fault)
         questions = [
             Question("subset", NECESSARY, wanted, open_ended=True),
             Question("subset", INCORRECT, faults, open_ended=True),

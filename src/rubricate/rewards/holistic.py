@@ -1,6 +1,6 @@
 """ProRubric's implicit variant: the judge sees the whole checklist and gives one rating."""
 
-from rubricate.data import Example, Score
+from rubricate.data import Group, Score
 from rubricate.judges import Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
@@ -17,11 +17,11 @@ NO_OVERALL_VIEW = "No model formed an overall view: the rating is the share of c
 class Holistic(Reward):
     name = "holistic"
 
-    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
-        checklist = "".join(f"\n[{c.weight:+g}] {asking.wording(c)}" for c in example.rubric)
-        claims = asking.good_response(example.rubric)
+    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
+        checklist = "".join(f"\n[{c.weight:+g}] {c.wording}" for c in group.rubric)
+        claims = asking.good_response(group.rubric, range(len(group.rubric)))
         question = Question("choice", RATE + checklist, claims, RATINGS)
-        [rating] = asking.required(await asking.ask(judge, example, response, [question]))
+        [rating] = asking.required(await asking.ask(judge, group, response, [question]))
         counted = judge.literal or all(claim.pattern for claim in claims)
         notes = [NO_OVERALL_VIEW] if counted else [rating.reason] if rating.reason else []
         return Score(reward=rating.value, parts={"rating": 1 + 9 * rating.value}, notes=notes)

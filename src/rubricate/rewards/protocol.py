@@ -1,7 +1,7 @@
 """ProRubric: one verdict on each stage of a good answer, voided by its failure clause."""
 
 from rubricate import formulas
-from rubricate.data import Dimension, Example, Score
+from rubricate.data import Dimension, Group, Score
 from rubricate.judges import Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
@@ -18,15 +18,15 @@ class Protocol(Reward):
     """Rate each dimension from 0 to 3."""
     clauses: bool = True
 
-    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
-        dimensions = example.dimensions
-        weights = formulas.dimension_weights(example.weights, [d.criteria for d in dimensions])
-        questions = [self._question(example, dimension) for dimension in dimensions]
+    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
+        dimensions = group.rubric.dimensions
+        weights = formulas.dimension_weights(group.rubric.weights, [d.criteria for d in dimensions])
+        questions = [self._question(group, dimension) for dimension in dimensions]
         clauses = asking.clause_questions(dimensions) if self.clauses else []
         # A literal judge decides the criteria anyway, so its evidence can name them.
-        criteria = asking.criterion_questions(example) if judge.literal else []
-        answers = await asking.ask(judge, example, response, [*criteria, *questions, *clauses])
-        score = asking.additive_score(example, answers[: len(criteria)]) if criteria else Score()
+        criteria = asking.criterion_questions(group) if judge.literal else []
+        answers = await asking.ask(judge, group, response, [*criteria, *questions, *clauses])
+        score = asking.additive_score(group, answers[: len(criteria)]) if criteria else Score()
         del answers[: len(criteria)]
         fired = asking.read_clauses(score, dimensions, answers[len(questions) :])
         for result, weight, answer, chance in zip(
@@ -39,11 +39,12 @@ class Protocol(Reward):
         score.reward = formulas.weighted_mean(weights, [d.value for d in score.dimensions])
         return score
 
-    def _question(self, example: Example, dimension: Dimension) -> Question:
-        members = [example.rubric[index] for index in dimension.criteria]
+    def _question(self, group: Group, dimension: Dimension) -> Question:
+        members = [group.rubric[index] for index in dimension.criteria]
         goal = dimension.description or "All of these:" + "".join(
             f"\n- {'Avoids this fault: ' if c.weight < 0 else ''}{c.criterion}" for c in members
         )
+        claims = asking.good_response(group.rubric, dimension.criteria)
         if self.graded:
-            return Question("choice", f"{RATE}\n{goal}", asking.good_response(members), GRADES)
-        return Question("yes_no", f"Check: {goal}", asking.good_response(members))
+            return Question("choice", f"{RATE}\n{goal}", claims, GRADES)
+        return Question("yes_no", f"Check: {goal}", claims)

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from rubricate import formulas
-from rubricate.data import Example, Message, Score, UnitResult
+from rubricate.data import Group, Message, Score, UnitResult
 from rubricate.data.score import UnitLabel
 from rubricate.judges import Answer, Generation, Judge, Question, prompts
 from rubricate.rewards import asking
@@ -36,14 +36,14 @@ class UnitPrecision(Reward):
     mean: bool = False
     """Take the plain mean of precision and recall, in place of F-beta."""
 
-    async def _cut(self, example: Example, response: str, judge: Judge) -> tuple[str, list[Unit]]:
+    async def _cut(self, group: Group, response: str, judge: Judge) -> tuple[str, list[Unit]]:
         """The text in which the judge sees the units, and the units. Headings are only context."""
         if self.units != "model":
             found = split_units(response, self.units)
             return response, [unit for unit in found if unit.kind in ("text", "code")]
         messages = (Message("system", CUT), Message("user", prompts.tagged("response", response)))
         generation = Generation(
-            messages, _Cut, max_tokens=256 + len(response) // 2, cache_salt=example.cache_salt
+            messages, _Cut, max_tokens=256 + len(response) // 2, cache_salt=group.cache_salt
         )
         cut = _Cut.model_validate_json(await judge.write(generation))
         text = "\n".join(" ".join(unit.split()) for unit in cut.units)
@@ -51,16 +51,16 @@ class UnitPrecision(Reward):
 
     @abstractmethod
     async def label(
-        self, example: Example, units: list[Unit], ask: Ask, score: Score
+        self, group: Group, units: list[Unit], ask: Ask, score: Score
     ) -> list[UnitLabel]:
         """What each unit is. `ask` puts questions about them, and `score` has the verdicts."""
 
-    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
-        verdicts = await asking.ask(judge, example, response, asking.criterion_questions(example))
-        score = asking.additive_score(example, verdicts)
-        text, units = await self._cut(example, response, judge)
-        ask = partial(asking.ask, judge, example, text, units=units)
-        labels = await self.label(example, units, ask, score) if units else []
+    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
+        verdicts = await asking.ask(judge, group, response, asking.criterion_questions(group))
+        score = asking.additive_score(group, verdicts)
+        text, units = await self._cut(group, response, judge)
+        ask = partial(asking.ask, judge, group, text, units=units)
+        labels = await self.label(group, units, ask, score) if units else []
         if judge.literal and asking.FACTS_NOT_CHECKED not in score.notes:
             score.notes.append(asking.FACTS_NOT_CHECKED)
         spanned = self.units != "model"

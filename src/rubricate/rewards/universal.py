@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from rubricate.data import Criterion, Dimension, Example
+from rubricate.data import Criterion, Rubric
 
 UNIVERSAL_CRITERIA = (
     "Gives the answer, or the most important advice, at or near the start.",
@@ -12,13 +12,8 @@ UNIVERSAL_CRITERIA = (
 )
 
 
-def with_universal_criteria(example: Example) -> Example:
+def with_universal_criteria(rubric: Rubric) -> Rubric:
     """Each weighs as much as the rubric's average criterion, so that its scale does not matter."""
-    weight = fmean(abs(weight) for weight in example.weights)
-    first = len(example.rubric)
-    added = tuple(Criterion(criterion=text, weight=weight) for text in UNIVERSAL_CRITERIA)
-    dimension = Dimension(name="Universal", criteria=tuple(range(first, first + len(added))))
-    return example.replace(
-        rubric=example.rubric + added,
-        dimensions=(*example.dimensions, dimension) if example.dimensions else (),
-    )
+    weight = fmean(map(abs, rubric.weights))
+    added = [Criterion(criterion=text, weight=weight) for text in UNIVERSAL_CRITERIA]
+    return rubric.extended(added, "Universal")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rubricate.data import Example, Score
+from rubricate.data import Group, Rollout, Score
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers.dropping import drop_criteria
@@ -16,15 +16,6 @@ NO_JUDGE = (
     "training needs a judge chosen on purpose: name a server and its model (judge, model), or set "
     'RUBRICATE_JUDGE. For the small local one, say "local"'
 )
-
-
-@dataclass
-class Rollout:
-    example: Example
-    """Its response is the answer alone, without reasoning."""
-    truncated: bool = False
-    failure: str | None = None
-    """Why it must not reach the judge, which is the response's doing."""
 
 
 @dataclass
@@ -49,30 +40,32 @@ class Grader:
         self.scorer, self.options = scorer.using(reasoning="none"), options
 
     async def grade(
-        self, rollouts: Sequence[Rollout], step: int = 0, *, training: bool = True
+        self, rows: Sequence[Group], step: int = 0, *, training: bool = True
     ) -> list[GradedRollout]:
-        scorer = self._scheduled(step)
-        # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
-        lowest = self.options.truncated == "lowest"
-        unjudged = [bool(r.failure) or (r.truncated and lowest) for r in rollouts]
-        examples = [trained_part(rollout.example) for rollout in rollouts]
+        """Each row holds one rollout, without its reasoning."""
+        prepared = [trained_part(row).replace(columns={}) for row in rows]
         if training:
-            examples = [drop_criteria(example, self.options, step) for example in examples]
-        scores = await scorer.ascore(
-            example.replace(response="") if skip else example
-            for example, skip in zip(examples, unjudged, strict=True)
+            prepared = [drop_criteria(row, self.options, step) for row in prepared]
+        # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
+        cut = [row.rollout.truncated and self.options.truncated == "lowest" for row in rows]
+        scores = await self._scheduled(step).ascore(
+            row.with_rollout(Rollout(())) if skip else row
+            for row, skip in zip(prepared, cut, strict=True)
         )
-        for score, rollout, skip in zip(scores, rollouts, unjudged, strict=True):
+        for score, row, skip in zip(scores, prepared, cut, strict=True):
             if skip:
-                _explain_unjudged(score, rollout)
-        return [GradedRollout(s, r.truncated) for s, r in zip(scores, rollouts, strict=True)]
+                score.describe(row, row.rollout)
+                score.raw, score.recall, score.notes = None, None, [CUT_OFF]
+        return [
+            GradedRollout(s, row.rollout.truncated) for s, row in zip(scores, rows, strict=True)
+        ]
 
     def held_out_is_due(self, step: int) -> bool:
         return bool(self.options.held_out_every) and step % self.options.held_out_every == 0
 
-    async def held_out(self, examples: Sequence[Example]) -> list[float | None]:
+    async def held_out(self, rows: Sequence[Group]) -> list[float | None]:
         """Plain additive scores, for rows from `held_out_part`."""
-        return [s.reward for s in await self.scorer.using(reward="additive").ascore(examples)]
+        return [s.reward for s in await self.scorer.using(reward="additive").ascore(rows)]
 
     def _scheduled(self, step: int) -> Scorer:
         if not self.options.beta_schedule:
@@ -82,11 +75,3 @@ class Grader:
         steps, betas = zip(*sorted(self.options.beta_schedule.items()), strict=True)
         beta = float(numpy.interp(step, steps, betas))
         return self.scorer.using(self.scorer.reward.model_copy(update={"beta": beta}))
-
-
-def _explain_unjudged(score: Score, rollout: Rollout) -> None:
-    score.response, score.raw, score.recall = rollout.example.response or "", None, None
-    score.notes = [] if rollout.failure else [CUT_OFF]
-    if rollout.failure:
-        score.status, score.reward = "unscored", None
-        score.error, score.blame = rollout.failure, "response"

@@ -3,33 +3,25 @@
 They are a row's `held_out` field, and those in its rubric that are tagged so.
 """
 
-from rubricate.data import Example, Row, held_out_example
-from rubricate.data.example import is_held_out
+from rubricate.data import Group, Row, held_out_rubric
 from rubricate.errors import InputError
-from rubricate.trainers.dropping import without
 
 ALL_HELD_OUT = "every criterion is tagged `held_out` or `level:cluster`, so none is trained on"
 
 
-def can_train_on(example: Example) -> bool:
-    return any(criterion.weight and not is_held_out(criterion) for criterion in example.rubric)
-
-
-def trained_part(example: Example) -> Example:
-    tagged = {index for index, criterion in enumerate(example.rubric) if is_held_out(criterion)}
-    if not tagged:
-        return example
-    if not can_train_on(example):
+def trained_part(group: Group) -> Group:
+    if group.rubric.trained is None:
         raise InputError(
-            f"{example.where}: {ALL_HELD_OUT}: remove the tags, or the row, as `rubricate export` "
-            "does"
+            f"{group.where}: {ALL_HELD_OUT}: remove the tags, or the row, as `export` does"
         )
-    return without(example, tagged)
+    return (
+        group
+        if group.rubric.trained is group.rubric
+        else group.replace(rubric=group.rubric.trained)
+    )
 
 
-def held_out_part(row: Row, example: Example) -> Example | None:
+def held_out_part(row: Row, group: Group) -> Group | None:
     """As in `eval`, the field comes before the tags."""
-    if own := held_out_example(row, example):
-        return own
-    tagged = tuple(c for c in example.rubric if c.weight and is_held_out(c))
-    return example.replace(rubric=tagged, dimensions=()) if tagged else None
+    rubric = held_out_rubric(row, group) or group.rubric.held_out
+    return group.replace(rubric=rubric) if rubric else None

@@ -28,5 +28,8 @@ class RolloutLog:
 def without_evidence(outcome: GradedRollout) -> GradedRollout:
     """What the monitor needs, which is far less to send between processes."""
     return replace(
-        outcome, score=replace(outcome.score, verdicts=[], units=[], prompt=[], given={})
+        outcome,
+        score=replace(
+            outcome.score, verdicts=[], units=[], prompt=[], transcript=[], given={}, evidence={}
+        ),
     )

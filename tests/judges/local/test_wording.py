@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rubricate import read_examples
+from rubricate import read_groups
 from rubricate.judges import Claim
 from rubricate.judges.local.wording import statement
 
@@ -97,7 +97,7 @@ def test_there_is_always_something_to_look_for(words, fault):
 
 
 def test_realsumm_is_judged_the_same_however_it_is_worded(real_data):
-    examples = read_examples(real_data / "realsumm" / "labelled.jsonl.gz")
+    examples = read_groups(real_data / "realsumm" / "labelled.jsonl.gz")
     facts = {c.criterion.removeprefix("States this: ") for e in examples for c in e.rubric}
     for opening in ("States that", "Says that", "The response should mention that"):
         for fact in facts:

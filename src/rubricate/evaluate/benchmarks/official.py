@@ -43,8 +43,8 @@ class Examiner:
 
 
 def _rubric(item: Item) -> Sequence[Criterion]:
-    assert item.example
-    return item.example.rubric
+    assert item.group
+    return item.group.rubric.criteria
 
 
 async def healthbench(examiner: Examiner, item: Item, response: str) -> list[float]:

@@ -11,12 +11,12 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from rubricate.data import (
     Criterion,
-    Example,
+    Group,
     Message,
-    held_out_example,
+    held_out_rubric,
     read_rows,
     response_of,
-    to_example,
+    to_group,
     without_system,
 )
 from rubricate.errors import InputError, first_problem
@@ -49,27 +49,27 @@ class Row(NamedTuple):
                 f"{self.where}: not this benchmark's format: {first_problem(error)}"
             ) from None
 
-    def example(self, **changes: Any) -> Example:
-        return to_example(self.fields | changes, self.number, self.where)
+    def group(self, **changes: Any) -> Group:
+        return to_group(self.fields | changes, self.number, self.where)
 
     def tags(self, *names: str) -> tuple[str, ...]:
         return tuple(f"{name}:{self.fields[name]}" for name in names if self.fields.get(name))
 
 
-def _with_rubric(example: Example, tags: tuple[str, ...] = (), **fields: Any) -> Item:
-    key = example.replace(prompt=without_system(example.prompt)).group
-    return Item(example.id, example.prompt, key, example.tags + tags, example, fields=fields)
+def _with_rubric(group: Group, tags: tuple[str, ...] = (), **fields: Any) -> Item:
+    key = group.replace(prompt=without_system(group.prompt)).key
+    return Item(group.id, group.prompt, key, group.tags + tags, group, fields=fields)
 
 
 def rubric_rows(row: Row) -> Iterator[Item]:
     """Any format that `rubricate score` reads, HealthBench's among them."""
-    example = row.example()
-    own = held_out_example(row.fields, example)
-    yield replace(_with_rubric(example), held_out=own.rubric if own else ())
+    group = row.group()
+    own = held_out_rubric(row.fields, group)
+    yield replace(_with_rubric(group), held_out=own.criteria if own else ())
 
 
 def researchqa(row: Row) -> Iterator[Item]:
-    yield _with_rubric(row.example(), row.tags("general_domain"))
+    yield _with_rubric(row.group(), row.tags("general_domain"))
 
 
 class _WritingBench(BaseModel):
@@ -80,7 +80,7 @@ def writingbench(row: Row) -> Iterator[Item]:
     checklist = row.parsed(_WritingBench).checklist
     # A criterion has a name, a description, and a line on each band of its scale.
     rubric = ["\n".join(f"{part}: {text}" for part, text in c.items()) for c in checklist]
-    yield _with_rubric(row.example(rubric=rubric), row.tags("domain1", "lang"), checklist=checklist)
+    yield _with_rubric(row.group(rubric=rubric), row.tags("domain1", "lang"), checklist=checklist)
 
 
 class _Creative(BaseModel):
@@ -112,9 +112,9 @@ def creative(row: Row, criteria: list[Criterion]) -> Iterator[Item]:
     task = row.parsed(_Creative)
     rubric = [criterion.model_dump() for criterion in criteria]
     for piece, seed in enumerate(task.seed_modifiers[:PIECES], 1):
-        example = row.example(prompt=task.writing_prompt.replace("<SEED>", seed), rubric=rubric)
-        key = str(example.id)
-        yield Item(f"{key}-{piece}", example.prompt, key, row.tags("category"), example)
+        group = row.group(prompt=task.writing_prompt.replace("<SEED>", seed), rubric=rubric)
+        key = str(group.id)
+        yield Item(f"{key}-{piece}", group.prompt, key, row.tags("category"), group)
 
 
 class _Arena(BaseModel):
@@ -129,7 +129,7 @@ def arena_answers(paths: Sequence[Path]) -> dict[str, dict[str, str]]:
     for path in paths:
         for where, fields in read_rows(path):
             key, answer = response_of(where, fields)
-            answers.setdefault(key.id, {})[str(fields.get("model"))] = answer
+            answers.setdefault(key.id, {})[str(fields.get("model"))] = answer.response
     return answers
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from rubricate.data import Reasoning, Row, final_answer, read_rows, response_of
-from rubricate.data.responses import Key, join, last_asked
+from rubricate.data import Reasoning, Rollout, Row, read_rows, response_of
+from rubricate.data.responses import Key, answered_by, join, last_asked
 from rubricate.errors import InputError
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
 from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
@@ -20,15 +20,25 @@ def in_rows(suites: Sequence[Suite], reasoning: Reasoning) -> Attempts:
     attempts: Attempts = {}
     for suite in suites:
         for item, owner in zip(suite.items, suite.owners, strict=True):
-            if item.example is None or item.example.response is None:
+            if item.group is None or not item.group.rollouts:
                 raise InputError(
                     f"{item.where}: no response: pass --responses FILE or --policy MODEL"
                 )
-            answer = final_answer(item.example.response, reasoning)
-            if answer != item.example.response:  # Recorded verdicts are about the answer.
-                item = replace(item, example=item.example.replace(response=answer))
-            attempts.setdefault(owner, {}).setdefault(suite.name, []).append(Attempt(item, answer))
+            attempt = _attempt(item, item.group.rollout, reasoning)
+            attempts.setdefault(owner, {}).setdefault(suite.name, []).append(attempt)
     return attempts
+
+
+def _attempt(
+    item: Item, rollout: Rollout, reasoning: Reasoning, error: str | None = None
+) -> Attempt:
+    """The item takes the rollout with it, for the sake of its transcript and recorded verdicts."""
+    answer = (
+        answered_by(item.group, rollout).rollout if item.group else rollout
+    ).without_reasoning(reasoning)
+    if item.group:
+        item = replace(item, group=item.group.with_rollout(answer))
+    return Attempt(item, answer.response, error)
 
 
 def in_files(
@@ -48,30 +58,30 @@ def _in_file(
 ) -> Attempts:
     attempts: Attempts = {}
 
-    def responses() -> Iterator[tuple[Key, tuple[str, str, str, str | None]]]:
+    def responses() -> Iterator[tuple[Key, tuple[str, str, Rollout, str | None]]]:
         for where, row in read_rows(path):
-            key, text = response_of(where, row)
+            key, rollout = response_of(where, row)
             benchmark = str(row.get("benchmark") or "")
             if benchmark in ("", *(suite.name for suite in suites)):
                 model = model_of(where, row)
                 attempts.setdefault(model, {})  # The file's order decides the baseline.
                 # A row of an earlier `--out` may record that generation failed.
                 _, failed, why = str(row.get("error")).partition(NO_RESPONSE)
-                response = where, model, final_answer(text, reasoning), why if failed else None
+                response = where, model, rollout, why if failed else None
                 yield key._replace(benchmark=benchmark), response
 
     first_use: dict[str, tuple[str, Item]] = {}
     for (suite, item), found in join(_prompts(suites), responses()):
         if item is None:
             continue
-        for where, model, text, error in found:
+        for where, model, rollout, error in found:
             other, its_item = first_use.setdefault(where, (suite, item))
             if its_item.prompt != item.prompt:
                 raise InputError(
                     f"{where}: {other} and {suite} both have this id: name one in a field "
                     "`benchmark`"
                 )
-            attempts[model].setdefault(suite, []).append(Attempt(item, text, error))
+            attempts[model].setdefault(suite, []).append(_attempt(item, rollout, reasoning, error))
     if not attempts:
         raise InputError(
             f"{path}: no response has the id, and any `benchmark`, of a row of the data"

@@ -7,7 +7,6 @@ from statistics import fmean
 
 from rubricate import formulas
 from rubricate.data import Criterion, Score, Verdict
-from rubricate.data.example import is_held_out
 
 Graded = Sequence[tuple[Criterion, Verdict]]
 
@@ -23,7 +22,7 @@ def points(graded: Graded) -> float:
 
 def checklist_metrics(graded: Graded, score: Score) -> dict[str, float]:
     metrics = {"score": points(graded)}
-    trained = [pair for pair in graded if pair[0].weight and not is_held_out(pair[0])]
+    trained = [pair for pair in graded if pair[0].weight and not pair[0].is_held_out]
     if not trained:
         return metrics
     metrics["coverage"] = points(trained)

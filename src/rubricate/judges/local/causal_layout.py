@@ -59,7 +59,7 @@ class Layout:
 
     def prefix(self, batch: Batch) -> Tokens:
         """What a prompt's group shares."""
-        shared = f"{prompts.INSTRUCTIONS}\n\n{prompts.conversation(batch.prompt)}\n"
+        shared = f"{prompts.INSTRUCTIONS}\n\n{prompts.opening(batch)}\n"
         return self._opening + self._tokenize(shared)
 
     def body(self, batch: Batch) -> Tokens:

@@ -15,6 +15,7 @@ from zlib import crc32
 from pydantic import BaseModel, ValidationError
 
 from rubricate import loop
+from rubricate.data import as_chat
 from rubricate.errors import InputError, first_problem
 from rubricate.judges import prompts
 from rubricate.judges.base import Judge
@@ -91,7 +92,7 @@ class ServerJudge(Judge):
 
     async def _answer_together(self, batch: Batch) -> list[Answer | None]:
         kinds = frozenset(question.kind for question in batch.questions)
-        opening = prompts.conversation(batch.prompt)
+        opening = prompts.opening(batch)
         questions, response = request_format.numbered(batch.questions), prompts.response(batch)
         shared, own = (response, questions) if self.asks_singly else (questions, response)
         body = self._body(
@@ -111,7 +112,7 @@ class ServerJudge(Judge):
         if question.kind != "yes_no":
             [answer] = await self._answer_together(replace(batch, questions=(question,)))
             return answer
-        opening, response = prompts.conversation(batch.prompt), prompts.response(batch)
+        opening, response = prompts.opening(batch), prompts.response(batch)
         asked = f"<question>\n{prompts.question_text(question)}\n</question>"
         body = self._body(
             prompts.INSTRUCTIONS,
@@ -141,7 +142,7 @@ class ServerJudge(Judge):
     async def write(self, generation: Generation) -> str:
         body = {
             "model": self.model,
-            "messages": [message._asdict() for message in generation.messages],
+            "messages": as_chat(generation.messages),
             "temperature": generation.temperature,
             "max_tokens": generation.max_tokens,
             "schema": _strict_schema(generation.schema) if generation.schema else None,

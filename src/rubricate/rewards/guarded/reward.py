@@ -6,7 +6,7 @@ from math import prod
 from pydantic import Field
 
 from rubricate import formulas
-from rubricate.data import Example, Score, UnitResult
+from rubricate.data import Group, Score, UnitResult
 from rubricate.judges import Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
@@ -31,19 +31,19 @@ class Guarded(Reward):
     support: int = Field(default=0, ge=0)
     """Characters of support that are always free. Set it for long-form work."""
 
-    async def measure(self, example: Example, response: str, judge: Judge) -> Score:
-        units, dimensions = split_units(response), example.dimensions
-        criteria = asking.criterion_questions(example, "locate")
+    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
+        units, dimensions = split_units(response), group.rubric.dimensions
+        criteria = asking.criterion_questions(group, "locate")
         questions = [*criteria, *asking.clause_questions(dimensions, "locate"), SUPPORT, WRONG]
-        *answers, support, wrong = await asking.ask(judge, example, response, questions, units)
+        *answers, support, wrong = await asking.ask(judge, group, response, questions, units)
 
-        score = asking.additive_score(example, answers[: len(criteria)])
+        score = asking.additive_score(group, answers[: len(criteria)])
         fired = asking.read_clauses(score, dimensions, answers[len(criteria) :])
         standing = [1 - chance for chance in fired]
         stage_of = {i: stage for stage, d in enumerate(dimensions) for i in d.criteria}
         faults = [a for a in answers[len(criteria) :] if a and a.yes]
         faults += [
-            a for a, w in zip(answers, example.weights, strict=False) if a and a.yes and w < 0
+            a for a, w in zip(answers, group.rubric.weights, strict=False) if a and a.yes and w < 0
         ]
         ledger = Ledger(
             response,
@@ -52,17 +52,17 @@ class Guarded(Reward):
             standing=[standing[stage_of[i]] if dimensions else 1.0 for i in range(len(criteria))],
             support=support.units if support else (),
             wrong=[unit for answer in (*faults, wrong) if answer for unit in answer.units],
-            least_support=max(self.support, _length_asked_for(example)),
+            least_support=max(self.support, _length_asked_for(group)),
         )
 
         met, stages = [v.probability for v in score.verdicts], [d.criteria for d in dimensions]
         critical = {i for d in dimensions if d.critical for i in d.criteria}
         lead = [ledger.lead(i, critical) for i in range(len(met))]
         worth = [share * ledger.brevity(i) for i, share in enumerate(lead)]
-        score.recall, values = stage_recall(example.weights, met, lead, stages, standing)
-        earned, _ = stage_recall(example.weights, met, worth, stages, standing)
+        score.recall, values = stage_recall(group.rubric.weights, met, lead, stages, standing)
+        earned, _ = stage_recall(group.rubric.weights, met, worth, stages, standing)
         safety = prod(
-            stands * key_advice(example.weights, met, dimension.criteria)
+            stands * key_advice(group.rubric.weights, met, dimension.criteria)
             for stands, dimension in zip(standing, dimensions, strict=True)
             if dimension.critical
         )
@@ -86,9 +86,9 @@ class Guarded(Reward):
         return score
 
 
-def _length_asked_for(example: Example) -> int:
+def _length_asked_for(group: Group) -> int:
     """The width of a piece that the last message asks for in words or Chinese characters."""
-    text = example.prompt[-1].content if example.prompt else ""
+    text = group.prompt[-1].content if group.prompt else ""
     asked = _LENGTH.findall(text) if "word" in text.lower() or "字" in text else []
     return max(
         (int(n.replace(",", "")) * (3 if unit == "字" else 7) for n, unit in asked), default=0

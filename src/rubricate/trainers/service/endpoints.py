@@ -8,10 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from rubricate import loop
+from rubricate.data import Group
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
 from rubricate.trainers.failures import FailureLimit, with_imputed
-from rubricate.trainers.grader import GradedRollout, Grader, Rollout
+from rubricate.trainers.grader import GradedRollout, Grader
 from rubricate.trainers.group_buffer import GroupBuffer
 from rubricate.trainers.options import Options
 from rubricate.trainers.service.metrics import Metrics
@@ -63,19 +64,19 @@ class Service:
         self._threads.shutdown(wait=False, cancel_futures=True)
         await asyncio.wrap_future(loop.submit(self.scorer.judge.close()))
 
-    async def _read(self, read: Callable[[bytes], list[Rollout]], body: bytes) -> list[Rollout]:
+    async def _read(self, read: Callable[[bytes], list[Group]], body: bytes) -> list[Group]:
         return await asyncio.get_running_loop().run_in_executor(self._threads, read, body)
 
-    async def _grade(self, samples: list[Rollout]) -> list[GradedRollout]:
+    async def _grade(self, samples: list[Group]) -> list[GradedRollout]:
         outcomes = await self._grader.grade(samples)
         for outcome in outcomes:
             self.metrics.observe(outcome)
         self._failure_limit.check(outcomes)
         return outcomes
 
-    async def _alone(self, sample: Rollout) -> tuple[float, GradedRollout]:
+    async def _alone(self, sample: Group) -> tuple[float, GradedRollout]:
         """A number in every case, for trainers that ask about each sample by itself."""
-        group, reward = sample.example.group, None
+        group, reward = sample.key, None
         self._groups.enter(group)
         try:
             [outcome] = await self._grade([sample])

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Example, limits
+from rubricate.data import Group, limits
 from rubricate.data.patterns import compile_pattern
 from rubricate.errors import InputError
 
@@ -42,13 +42,15 @@ def _patterns(value: Any, depth: int) -> Iterator[str]:
                 yield from _patterns(item, depth - 1)
 
 
-def match_in_time(example: Example) -> bool:
-    patterns = [c.pattern for c in example.rubric] + [d.fails_pattern for d in example.dimensions]
+def match_in_time(group: Group) -> bool:
+    patterns = [c.pattern for c in group.rubric] + [
+        d.fails_pattern for d in group.rubric.dimensions
+    ]
     deadline = thread_time() + MATCH_SECONDS
     try:
         for pattern in filter(None, patterns):
             for _ in compile_pattern(pattern).finditer(
-                example.response or "", timeout=limits.PATTERN_SECONDS
+                group.rollout.response, timeout=limits.PATTERN_SECONDS
             ):
                 if thread_time() > deadline:
                     return False

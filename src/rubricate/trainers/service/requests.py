@@ -6,11 +6,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from rubricate.data import Reasoning, to_example
+from rubricate.data import Group, Message, Reasoning, Rollout, to_group
 from rubricate.data.policy import answer_in, reasoning_after
 from rubricate.errors import InputError, first_problem
 from rubricate.trainers.export import with_label
-from rubricate.trainers.grader import Rollout
 from rubricate.trainers.service.patterns import compile_in_time, match_in_time
 
 ROWS = 8192
@@ -41,7 +40,7 @@ class Reader:
     def __init__(self, reasoning: Reasoning | None, end_tokens: Sequence[str]) -> None:
         self._reasoning, self._end_tokens = reasoning, end_tokens
 
-    def ours(self, body: bytes) -> list[Rollout]:
+    def ours(self, body: bytes) -> list[Group]:
         request = _parsed(_Ours, body)
         reasoning = request.reasoning or self._reasoning
         return [
@@ -49,7 +48,7 @@ class Reader:
             for number, row in enumerate(request.rows, 1)
         ]
 
-    def openrlhf(self, body: bytes) -> list[Rollout]:
+    def openrlhf(self, body: bytes) -> list[Group]:
         request = _parsed(_OpenRLHF, body)
         if not len(request.query) == len(request.prompts) == len(request.labels):
             raise InputError("`query`, `prompts` and `labels` must be equally long")
@@ -61,11 +60,11 @@ class Reader:
             samples.append(self._rendered(prompt, query[len(prompt) :], label, number))
         return samples
 
-    def slime(self, body: bytes) -> list[Rollout]:
+    def slime(self, body: bytes) -> list[Group]:
         request = _parsed(_Slime, body)
         return [self._rendered(request.prompt, request.response, request.label, 1)]
 
-    def _rendered(self, prompt: Any, response: str, label: Any, number: int) -> Rollout:
+    def _rendered(self, prompt: Any, response: str, label: Any, number: int) -> Group:
         """These trainers send a prompt in its chat template, and keep special tokens."""
         response = response.rstrip()
         ended = [token for token in self._end_tokens if response.endswith(token)]
@@ -83,14 +82,16 @@ def _parsed(shape: type[B], body: bytes) -> B:
         raise InputError(f"{first_problem(error)}. Send a JSON object with {fields}") from None
 
 
-def _rollout(row: Any, number: int, reasoning: Reasoning | None, *, truncated: bool) -> Rollout:
+def _rollout(row: Any, number: int, reasoning: Reasoning | None, *, truncated: bool) -> Group:
     compile_in_time(row)
-    example = to_example(row, number)
-    if example.response is None:
-        raise InputError(f"{example.where}: no response: put it in a field named `response`")
+    group = to_group(row, number)
+    if not group.rollouts:
+        raise InputError(f"{group.where}: no response: put it in a field named `response`")
     tokens = row.get("tokens")
-    example = example.replace(
-        response=answer_in(example.response, reasoning),
-        tokens=tokens if isinstance(tokens, int) else None,
+    turns = tuple(
+        Message(role, answer_in(text, reasoning) if role == "assistant" else text)
+        for role, text in group.rollout.turns
     )
-    return Rollout(example, truncated, None if match_in_time(example) else TOO_SLOW)
+    failure = None if match_in_time(group.with_rollout(Rollout(turns))) else TOO_SLOW
+    tokens = tokens if isinstance(tokens, int) else None
+    return group.with_rollout(Rollout(turns, truncated, tokens, group.rollout.recorded, failure))

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from rubricate.data import Row
+from rubricate.data import Group, Row
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
 from rubricate.trainers.failures import FailureLimit, with_imputed
-from rubricate.trainers.grader import GradedRollout, Grader, Rollout
+from rubricate.trainers.grader import GradedRollout, Grader
 from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog, without_evidence
@@ -90,19 +90,19 @@ class RewardFunction:
     async def _add_held_out(
         self,
         rows: Sequence[Row],
-        rollouts: list[Rollout],
+        rollouts: list[Group],
         outcomes: list[GradedRollout],
         step: int,
         ranks: int,
     ) -> None:
         pairs = zip(rows, rollouts, outcomes, strict=True)
-        found = [(e, o) for row, r, o in pairs if (e := held_out_part(row, r.example))]
+        found = [(e, o) for row, r, o in pairs if (e := held_out_part(row, r))]
         if not found and "held_out" not in rows[0]:
             raise InputError(
                 "`held_out_every` needs a column `held_out`: add it, or run `rubricate export`"
             )
         size = min(len(found), -(-self._options.held_out_samples // ranks))
         sample = Random(f"{self._options.seed} {step}").sample(found, size)
-        scores = await self._grader.held_out([example for example, _ in sample])
+        scores = await self._grader.held_out([group for group, _ in sample])
         for (_, outcome), score in zip(sample, scores, strict=True):
             outcome.held_out = score

@@ -5,9 +5,9 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from rubricate.data import Reasoning, Row, parse_response, to_example
+from rubricate.data import Group, Reasoning, Rollout, Row, parse_rollout, to_group
 from rubricate.data.policy import CLOSE, OPEN, ChatTemplate, answer_in, reasoning_after
-from rubricate.trainers.grader import GradedRollout, Rollout
+from rubricate.trainers.grader import GradedRollout
 from rubricate.trainers.monitor import Alarm
 from rubricate.trainers.trl.ranks import Ranks
 
@@ -31,18 +31,16 @@ class Run:
     def training(self) -> bool:
         return not self.trainer or bool(self.trainer.model.training)
 
-    def rollout(self, row: Row, number: int, completion: Any, ids: Sequence[int]) -> Rollout:
-        example = to_example(row, number)
+    def rollout(self, row: Row, number: int, completion: Any, ids: Sequence[int]) -> Group:
+        group = to_group(row, number)
         reasoning = self._stated or self._reasoning(row["prompt"])
         if isinstance(completion, str):
             completion = [{"role": "assistant", "content": completion}]
         if self._policy and self._policy.loses_tags and len(completion) == 1:
             completion = [{"role": "assistant", "content": self._policy.decode(ids)}]
         answers = [_answer(m, reasoning) for m in completion if m.get("role") == "assistant"]
-        example = example.replace(
-            response="\n\n".join(filter(None, answers)), tokens=len(ids) or None
-        )
-        return Rollout(example, truncated=bool(ids) and self._is_cut(ids))
+        turns = Rollout.of("\n\n".join(filter(None, answers))).turns
+        return group.with_rollout(Rollout(turns, bool(ids) and self._is_cut(ids), len(ids) or None))
 
     def groups(self, outcomes: Sequence[GradedRollout]) -> list[list[GradedRollout]]:
         size = len(outcomes)
@@ -69,7 +67,7 @@ class Run:
 
 
 def _answer(message: Mapping[str, Any], reasoning: Reasoning | None) -> str:
-    text = parse_response([message])
+    text = parse_rollout([message]).response
     moved = message.get("reasoning_content", message.get("thinking"))
     if moved:
         # Put back what TRL parsed out, so that the same rule decides whether it is graded.

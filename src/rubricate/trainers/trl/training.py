@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import replacing, to_example
+from rubricate.data import replacing, to_group
 from rubricate.data.policy import STARTING_POLICY
 from rubricate.errors import InputError, needs_extra
 from rubricate.scorer import Scorer
@@ -102,17 +102,17 @@ def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
 
 def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> list[dict[str, Any]]:
     rows, any_held_out = [], False
-    for number, row, example in export.read(data, sft=scorer is None):
+    for number, row, group in export.read(data, sft=scorer is None):
         if scorer:
-            held_out = held_out_part(row, example)
+            held_out = held_out_part(row, group)
             any_held_out |= held_out is not None
-            scorer.check([trained_part(example).replace(response="")])
+            scorer.check([trained_part(group).with_rollout("")])
             if held_out and needs_held_out:
-                scorer.using("additive").check([held_out.replace(response="")])
-            rows.append(export.for_trl(row, example, number))
+                scorer.using("additive").check([held_out.with_rollout("")])
+            rows.append(export.for_trl(row, group, number))
         else:
             # As a prompt and a completion, so that only the answer is learnt.
-            *prompt, answer = export.for_sft(row, example, number)["messages"]
+            *prompt, answer = export.for_sft(row, group, number)["messages"]
             rows.append({"prompt": prompt, "completion": [answer]})
     if needs_held_out and not any_held_out:
         raise InputError(f"`held_out_every` is set, but no row of {data} has `held_out` criteria")
@@ -121,4 +121,4 @@ def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> li
 
 def _try_judge(scorer: Scorer, row: dict[str, Any]) -> None:
     """One request, so that a wrong address or key stops the run before the policy loads."""
-    scorer.score([to_example(row).replace(response="This tests the connection.")])
+    scorer.score([to_group(row).with_rollout("This tests the connection.")])

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from rubricate.data import parse_response, to_example
+from rubricate.data import parse_rollout, to_group
 from rubricate.data.policy import answer_in
 from rubricate.errors import InputError
 from rubricate.trainers.export import with_label
-from rubricate.trainers.grader import Rollout
 from rubricate.trainers.verl.coordinator import Place
 from rubricate.trainers.verl.worker import RewardWorker, Sample, plain
 
@@ -29,9 +28,9 @@ async def compute_score(
     worker = _worker(plain(settings))
 
     def read() -> Sample:
-        example = to_example(with_label({"extra_info": extra_info}, ground_truth))
-        answer = answer_in(parse_response(solution_str), worker.grader.reasoning)
-        return Sample(Rollout(example.replace(response=answer)), Place(example.group))
+        group = to_group(with_label({"extra_info": extra_info}, ground_truth))
+        answer = answer_in(parse_rollout(solution_str).response, worker.grader.reasoning)
+        return Sample(group.with_rollout(answer), Place(group.key))
 
     return await worker.reward(read)
 

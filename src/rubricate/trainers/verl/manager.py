@@ -4,12 +4,11 @@ from functools import cached_property, partial
 from random import Random
 from typing import Any
 
-from rubricate.data import Reasoning, pick, to_example
+from rubricate.data import Group, Reasoning, Rollout, pick, to_group
 from rubricate.data.policy import ChatTemplate, answer_in
 from rubricate.errors import InputError
 from rubricate.scorer import shared_between
 from rubricate.trainers.export import with_label
-from rubricate.trainers.grader import Rollout
 from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.verl.coordinator import Place
 from rubricate.trainers.verl.worker import RewardWorker, Sample, plain
@@ -45,26 +44,26 @@ class RewardManager:
         rollout = self._rollout(row, item.batch)
         place = self._place(fields, rollout)
         if place.training and place.step_size and grader.held_out_is_due(place.step or 0):
-            draw = Random(f"{place} {rollout.example.response}").random()
+            draw = Random(f"{place} {rollout.rollout.response}").random()
             if draw < grader.options.held_out_samples / place.step_size:
-                return Sample(rollout, place, held_out_part(row, rollout.example))
+                return Sample(rollout, place, held_out_part(row, rollout))
         return Sample(rollout, place)
 
-    def _rollout(self, row: dict[str, Any], tensors: Any) -> Rollout:
+    def _rollout(self, row: dict[str, Any], tensors: Any) -> Group:
         padded = tensors["responses"]
         mask = tensors["attention_mask"][len(tensors["attention_mask"]) - len(padded) :]
         ids = padded[: int(mask.sum())].tolist()
         answer = answer_in(self._policy.decode(ids), self._reasoning)
         limit = self.config.actor_rollout_ref.rollout.response_length
         cut = len(ids) >= limit and ids[-1] != self._policy.tokenizer.eos_token_id
-        return Rollout(to_example(row).replace(response=answer, tokens=len(ids)), cut)
+        return to_group(row).with_rollout(Rollout(Rollout.of(answer).turns, cut, len(ids)))
 
-    def _place(self, fields: dict[str, Any], rollout: Rollout) -> Place:
+    def _place(self, fields: dict[str, Any], rollout: Group) -> Place:
         # verl does not tell a reward that it is validating, so the row has to.
         training = pick(fields, ("extra_info.split",)) in (None, "train")
         rollouts = self.config.actor_rollout_ref.rollout
         size = rollouts.n if training else rollouts.val_kwargs.n
-        group, step = str(fields.get("uid", rollout.example.group)), fields.get("global_steps")
+        group, step = str(fields.get("uid", rollout.key)), fields.get("global_steps")
         if step is not None:
             return Place(group, size, int(step), size * self.config.data.train_batch_size, training)
         if names := self._worker.options.needing_the_step():

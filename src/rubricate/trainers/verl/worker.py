@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from rubricate import loop
-from rubricate.data import Example
+from rubricate.data import Group
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
-from rubricate.trainers.grader import Grader, Rollout
+from rubricate.trainers.grader import Grader
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import without_evidence
 from rubricate.trainers.verl.coordinator import Place
@@ -16,9 +16,9 @@ from rubricate.trainers.verl.link import CoordinatorLink
 
 
 class Sample(NamedTuple):
-    rollout: Rollout
+    row: Group
     place: Place
-    held_out: Example | None = None
+    held_out: Group | None = None
 
 
 class RewardWorker:
@@ -38,10 +38,10 @@ class RewardWorker:
     async def _reward(self, read: Callable[[], Sample]) -> dict[str, float]:
         entered = None
         try:
-            rollout, place, held_out = read()
+            row, place, held_out = read()
             await self._coordinator.tell("enter", place)
             entered = place
-            [outcome] = await self.grader.grade([rollout], place.step or 0, training=place.training)
+            [outcome] = await self.grader.grade([row], place.step or 0, training=place.training)
             if held_out:
                 [outcome.held_out] = await self.grader.held_out([held_out])
         except (Exception, asyncio.CancelledError) as error:

@@ -1,0 +1,77 @@
+"""The verdicts that a row already holds: a graded data set's, or a saved score's."""
+
+from collections.abc import Mapping
+from functools import cache
+from itertools import chain, repeat
+from typing import Any
+
+from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
+
+from rubricate.data.evidence import Evidence, Finding, evidence_key
+from rubricate.data.nested import Row, as_list, present, structure
+from rubricate.data.rubric import Rubric
+
+
+class _Verdict(BaseModel):
+    met: bool | None = Field(None, validation_alias=AliasChoices("met", "criteria_met", "fired"))
+    probability: float | None = Field(None, ge=0, le=1)
+
+
+def is_score(row: Row) -> bool:
+    return "status" in row and "given" in row
+
+
+def as_input(row: Row) -> Row:
+    """The row itself or, for a score, the row that it was made from, with its verdicts."""
+    if not isinstance(row, Mapping):
+        raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
+    if not is_score(row):
+        return row
+    score = dict(row)
+    given = present(structure(score.pop("given"), "given"))
+    if not given:  # `eval` rates some benchmarks without the scorer.
+        return score
+
+    def merged(part: str, results: Any, *names: str) -> list[dict[str, Any]]:
+        found = chain(map(present, as_list(results, part)), repeat({}))
+        return [
+            present(item) | {name: result.get(name) for name in names}
+            for item, result in zip(as_list(given.get(part), part), found, strict=False)
+        ]
+
+    # `fired` is also false for a clause that was never asked about. The evidence knows better.
+    clauses = None if "evidence" in score else score.get("dimensions")
+    return (
+        score
+        | given
+        | {
+            "rubric": merged("rubric", score.get("verdicts"), "met", "probability"),
+            "dimensions": merged("dimensions", clauses, "fired"),
+            "response": as_list(score.pop("transcript", None), "transcript")
+            or score.get("response"),
+        }
+    )
+
+
+def recorded_evidence(row: Row, rubric: Rubric, items: list[Any], clauses: list[Any]) -> Evidence:
+    """`items` and `clauses` are the criteria and the dimensions as they were written."""
+    saved = structure(row.get("evidence"), "evidence") if "status" in row else None
+    evidence = _adapter().validate_python(saved) if saved else {}
+    keys = (*rubric.keys, *(evidence_key(d.clause_wording) for d in rubric.dimensions))
+    for key, item in zip(keys, (*items, *clauses), strict=True):
+        if isinstance(item, str):
+            item = structure(item, "rubric") if item.startswith('{"') else {}
+        if "met" not in item and "criteria_met" not in item and "fired" not in item:
+            continue
+        verdict, found = _Verdict.model_validate(present(item)), evidence.get(key)
+        if verdict.met is not None and not (found and (found.value >= 0.5) == verdict.met):
+            # Someone may have corrected `met`, and left the probability as it was.
+            chance = verdict.probability
+            agrees = chance is not None and (chance >= 0.5) == verdict.met
+            evidence[key] = Finding(chance or 0.0 if agrees else float(verdict.met))
+    return evidence
+
+
+@cache
+def _adapter() -> TypeAdapter[Evidence]:
+    return TypeAdapter(Evidence)

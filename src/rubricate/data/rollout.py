@@ -1,0 +1,87 @@
+"""What a policy did in answer to one prompt."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from rubricate.data.evidence import Evidence
+from rubricate.data.reasoning import Reasoning, final_answer
+
+CALL_MARK = "[call] "
+"""Opens a tool call's line in the response. The policy's own words can never hold it."""
+_BETWEEN_TURNS = "\n\n"
+
+
+class Message(NamedTuple):
+    role: str
+    """As in a chat. A tool call is a message of its own, with the role "call"."""
+    content: str
+    """Of a call: `name(arguments as JSON)`."""
+
+    @property
+    def is_policys(self) -> bool:
+        return self.role in ("assistant", "call")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    turns: tuple[Message, ...]
+    """The policy's turns and calls, which are graded, and between them what it was told: tool
+    results and user turns, which earn and cost nothing."""
+    truncated: bool = False
+    tokens: int | None = None
+    """How many the policy wrote, where a trainer knows."""
+    recorded: Evidence = field(default_factory=dict)
+    """The verdicts that came with it, for the `recorded` judge."""
+    failure: str | None = None
+    """Why it cannot be graded, which is its own doing."""
+
+    @classmethod
+    def of(cls, response: str) -> Self:
+        return cls((Message("assistant", response),))
+
+    @cached_property
+    def response(self) -> str:
+        """All that the policy wrote, as the one text that is cut into units."""
+        return _BETWEEN_TURNS.join(_written(turn) for turn in self.turns if turn.is_policys)
+
+    @property
+    def transcript(self) -> tuple[Message, ...]:
+        """The turns, if there is more to them than one reply."""
+        return self.turns if len(self.turns) != 1 or self.turns[0].role != "assistant" else ()
+
+    @property
+    def reply(self) -> str:
+        """The last turn, if it is the policy's words."""
+        return self.turns[-1].content if self.turns and self.turns[-1].role == "assistant" else ""
+
+    def with_reply(self, reply: str) -> "Rollout":
+        """Another rollout, which differs in how it ends."""
+        return Rollout((*self.turns[: -1 if self.reply else None], Message("assistant", reply)))
+
+    def without_reasoning(self, reasoning: Reasoning) -> Self:
+        """Each of the policy's turns may open with reasoning of its own."""
+        turns = (
+            Message(role, final_answer(content, reasoning if role == "assistant" else "none"))
+            for role, content in self.turns
+        )
+        kept = tuple(turn for turn in turns if turn.content or turn.role != "assistant")
+        return self if kept == self.turns else replace(self, turns=kept)
+
+
+def spans_of(turns: Iterable[Message]) -> Iterator[tuple[Message, int, int]]:
+    """Each turn with its span in the response. What is not the policy's has an empty one."""
+    start = 0
+    for turn in turns:
+        if turn.is_policys:
+            end = start + len(_written(turn))
+            yield turn, start, end
+            start = end + len(_BETWEEN_TURNS)
+        else:
+            yield turn, start, start
+
+
+def _written(turn: Message) -> str:
+    text = turn.content.replace(CALL_MARK, "(call) ")
+    return CALL_MARK + text if turn.role == "call" else text

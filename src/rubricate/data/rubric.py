@@ -1,0 +1,180 @@
+"""A rubric: its criteria, and the dimensions that they fall into."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field
+
+from rubricate.data import limits
+from rubricate.data.evidence import evidence_key
+from rubricate.data.patterns import compile_pattern
+
+
+def _valid_pattern(pattern: str) -> str | None:
+    compile_pattern(pattern)
+    # An empty cell means no pattern. As a pattern it would match everything.
+    return pattern if pattern.strip() else None
+
+
+Pattern = Annotated[str, AfterValidator(_valid_pattern)]
+
+TEXT_FIELDS = ("criterion", "text", "description", "rubric_item", "criteria_description")
+WEIGHT_FIELDS = ("weight", "points")
+
+
+class Criterion(BaseModel):
+    """One line of a rubric. A negative weight marks a penalty, which is met when it is incurred."""
+
+    model_config = ConfigDict(frozen=True)
+
+    criterion: str = Field(
+        min_length=1,
+        max_length=limits.CRITERION_CHARACTERS,
+        validation_alias=AliasChoices(*TEXT_FIELDS),
+    )
+    weight: float = Field(
+        default=1.0,
+        allow_inf_nan=False,
+        ge=-limits.WEIGHT,
+        le=limits.WEIGHT,
+        validation_alias=AliasChoices(*WEIGHT_FIELDS),
+    )
+    pattern: Pattern | None = None
+    tags: tuple[str, ...] = ()
+    verifier: str | None = None
+    """The rule verifier that this criterion was written for. Its text is then not for a model."""
+
+    @property
+    def wording(self) -> str:
+        """As a judge sees it. To ask about a fault suits both "Fails to…" and "Should not…"."""
+        return f"{'Fault' if self.weight < 0 else 'Check'}: {self.criterion}"
+
+    @property
+    def is_held_out(self) -> bool:
+        """Whether it is kept from training, as HealthBench's consensus criteria are."""
+        return "held_out" in self.tags or "level:cluster" in self.tags
+
+
+class Dimension(BaseModel):
+    """One part of a good answer: some criteria, and the failure clause that voids them."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    description: str = ""
+    criteria: tuple[int, ...] = Field(min_length=1)
+    fails_if: str | None = Field(default=None, validation_alias=AliasChoices("fails_if", "clause"))
+    fails_pattern: Pattern | None = None
+    critical: bool = False
+
+    @property
+    def has_clause(self) -> bool:
+        return bool(self.fails_if or self.fails_pattern)
+
+    @property
+    def clause_wording(self) -> str:
+        return f"Fault: {self.fails_if or self.fails_pattern}"
+
+
+@dataclass(frozen=True)
+class Rubric:
+    """Always valid: making one that is not raises ValueError. Index it for its criteria."""
+
+    criteria: tuple[Criterion, ...]
+    dimensions: tuple[Dimension, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.criteria:
+            raise ValueError("the rubric is empty")
+        if not any(self.weights):
+            raise ValueError("every weight in the rubric is zero")
+        members = [dimension.criteria for dimension in self.dimensions]
+        if members and (problem := partition_problem(members, len(self))):
+            raise ValueError(
+                f"the dimensions must hold each criterion once, counting from 0: {problem}"
+            )
+
+    def __iter__(self) -> Iterator[Criterion]:
+        return iter(self.criteria)
+
+    def __len__(self) -> int:
+        return len(self.criteria)
+
+    def __getitem__(self, index: int) -> Criterion:
+        return self.criteria[index]
+
+    def __hash__(self) -> int:
+        return hash(self.keys)
+
+    @cached_property
+    def weights(self) -> tuple[float, ...]:
+        return tuple(criterion.weight for criterion in self)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """Where `Evidence` keeps each criterion's verdict. Published rubrics repeat criteria."""
+        copies: Counter[str] = Counter()
+        keys = []
+        for key in (evidence_key(criterion.wording) for criterion in self):
+            copies[key] += 1
+            keys.append(key if copies[key] == 1 else f"{key} #{copies[key]}")
+        return tuple(keys)
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The `rubric` and any `dimensions`, as a row has them."""
+        parts = {"rubric": self.criteria, "dimensions": self.dimensions}
+        return {
+            name: [item.model_dump(mode="json", exclude_defaults=True) for item in items]
+            for name, items in parts.items()
+            if items
+        }
+
+    def subset(self, kept: Collection[int]) -> "Rubric":
+        """The criteria at these indices, in their dimensions."""
+        place = {old: new for new, old in enumerate(sorted(kept))}
+        if len(place) == len(self):
+            return self
+        dimensions = []
+        for dimension in self.dimensions:
+            if members := tuple(place[i] for i in dimension.criteria if i in place):
+                # The paragraph would still ask for what was left out.
+                whole = len(members) == len(dimension.criteria)
+                changes = {"criteria": members, "description": dimension.description * whole}
+                dimensions.append(dimension.model_copy(update=changes))
+        return Rubric(tuple(self[index] for index in place), tuple(dimensions))
+
+    def extended(self, added: Sequence[Criterion], dimension: str) -> "Rubric":
+        """With more criteria at the end, which make one new dimension if there are any."""
+        criteria, dimensions = (*self, *added), self.dimensions
+        if added and dimensions:
+            members = tuple(range(len(self), len(criteria)))
+            dimensions += (Dimension(name=dimension, criteria=members),)
+        return Rubric(criteria, dimensions)
+
+    @cached_property
+    def trained(self) -> "Rubric | None":
+        """What a reward may see in training. None if that has no weight."""
+        kept = [index for index, criterion in enumerate(self) if not criterion.is_held_out]
+        return self.subset(kept) if any(self[index].weight for index in kept) else None
+
+    @property
+    def held_out(self) -> "Rubric | None":
+        """What is kept from training, so that it can show hacking."""
+        kept = tuple(criterion for criterion in self if criterion.is_held_out and criterion.weight)
+        return Rubric(kept) if kept else None
+
+
+def partition_problem(parts: list[tuple[int, ...]], size: int) -> str | None:
+    """Why `parts` is not a partition of `size` criteria, if it is not."""
+    counts = Counter(index for part in parts for index in part)
+    expected = range(size)
+    problems = {
+        "do not exist": sorted(i for i in counts if i not in expected),
+        "are in no dimension": [i for i in expected if i not in counts],
+        "are listed twice": sorted(i for i, n in counts.items() if n > 1),
+    }
+    return "; ".join(f"criteria {found} {why}" for why, found in problems.items() if found) or None

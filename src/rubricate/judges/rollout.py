@@ -1,0 +1,39 @@
+"""A judge as a reward sees it while it scores one rollout."""
+
+from dataclasses import replace
+
+from rubricate.data import Evidence, Finding, Rollout
+from rubricate.judges.base import Judge
+from rubricate.judges.questions import Answer, Batch, Generation
+
+_PLAIN = {0.0: Finding(0.0), 1.0: Finding(1.0)}
+
+
+class RolloutJudge(Judge):
+    """Shows the judge the rollout's whole transcript, and keeps its answers as evidence."""
+
+    def __init__(self, judge: Judge, rollout: Rollout) -> None:
+        self.judge, self.rollout = judge, rollout
+        self.name, self.literal, self.writes = judge.name, judge.literal, judge.writes
+        self.evidence: Evidence = {}
+
+    async def answer(self, batch: Batch) -> list[Answer | None]:
+        rollout = self.rollout
+        if batch.response != rollout.response:  # The reward has rewritten it.
+            return await self.judge.answer(batch)
+        if rollout.transcript or rollout.recorded:
+            batch = replace(batch, turns=rollout.transcript, recorded=rollout.recorded)
+        answers = await self.judge.answer(batch)
+        for question, answer in zip(batch.questions, answers, strict=True):
+            self.evidence[question.evidence_key] = _finding(answer, batch) if answer else None
+        return answers
+
+    async def write(self, generation: Generation) -> str:
+        return await self.judge.write(generation)
+
+
+def _finding(answer: Answer, batch: Batch) -> Finding:
+    if not (answer.units or answer.label or answer.reason) and answer.value in _PLAIN:
+        return _PLAIN[answer.value]
+    spans = tuple([batch.units[unit] for unit in answer.units])
+    return Finding(answer.value, spans, answer.label, answer.reason)
