@@ -40,7 +40,7 @@ def test_knowing_which_criteria_are_easy_orders_nothing(jsonl):
     rows = list(read_labelled(jsonl(lines)))
     blind = Opinion("blind", rewards=dict.fromkeys(range(18), 0.5))
     blind.criteria = {(r, i): (float(r < 9 and i == 0),) for r in range(18) for i in (0, 1)}
-    result = compare([row.example for row in rows], [blind], recorded(rows))
+    result = compare([row.group for row in rows], [blind], recorded(rows))
     [standing] = result.judges
     assert standing.criteria.macro_f1 > 0.85
     assert (standing.order.positive.auc, standing.order.positive.pairs) == (0.5, 16)
@@ -60,7 +60,7 @@ def test_each_verdict_meets_every_physicians_label(jsonl):
     ]
     rows = list(read_labelled(jsonl(meta)))
     judge = Opinion("judge", {(0, 0): (1.0,), (1, 0): (0.0,)})
-    result = compare([row.example for row in rows], [judge], recorded(rows))
+    result = compare([row.group for row in rows], [judge], recorded(rows))
     verdicts = result.judges[0].criteria
     assert (verdicts.pairs, verdicts.macro_f1) == (4, pytest.approx((4 / 5 + 2 / 3) / 2))
     assert (result.raters.pairs, result.raters.macro_f1) == (6, pytest.approx(0.25))
@@ -77,7 +77,7 @@ def test_a_majority_leaves_out_ties_and_what_a_member_did_not_judge():
 
 def test_the_length_baseline_on_healthbench_hard(real_data):
     rows = list(read_labelled(real_data / "healthbench" / "hard_graded.jsonl.gz"))
-    examples = [row.example for row in rows]
+    examples = [row.group for row in rows]
     result = compare(
         examples, [ask("same", Scorer("additive", "recorded"), examples)], recorded(rows)
     )

@@ -57,7 +57,7 @@ def test_a_distilled_judge_scores_new_prompts_as_it_was_measured(build, jsonl, t
     assert judge.identity != local_judge(model).identity
 
     rows = list(read_labelled(jsonl(fresh)))
-    readings = read_all(local_judge(model), [row.example for row in rows], None)
+    readings = read_all(local_judge(model), [row.group for row in rows], None)
     brier = sum((v.probability - v.met) ** 2 for v in verdicts) / len(verdicts)
     measured = measure(judge.head, list(zip(rows, readings, strict=True)))
     assert measured.judges[0].criteria.brier == pytest.approx(brier, rel=0.2)
@@ -91,7 +91,7 @@ def test_learns_from_a_cache_and_from_scores(model, serve, tmp_path):
 
 
 def test_cached_readings_are_not_made_again(model, jsonl, tmp_path):
-    examples = [row.example for row in read_labelled(jsonl(graded(1)))]
+    examples = [row.group for row in read_labelled(jsonl(graded(1)))]
     judge, cache = local_judge(model), Cache(tmp_path)
     first, again = (list(read_all(judge, examples, cache)) for _ in range(2))
     assert judge.usage.requests == len(examples)

@@ -5,13 +5,13 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rubricate.judges.server.sheet import read_answers
 
 from fake_server import completion, section, text_of, token
 from rows import RUBRIC, row
 from rubricate import Scorer
 from rubricate.judges import Batch, Question
 from rubricate.judges.server.replies import BadReply, read_completion, yes_or_no
+from rubricate.judges.server.request_format import read_answers
 
 
 def score(server, one=None, reward="additive", **options):

@@ -74,7 +74,7 @@ def _written(plan: Plan, suites: Sequence[Suite], scorer: Scorer) -> files.Attem
     """The responses in files. Those in the rows count only if no other model is given."""
     reasoning = scorer.reasoning or "tags"
     if plan.responses or plan.policies:
-        if scorer.judge.name == "recorded":
+        if scorer.judge.name == "recorded" and (plan.policies or len(plan.responses) > 1):
             raise InputError(
                 "the rows' recorded verdicts are not about other responses: use another --judge, "
                 "or pass each model's graded file as DATA"

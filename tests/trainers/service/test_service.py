@@ -9,7 +9,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from rows import ruled, saying
 from rubricate import Scorer
-from rubricate.trainers.service import Service, gate, make_app
+from rubricate.trainers.service import Service, admission, make_app
 
 ROW = ruled(saying(0), [1, 1])
 
@@ -122,13 +122,13 @@ def test_slow_patterns_never_reach_the_judges_loop():
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_bodies_are_bounded_also_when_compressed():
-    huge = b" " * (gate.BODY_BYTES + 1)
+    huge = b" " * (admission.BODY_BYTES + 1)
     found = replies(("/score", huge), ("/score", gzip.compress(huge), {"Content-Encoding": "gzip"}))
     assert [status for status, _ in found] == [413, 413]
 
 
 def test_a_full_queue_says_so(serve, tenths, monkeypatch):
-    monkeypatch.setattr(gate, "WAITING_REQUESTS", 2)
+    monkeypatch.setattr(admission, "WAITING_REQUESTS", 2)
     judge = serve(lambda _: asyncio.sleep(0.5))
     found = replies(*[slime("point0x", tenths)] * 5, judge=judge.url)
     assert sorted(status for status, _ in found) == [200, 200, 503, 503, 503]
