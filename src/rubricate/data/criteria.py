@@ -9,10 +9,12 @@ from pydantic import BaseModel
 
 from rubricate.data import limits
 from rubricate.data.nested import expected_field, present, structure
-from rubricate.data.unread import check_criterion
 from rubricate.data.rubric import TEXT_FIELDS, WEIGHT_FIELDS, Criterion
+from rubricate.data.unread import check_criterion
 
-_READ = frozenset({*TEXT_FIELDS, *WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"})
+_READ = frozenset(
+    {*TEXT_FIELDS, *WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"}
+)
 _VERIFIER_TAGS = ("verifier", "function", "parameters")
 
 _last: dict[bytes | None, tuple[Criterion, ...]] = {}

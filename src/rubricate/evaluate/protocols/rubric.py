@@ -65,17 +65,17 @@ class RubricGrading(Grading):
 
     def worst(self, item: Item) -> ItemResult:
         """No criterion is met, and every penalty is incurred."""
-        assert item.example
+        assert item.group
         graded, held_out = (
             [(c, _verdict(c, float(c.weight < 0))) for c in rubric]
-            for rubric in (item.example.rubric, item.held_out)
+            for rubric in (item.group.rubric, item.held_out)
         )
         score = Score(reward=0.0, precision=0.0 if self.scorer.reward.has_precision else None)
         if self.scale:
             metrics = dict.fromkeys(("score", "coverage"), 0.0)
         else:
             metrics = checklist_metrics(graded, score)
-        if held_out := held_out or [(c, v) for c, v in graded if c.weight and is_held_out(c)]:
+        if held_out := held_out or [(c, v) for c, v in graded if c.weight and c.is_held_out]:
             metrics["appropriateness"] = points(held_out)
         return ItemResult(item, score, metrics, {} if self.scale else points_by_tag(graded))
 
