@@ -22,8 +22,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):
-    for name in ("RUBRICATE_JUDGE", "RUBRICATE_MODEL", "RUBRICATE_API_KEY", "OPENAI_API_KEY"):
+    keys = ("RUBRICATE_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL")
+    for name in ("RUBRICATE_JUDGE", "RUBRICATE_MODEL", "RUBRICATE_CACHE_GB", *keys):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("rubricate.judges.blame.RESTART_SECONDS", 5)
+    monkeypatch.setattr("rubricate.judges.blame.POLL_SECONDS", 0.02)
     monkeypatch.setenv("RUBRICATE_CACHE", str(tmp_path / "cache"))
 
 
@@ -32,6 +35,11 @@ def serve():
     """Start fake servers that stop with the test."""
     with ExitStack() as stack:
         yield lambda script=None: stack.enter_context(FakeServer(script))
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("rubricate.judges.server.sender.random.uniform", lambda *_: 0)
 
 
 @pytest.fixture

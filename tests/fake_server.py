@@ -12,6 +12,8 @@ import threading
 
 from aiohttp import web
 
+from rubricate.judges.server.fingerprint import PROBE
+
 
 def completion(content, finish="stop", logprobs=None, prompt_tokens=100, **message):
     choice = {"message": {"content": content, **message}, "finish_reason": finish}
@@ -84,15 +86,23 @@ def honest(body):
 
 class FakeServer:
     """`script(body)`, sync or async, returns the reply's text, a completion, an aiohttp response,
-    or None for the honest reply. Use it as a context manager."""
+    or None for the honest reply. Use it as a context manager.
+
+    The request by which the cache tells models apart goes to `weights(body)`, and into `probes`.
+    """
 
     def __init__(self, script=None, port=0):
         self.script, self.port = script, port
-        self.bodies, self.headers = [], []
+        self.bodies, self.headers, self.probes = [], [], []
+        self.weights = honest
         self.running = self.most_running = 0
 
     async def _handle(self, request):
         body = await request.json()
+        if PROBE.response in str(body["messages"]):
+            self.probes.append(body)
+            reply = self.weights(body)
+            return reply if isinstance(reply, web.StreamResponse) else web.json_response(reply)
         self.bodies.append(body)
         self.headers.append(request.headers)
         self.request = request

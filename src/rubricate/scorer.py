@@ -12,7 +12,7 @@ from typing import Any, Self, get_args
 from rubricate import loop
 from rubricate.data import Group, Reasoning, Row, Score, read_groups, to_group
 from rubricate.errors import InputError, JudgeFailure
-from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge
+from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge, with_own_keys
 from rubricate.rewards import Reward, make_reward
 
 Rows = Iterable[Row | Group] | str | PathLike[str]
@@ -70,7 +70,7 @@ class Scorer:
             )
         self.cache = None if cache is None else Cache(cache)
         judges = []
-        for spec in specs:
+        for spec in with_own_keys(specs):
             # In a panel, `model` is the servers' alone.
             own = None if len(specs) > 1 and str(spec).startswith("local") else model
             made = spec if isinstance(spec, Judge) else make_judge(spec, own, **server_options)

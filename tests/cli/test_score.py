@@ -35,7 +35,7 @@ def test_an_unscored_row_is_null_and_exits_1(cli, serve, jsonl, tmp_path):
     ]
     assert run.returncode == 1
     assert "b is unscored" in run.stdout
-    assert "5 calls" in run.stdout
+    assert "10 calls" in run.stdout
 
 
 def test_explain_marks_each_unit_and_shows_text_as_text(cli, jsonl):

@@ -8,8 +8,10 @@ from rubricate.evaluate import Plan, evaluate
 def run():
     """Evaluate with the plan's fields, and return the first benchmark's result."""
 
-    def evaluated(*data, judge="rules", reward="guarded", cache=None, **plan):
-        scorer = Scorer(reward, getattr(judge, "url", judge), "judge", cache=cache)
+    def evaluated(*data, judge="rules", reward="guarded", cache=None, reasoning=None, **plan):
+        scorer = Scorer(
+            reward, getattr(judge, "url", judge), "judge", cache=cache, reasoning=reasoning
+        )
         evaluated.rows = []
         evaluated.whole = evaluate(Plan(data, **plan), scorer, keep=evaluated.rows.append)
         return evaluated.whole.benchmarks[0]

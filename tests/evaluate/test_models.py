@@ -13,7 +13,7 @@ def coverage(result):
 
 
 def test_the_judges_key_never_goes_to_the_policy(run, serve, questions, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "for-the-judge")
+    monkeypatch.setenv("RUBRICATE_API_KEY", "for-the-judge")
     policy, judge = serve(), serve()
     run(questions(1), policies=[f"{policy.url}#m"], judge=judge)
     monkeypatch.setenv("RUBRICATE_POLICY_API_KEY", "for-the-policy")
@@ -44,6 +44,23 @@ def test_a_cut_off_response_is_graded_and_a_failed_one_is_not(run, serve, questi
     again = run(questions(3), responses=[str(jsonl(run.rows))])
     for result in (first, again):
         assert (result.models[0].unscored, coverage(result)) == (1, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "opening", "covered"),
+    [("none", "", 0.5), ("none", "<think>", 0.5), ("prefilled", "", 0.25), (None, "<think>", 0.25)],
+)
+def test_reasoning_says_what_is_cut_from_a_servers_answer(
+    run, serve, questions, reasoning, opening, covered
+):
+    policy = serve(lambda body: f"{opening}{saying(0)}</think>{saying(1)}")
+    assert coverage(run(questions(), policies=[f"{policy.url}#m"], reasoning=reasoning)) == covered
+
+
+def test_a_block_that_the_policy_did_not_open_needs_a_choice(run, serve, questions):
+    policy = serve(lambda body: "Hmm.</think>Rest.")
+    with pytest.raises(InputError, match="--reasoning prefilled"):
+        run(questions(), policies=[f"{policy.url}#m"])
 
 
 def test_a_policy_that_is_refused_names_the_policy_and_its_key(run, serve, questions):

@@ -1,5 +1,6 @@
 import pytest
 
+from fake_server import text_of
 from rows import row
 from rubricate import Scorer
 
@@ -32,3 +33,10 @@ def test_judges_that_agree_have_no_noise(judges):
 def test_one_failing_member_leaves_the_row_unscored(judges):
     judges[2].script = lambda body: "?"
     assert Scorer("additive", [j.url for j in judges], "m").score([row()])[0].status == "unscored"
+
+
+def test_a_member_that_cannot_write_takes_the_units_that_another_cut(serve):
+    server = serve(lambda body: '{"units": ["A doctor."]}' if "Cut the" in text_of(body) else None)
+    rubric = [{"criterion": "Names a doctor.", "weight": 1, "pattern": "doctor"}]
+    [score] = Scorer("fork:units=model", [server.url, "rules"], "m").score([row(rubric=rubric)])
+    assert (score.status, score.recall) == ("ok", 1)

@@ -1,8 +1,11 @@
 """Servers that are busy, broken, misconfigured or odd."""
 
 import asyncio
+import re
 import time
+from contextlib import nullcontext
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -10,6 +13,7 @@ from aiohttp import web
 from fake_server import FakeServer, completion, error, honest, section, text_of
 from rows import row
 from rubricate import JudgeUnavailable, Scorer
+from rubricate.judges.blame import RESTART_SECONDS
 from rubricate.judges.server.statuses import retry_after
 
 
@@ -24,11 +28,6 @@ def scorer(*servers, **options):
     return Scorer("additive", ",".join(server.url for server in servers), "m", **options)
 
 
-@pytest.fixture
-def no_backoff(monkeypatch):
-    monkeypatch.setattr("rubricate.judges.server.sender.random.uniform", lambda *_: 0)
-
-
 @pytest.mark.parametrize("status", [408, 429, 500, 502, 503])
 def test_a_passing_error_changes_no_reward(serve, status):
     server = serve(lambda body: error(status) if len(server.bodies) < 2 else None)
@@ -36,8 +35,14 @@ def test_a_passing_error_changes_no_reward(serve, status):
 
 
 def test_an_error_inside_a_200_is_an_error(serve, no_backoff):
-    [result] = scorer(serve(lambda body: {"error": {"code": 502}})).score([row()])
-    assert "HTTP 502" in result.error
+    [result] = scorer(serve(lambda body: {"error": {"code": 507}})).score([row()])
+    assert "HTTP 507" in result.error
+
+
+@pytest.mark.parametrize("said", [{"msg": "Rate limit reached"}, {"error": {"code": "429"}}])
+def test_a_rate_limit_inside_a_200_is_waited_out(serve, no_backoff, said):
+    server = serve(lambda body: {"choices": None, **said} if len(server.bodies) < 12 else None)
+    assert scorer(server).score([row()])[0].reward == 1
 
 
 def test_retry_after_is_honoured(serve):
@@ -116,7 +121,7 @@ def test_the_deadline_covers_a_reply_that_drips(serve):
 
     server = serve(script)
     stalled, fine = scorer(server, timeout=0.7).score([row("A doctor; stall."), row()])
-    assert (stalled.status, stalled.blame, fine.reward) == ("unscored", "judge", 1)
+    assert (stalled.status, stalled.blame, fine.reward) == ("unscored", "response", 1)
     assert "--timeout" in stalled.error
 
 
@@ -138,6 +143,7 @@ def test_a_straggler_is_sent_again_long_before_the_deadline(serve, monkeypatch):
         (lambda: error(404, "The model `m` does not exist."), "--model"),
         (lambda: error(400, "Model Not Exist"), "--model"),
         (lambda: error(429, "insufficient_quota"), "quota"),
+        (lambda: error(400, "budget_exceeded"), "quota"),
         (lambda: error(402, "Insufficient Balance"), "quota"),
         (lambda: web.Response(status=307, headers={"Location": "/v1/chat/completions"}), "--judge"),
     ],
@@ -146,7 +152,7 @@ def test_what_will_never_work_stops_the_run(serve, reply, advice):
     server = serve(lambda body: reply())
     with pytest.raises(JudgeUnavailable, match=advice):
         scorer(server).score(many(500))
-    assert len(server.bodies) < 64
+    assert len(server.bodies) < 128
 
 
 def test_a_refused_connection_stops_the_run():
@@ -156,7 +162,7 @@ def test_a_refused_connection_stops_the_run():
         scorer(dead).score([row()])
 
 
-def test_a_server_that_restarts_is_waited_for():
+def test_a_server_that_restarts_is_waited_for(caplog):
     with FakeServer() as first:
         patient = scorer(first)
         patient.score([row()])
@@ -168,6 +174,31 @@ def test_a_server_that_restarts_is_waited_for():
             return await scoring
 
     assert asyncio.run(restart_meanwhile())[0].reward == 1
+    assert "Waiting" in caplog.text
+
+
+@pytest.mark.parametrize(("minutes", "survives"), [(10, True), (20, False)])
+def test_a_judge_that_loads_for_minutes(serve, no_backoff, monkeypatch, caplog, minutes, survives):
+    server, now = serve(), [0.0]
+    monkeypatch.setattr("rubricate.judges.blame.RESTART_SECONDS", RESTART_SECONDS)
+    monkeypatch.setattr("rubricate.judges.blame.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def loading(body):
+        now[0] += 10 * ("Is polite" in text_of(body))
+        return error(503, "Loading model") if now[0] < minutes * 60 else None
+
+    patient = scorer(server)
+    patient.score([row()])
+    server.script = loading
+    with nullcontext() if survives else pytest.raises(JudgeUnavailable, match="Loading"):
+        assert {result.reward for result in patient.score(many(8))} == {1}
+    assert caplog.text.count("Waiting") >= 8
+
+
+def test_a_judge_that_has_never_answered_is_not_waited_for(serve, no_backoff, caplog):
+    with pytest.raises(JudgeUnavailable, match="503"):
+        scorer(serve(lambda body: error(503))).score([row()])
+    assert "Waiting" not in caplog.text
 
 
 @pytest.mark.parametrize("reply", [lambda: "nonsense", lambda: error(500)])
@@ -187,11 +218,11 @@ def test_nothing_but_failures_stops_the_run(serve, no_backoff, reply):
         "context_length_exceeded",
     ],
 )
-def test_overflow_is_named_and_not_retried(serve, message):
+def test_overflow_is_named_and_tried_only_with_less_room(serve, message):
     server = serve(lambda body: error(400, message))
     [result] = scorer(server).score([row()])
     assert ("context overflow" in result.error, result.blame) == (True, "response")
-    assert len(server.bodies) == 1
+    assert ["max_tokens" in body for body in server.bodies] == [True, False]
 
 
 @pytest.mark.parametrize("names_it", [True, False])
@@ -237,7 +268,7 @@ def test_thinking_that_cannot_be_switched_off(serve, per_criterion):
 
 
 @pytest.mark.parametrize(
-    ("context", "words"), [(4096, 3400), (2048, 9000), (1500, 3000), (3333, 2700)]
+    ("context", "words"), [(4096, 3400), (2048, 9000), (1500, 3000), (3333, 2700), (3111, 2500)]
 )
 def test_a_server_that_cuts_prompts_silently_is_caught(serve, context, words):
     def script(body):
@@ -278,7 +309,7 @@ def test_llama_cpp_gets_a_group_in_turn_and_a_grammar_without_whitespace(serve):
 
 def test_hopeless_rows_that_fail_last_are_no_streak(serve, tmp_path):
     async def script(body):
-        if "doctor" not in section(body, "response"):
+        if "Odd" in section(body, "response"):
             await asyncio.sleep(0.05)
             return "nonsense"
 
@@ -306,7 +337,8 @@ def test_one_rows_error_is_not_misread(serve, no_backoff, reply):
     judged = scorer(serve(lambda body: reply(body) if "balance" in text_of(body) else None))
     judged.score([row()])
     [result] = judged.score([row("Insufficient balance in the context window.")])
-    assert (result.status, result.blame) == ("unscored", "judge")
+    assert (result.status, result.blame) == ("unscored", "response")
+    assert "overflow" not in result.error and "quota" not in result.error
 
 
 def test_a_context_that_fits_nothing_stops_the_run(serve):
@@ -319,3 +351,97 @@ def test_a_server_that_answers_nothing_stops_the_run(serve):
     with pytest.raises(JudgeUnavailable, match="answers nothing"):
         scorer(server, timeout=0.2).score(many(150))
     assert len(server.bodies) < 50
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Requested token count exceeds the model's maximum context length of 4096 tokens.",
+        "max_tokens=8192 cannot be greater than max_model_len=4096.",
+        "max_tokens is too large: 6000. This model supports at most 4096 completion tokens.",
+    ],
+)
+def test_a_prompt_that_fits_without_our_token_limit_is_graded(serve, message):
+    server = serve(lambda body: error(400, message) if body.get("max_tokens", 0) > 40 else None)
+    assert scorer(server).score([row()])[0].reward == 1
+
+
+@pytest.mark.parametrize("field", ["structured_outputs", "ebnf"])
+def test_endless_whitespace_gets_a_compact_grammar_and_no_more_room(serve, field):
+    def script(body):
+        if field not in body or "response_format" in body:
+            return completion('{"1":' + " \n" * body["max_tokens"], finish="length")
+
+    server = serve(script)
+    assert {result.reward for result in scorer(server).score(many(4, prompts=1))} == {1}
+    assert len(server.bodies) <= 8
+    assert len({body["max_tokens"] for body in server.bodies}) == 1
+    assert server.bodies[-1]["structured_outputs"] == {"grammar": server.bodies[-1]["ebnf"]}
+
+
+def test_a_reply_that_a_schema_leaves_empty_is_asked_for_without_it(serve):
+    held_back = completion(None, reasoning_content='{"1": false, "2": true}')
+    server = serve(lambda body: held_back if "response_format" in body else None)
+    judged = scorer(server)
+    assert [judged.score([one])[0].reward for one in many(3)] == [1, 1, 1]
+    assert len(server.bodies) == 4
+
+
+def test_one_empty_reply_takes_the_schema_from_no_other_row(serve):
+    server = serve(
+        lambda body: "" if "odd" in text_of(body) and "response_format" in body else None
+    )
+    judged = scorer(server)
+    for one in (row(), row("An odd doctor."), row("A doctor.")):
+        assert judged.score([one])[0].reward == 1
+    assert "response_format" in server.bodies[-1]
+
+
+def test_a_template_that_always_opens_thinking_gets_room(serve):
+    def script(body):
+        if body["max_tokens"] < 1000:
+            return completion("Okay, so the user", finish="length")
+        return f"Okay.</think>{honest(body)['choices'][0]['message']['content']}"
+
+    server = serve(script)
+    judged = scorer(server, per_criterion=True)
+    assert judged.score([row()])[0].reward == 1
+    before = len(server.bodies)
+    assert (judged.score([row("A doctor.")])[0].reward, len(server.bodies)) == (1, before + 2)
+
+
+def test_a_reasoning_model_that_forbids_logprobs_and_spends_its_limit(serve):
+    def script(body):
+        if "logprobs" in body:
+            return error(403, "You are not allowed to request logprobs from this model")
+        if body["max_tokens"] < 1000:
+            return error(400, "Could not finish: max_tokens or model output limit was reached.")
+
+    server = serve(script)
+    assert scorer(server, per_criterion=True).score([row()])[0].reward == 1
+    assert len(server.bodies) <= 6
+
+
+def test_a_model_that_cannot_stop_thinking_is_asked_to_think_little(serve):
+    refusal = "reasoning_effort='none' is not supported"
+    server = serve(lambda body: error(400, refusal) if body["reasoning_effort"] == "none" else None)
+    assert scorer(server).score([row()])[0].reward == 1
+    assert server.bodies[-1]["reasoning_effort"] == "low"
+
+
+@pytest.mark.parametrize("kept", [slice(None, 20_000), slice(-20_000, None)])
+def test_a_cut_is_caught_where_the_server_counts_no_tokens(serve, kept):
+    def script(body):
+        words = re.findall(r"A code word is (\w+)", text_of(body)[kept])
+        return {"choices": (completion(" ".join(words)) if words else honest(body))["choices"]}
+
+    rows = [row("A doctor. " + "word " * words) for words in (6000, 3000, 0)]
+    results = scorer(serve(script)).score(rows)
+    assert [(r.reward, r.blame) for r in results] == [(None, "response"), (1, None), (1, None)]
+
+
+def test_checking_for_cuts_costs_few_requests(serve):
+    server = serve()
+    rows = [row("A doctor. " + "word " * words) for words in range(1000, 3000, 50)]
+    assert {result.reward for result in scorer(server).score(rows)} == {1}
+    assert len(server.bodies) <= len(rows) + 4

@@ -100,9 +100,9 @@ class JudgeFlags:
 
     @property
     def specs(self) -> list[str]:
-        from rubricate.judges import default_spec
+        from rubricate.judges import default_spec, with_own_keys
 
-        return self.judge or [default_spec()]
+        return with_own_keys(self.judge or [default_spec()])
 
     @property
     def is_local(self) -> bool:

@@ -1,7 +1,8 @@
 """Judges answer questions. To add one, subclass `Judge` and name it in `make_judge`."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from rubricate.errors import InputError
 from rubricate.judges.base import Judge, Usage
@@ -30,7 +31,12 @@ __all__ = [
     "default_spec",
     "is_server",
     "make_judge",
+    "with_own_keys",
 ]
+
+T = TypeVar("T")
+
+_KEY_ENV = "#key_env="
 
 
 def default_spec() -> str:
@@ -44,7 +50,7 @@ def is_server(spec: str) -> bool:
 def make_judge(spec: str | None = None, model: str | None = None, **server_options: Any) -> Judge:
     """The judge that `--judge` and `--model` name, else RUBRICATE_JUDGE and RUBRICATE_MODEL.
 
-    A server may carry its model after a `#`, for when several judges have different ones.
+    A server may carry its model and the variable with its key: `URL#MODEL#key_env=NAME`.
     """
     spec = (spec or default_spec()).strip()
     if spec == "rules":
@@ -58,6 +64,13 @@ def make_judge(spec: str | None = None, model: str | None = None, **server_optio
     if is_server(spec):
         from rubricate.judges.server import ServerJudge
 
+        spec, names_key, variable = spec.partition(_KEY_ENV)
+        if names_key and not os.environ.get(variable):
+            raise InputError(
+                f"what follows {_KEY_ENV} must name an environment variable that is set"
+            )
+        if names_key:
+            server_options["key_from"] = [variable]
         urls, _, own_model = spec.partition("#")
         model = own_model or model or os.environ.get("RUBRICATE_MODEL")
         if not model:
@@ -68,3 +81,18 @@ def make_judge(spec: str | None = None, model: str | None = None, **server_optio
         "unknown judge: use a server's address (http://localhost:8000/v1), local, local:MODEL, "
         "rules or recorded"
     )
+
+
+def with_own_keys(specs: Sequence[T]) -> list[T | str]:
+    """The specs of judges that work side by side, such that none is sent another's key."""
+    unnamed: list[str] = [
+        s for s in specs if isinstance(s, str) and is_server(s) and _KEY_ENV not in s
+    ]
+    if len(unnamed) < 2:
+        return list(specs)
+    from rubricate.judges.server.keys import OPENAIS, needing_openais
+    from rubricate.judges.server.replicas import parse_url
+
+    urls = {spec: parse_url(spec.partition("#")[0].partition(",")[0]) for spec in unnamed}
+    needing = needing_openais(urls)
+    return [f"{spec}{_KEY_ENV}{OPENAIS}" if spec in needing else spec for spec in specs]

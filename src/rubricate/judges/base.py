@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Self, TypedDict
 
 from rubricate.data import Group
-from rubricate.errors import InputError
+from rubricate.errors import InputError, JudgeUnavailable
 from rubricate.judges.questions import Answer, Batch, Generation
 
 
@@ -27,6 +27,20 @@ class Usage:
 
     def __sub__(self, other: Self) -> "Usage":
         return Usage(*(getattr(self, f.name) - getattr(other, f.name) for f in fields(self)))
+
+
+class Outage(JudgeUnavailable):
+    """The judge is down in the way that one is while it restarts."""
+
+
+class Fingerprint(TypedDict):
+    """What a model makes of one fixed request."""
+
+    model: str
+    """The name in the reply. A vendor's has the date of the weights."""
+    tokens: list[tuple[str, dict[str, float]]]
+    """Each with the logprobs of its likeliest alternatives, where the server gives them."""
+    verdicts: list[str]
 
 
 class Judge(ABC):
@@ -68,6 +82,10 @@ class Judge(ABC):
         raise InputError(
             f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
         )
+
+    async def fingerprint(self) -> Fingerprint | None:
+        """For a judge whose weights can change while its `identity` stays the same."""
+        return None
 
     def check(self, group: Group) -> None:
         """Raise ValueError if the row cannot be judged, so that a run fails before it costs."""

@@ -1,12 +1,13 @@
 """Wrap a judge so that it is never paid for an answer that can be had for free."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from pydantic import BaseModel
@@ -14,9 +15,12 @@ from pydantic import BaseModel
 from rubricate.data import Group
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Judge, Usage
+from rubricate.judges.blame import BlameFinder
 from rubricate.judges.cache import Cache, to_answers
+from rubricate.judges.in_flight import InFlight
 from rubricate.judges.literal import claims_of, find_patterns, from_claims, settled_by_patterns
 from rubricate.judges.questions import Answer, Batch, Generation
+from rubricate.judges.weights import Weights
 
 T = TypeVar("T")
 
@@ -34,8 +38,8 @@ class CachedJudge(Judge):
         self.judge, self.cache = judge, cache
         self.name, self.caveat = judge.name, judge.caveat
         self.literal, self.writes = judge.literal, judge.writes
-        self._in_flight: dict[bytes, _Shared] = {}
-        self._failures = self._answered = 0
+        self._processes: dict[int, _Process] = {}
+        self._failures = self._from_cache = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CachedJudge, (self.judge, self.cache)
@@ -68,11 +72,12 @@ class CachedJudge(Judge):
     async def write(self, generation: Generation) -> str:
         schema = _json_schema(generation.schema) if generation.schema else None
         request = orjson.dumps(vars(generation) | {"schema": schema}, default=list)
-        return await self._once("writing", request, partial(self.judge.write, generation), str)
+        return await self._once("writing", request, generation, str)
 
     async def _ask(self, batch: Batch) -> list[Answer | None]:
         if self.judge.identity is None:
-            return await self.judge.answer(batch)
+            uncached: list[Answer | None] = await self._process.blame.ask(batch)
+            return uncached
         if self.judge.asks_singly and len(batch.questions) > 1:
             # Every request runs to its end, so that one failure wastes none of the others.
             results = await asyncio.gather(
@@ -86,61 +91,72 @@ class CachedJudge(Judge):
                 answers += result
             return answers
         request = orjson.dumps(vars(batch) | {"recorded": None}, default=list)
-        return await self._once("batch", request, partial(self.judge.answer, batch), to_answers)
+        return await self._once("batch", request, batch, to_answers)
 
     async def _once(
-        self, kind: str, request: bytes, ask: Callable[[], Awaitable[T]], load: Callable[[Any], T]
+        self, kind: str, stored_as: bytes, request: Batch | Generation, load: Callable[[Any], T]
     ) -> T:
-        key = sha256(f"{self.judge.identity}\0{kind}\0".encode() + request).digest()
+        key = await self._key(kind, stored_as)
         if self.cache and (stored := self.cache.get(key)) is not None:
             self._usage.cache_hits += 1
-            self._answered += 1
+            self._from_cache += 1
             return load(stored)
-        shared = self._in_flight.get(key)
-        if shared:
-            self._usage.cache_hits += 1
-        else:
-            shared = self._in_flight[key] = _Shared(
-                self._pay(key, kind, request, ask, self._answered)
-            )
-        shared.waiting += 1
-        try:
-            result: T = await asyncio.shield(shared.task)
-            return copy(result)
-        finally:
-            shared.waiting -= 1
-            if not shared.waiting:
-                del self._in_flight[key]
-                shared.task.cancel()
 
-    async def _pay(
-        self, key: bytes, kind: str, request: bytes, ask: Callable[[], Awaitable[T]], answered: int
-    ) -> T:
+        async def pay_and_keep() -> T:
+            result: T = await self._pay(request)
+            if self.cache:  # The weights may have changed while the request waited for a restart.
+                key = await self._key(kind, stored_as, just_answered=True)
+                self.cache.put(key, self.name, kind, result, stored_as)
+            return result
+
+        in_flight = self._process.in_flight
+        self._usage.cache_hits += key in in_flight
+        return copy(await in_flight.join(key, pay_and_keep))
+
+    async def _key(self, kind: str, stored_as: bytes, *, just_answered: bool = False) -> bytes:
+        weights = self._process.weights
+        name = await weights.name(just_answered=just_answered) if weights else ""
+        return sha256(f"{self.judge.identity}{name}\0{kind}\0".encode() + stored_as).digest()
+
+    async def _pay(self, request: Batch | Generation) -> Any:
+        blame, before = self._process.blame, self._answered
         try:
-            result = await ask()
+            result = await blame.ask(request)
         except JudgeFailure as failure:
             # A run's few hopeless rows all fail last, after their retries. They are no streak if
             # others were answered while they waited.
             counts = failure.blame == "judge" or not self._answered
-            self._failures += counts and answered == self._answered
-            if self._failures >= FAILURES_IN_A_ROW:
-                raise JudgeUnavailable(
-                    f"the judge {self.name} failed {self._failures} times in a row, so check the "
-                    f"server and the model. The last failure: {failure}"
-                ) from None
-            raise
-        self._failures, self._answered = 0, self._answered + 1
-        if self.cache:
-            self.cache.put(key, self.name, kind, result, request)
+            self._failures += counts and before == self._answered
+            if self._failures < FAILURES_IN_A_ROW:
+                raise
+            if failure.blame == "response" and await blame.answers_control(request):
+                self._failures = 0
+                raise
+            raise JudgeUnavailable(
+                f"the judge {self.name} failed {self._failures} times in a row, so check the "
+                f"server and the model. The last failure: {failure}"
+            ) from None
+        self._failures = 0
         return result
 
+    @property
+    def _answered(self) -> int:
+        return self._from_cache + self._process.blame.answered
 
-class _Shared:
-    """One call that several rows wait for. It is cancelled only when none is left."""
+    @property
+    def _process(self) -> "_Process":
+        if os.getpid() not in self._processes:
+            weights = Weights(self.judge, self.cache) if self.cache else None
+            self._processes[os.getpid()] = _Process(InFlight(), BlameFinder(self.judge), weights)
+        return self._processes[os.getpid()]
 
-    def __init__(self, call: Awaitable[Any]) -> None:
-        self.task = asyncio.ensure_future(call)
-        self.waiting = 0
+
+class _Process(NamedTuple):
+    """What a fork must not inherit: the parent's calls never finish in the child."""
+
+    in_flight: InFlight
+    blame: BlameFinder
+    weights: Weights | None
 
 
 @lru_cache(maxsize=256)  # Making one costs more than the rest of a request.

@@ -32,7 +32,7 @@ class Panel(Judge):
 
     def for_one_row(self) -> "Panel":
         """A panel whose members can then score the row alone without being asked twice."""
-        return Panel([_Remembering(member) for member in self.members], vote=self.vote)
+        return Panel([_Remembering(member, self) for member in self.members], vote=self.vote)
 
     async def answer(self, batch: Batch) -> list[Answer | None]:
         sheets = await loop.gather(member.answer(batch) for member in self.members)
@@ -74,9 +74,9 @@ def _named_by_half(answers: list[Answer]) -> tuple[int, ...]:
 
 
 class _Remembering(Judge):
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge, writer: Judge) -> None:
         super().__init__()
-        self.judge = judge
+        self.judge, self.writer = judge, writer
         self.name, self.literal, self.writes = judge.name, judge.literal, judge.writes
         self._answers: dict[Batch, list[Answer | None]] = {}
 
@@ -86,4 +86,4 @@ class _Remembering(Judge):
         return list(self._answers[batch])
 
     async def write(self, generation: Generation) -> str:
-        return await self.judge.write(generation)
+        return await (self.judge if self.judge.writes else self.writer).write(generation)

@@ -10,7 +10,7 @@ import orjson
 from pydantic import BaseModel, create_model
 
 from rubricate import loop
-from rubricate.data import Message
+from rubricate.data import Message, Reasoning, final_answer
 from rubricate.errors import InputError, JudgeFailure, JudgeUnavailable
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Policy, Sampling
@@ -24,12 +24,14 @@ _PROBES, _PROBE_TOKENS = 4, 256
 
 
 class ServerPolicy(Policy):
-    def __init__(self, source: str, cache: Cache | None, timeout: float) -> None:
+    def __init__(
+        self, source: str, cache: Cache | None, timeout: float, reasoning: Reasoning | None
+    ) -> None:
         urls, _, self.model = source.partition("#")
         if not self.model:
             raise InputError("a policy's server needs the name of its model: --policy URL#MODEL")
         self.server = ServerJudge(urls, self.model, timeout=timeout, key_from=(KEY,))
-        self.cache = cache
+        self.cache, self.reasoning = cache, reasoning
 
     def answer(self, items: Sequence[Item], sampling: Sampling) -> Iterator[Attempt]:
         try:
@@ -45,13 +47,21 @@ class ServerPolicy(Policy):
                 except JudgeFailure as failure:
                     return Attempt(item, "", str(failure))
                 if sampling.by_likelihood:
-                    text = f"Answer: {orjson.loads(text)['answer']}"
-                return Attempt(item, text)
+                    return Attempt(item, f"Answer: {orjson.loads(text)['answer']}")
+                return Attempt(item, self._answer_in(text))
 
             yield from loop.stream(attempt, items)
         except JudgeUnavailable as error:
             said = str(error).replace("--judge", "--policy").replace("RUBRICATE_API_KEY", KEY)
             raise JudgeUnavailable(f"the policy {self.model} cannot answer: {said}") from None
+
+    def _answer_in(self, text: str) -> str:
+        if self.reasoning is None and "</think>" in text and "<think>" not in text:
+            raise InputError(
+                f"the policy {self.model} writes </think> with no <think>. If its chat template "
+                "opens the block, pass --reasoning prefilled; to grade it all, --reasoning none"
+            )
+        return final_answer(text, self.reasoning or "tags")
 
     def _fingerprint(self, items: Sequence[Item], sampling: Sampling) -> int | None:
         """A digest of fresh greedy answers to the first prompts. None if they could not be had."""

@@ -19,7 +19,7 @@ def find_policies(
 ) -> Iterator[tuple[str, Policy]]:
     for name, source in named(plan.policies):
         if is_server(source):
-            server = ServerPolicy(source, cache, plan.timeout)
+            server = ServerPolicy(source, cache, plan.timeout, reasoning)
             yield name or server.model, server
         else:
             for suffix, model in _checkpoints(source):

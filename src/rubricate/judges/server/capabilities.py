@@ -13,6 +13,7 @@ from rubricate.judges.server.replies import count
 _FEATURES = {
     "chat_template_kwargs": "chat_template_kwargs|enable_thinking",
     "reasoning_effort": "reasoning.?effort",
+    "low_effort": "reasoning.?effort",
     "thinking": r"\bthinking\b",
     "prompt_cache_key": "prompt_cache_key",
     "prompt_cache_options": "prompt_cache_(options|breakpoint)",
@@ -20,6 +21,8 @@ _FEATURES = {
     "temperature": "temperature",
     "max_tokens": r"\bmax_tokens",
     "grammar": "grammar",
+    "structured_outputs": "structured.?outputs|grammar",
+    "ebnf": "ebnf|grammar",
     "json_schema": "response.?format|schema|grammar|structured",
     "json_object": "response.?format|json_object|json mode",
     "system": r"\bsystem\b.{0,20}\b(role|message|prompt)|role.{0,60}\bsystem\b|must alternate",
@@ -30,7 +33,8 @@ _THINKING_OFF = {
     "thinking": {"type": "disabled"},
 }
 
-_EXTRAS = {*_THINKING_OFF, "prompt_cache_key", "prompt_cache_options", "grammar"}
+_ON_REQUEST = {"prompt_cache_options", "structured_outputs", "ebnf"}
+_EXTRAS = {*_THINKING_OFF, *_ON_REQUEST, "low_effort", "prompt_cache_key", "grammar"}
 # What to give up, in turn, when a complaint names nothing.
 _GUESSES: list[set[str]] = [
     set(),
@@ -61,7 +65,9 @@ def request_body(wanted: dict[str, Any], capabilities: ServerCapabilities) -> di
     }
     if "logprobs" in body:
         body["top_logprobs"] = 5  # The most that every server with logprobs allows.
-    if "max_tokens" not in capabilities:
+    if "low_effort" in capabilities:  # For models that cannot stop thinking, such as gpt-oss.
+        body.setdefault("reasoning_effort", "low")
+    if "max_tokens" in wanted and "max_tokens" not in capabilities:
         body["max_completion_tokens"] = wanted["max_tokens"]
     if schema := body.pop("schema", None):
         if "grammar" in capabilities and (grammar := compact_grammar(schema)):
@@ -88,6 +94,19 @@ def request_body(wanted: dict[str, Any], capabilities: ServerCapabilities) -> di
             *rest,
         ]
     return body
+
+
+def without_schema(wanted: dict[str, Any], *, compact: bool) -> dict[str, Any]:
+    """With the schema in words. `compact` adds a grammar that allows no whitespace, under vLLM's
+    name for one and SGLang's; each ignores the other's."""
+    schema = wanted["schema"]
+    plain = wanted | {
+        "schema": None,
+        "messages": with_note(wanted["messages"], spelled_out(schema)),
+    }
+    if compact and (grammar := compact_grammar(schema)):
+        return plain | {"structured_outputs": {"grammar": grammar}, "ebnf": grammar}
+    return plain
 
 
 def with_note(messages: list[dict[str, str]], note: str) -> list[dict[str, str]]:
@@ -135,7 +154,9 @@ class Negotiation:
 
 def _used(wanted: dict[str, Any], capabilities: ServerCapabilities) -> ServerCapabilities:
     """The features that make a difference to this request."""
-    unused = {"logprobs", "prompt_cache_options"} - wanted.keys()
+    unused = {"logprobs", "max_tokens", *_ON_REQUEST} - wanted.keys()
+    if "reasoning_effort" in capabilities:
+        unused.add("low_effort")
     if not wanted.get("schema"):
         unused |= {"grammar", "json_schema", "json_object"}
     elif "json_schema" in capabilities:

@@ -2,41 +2,47 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from rubricate.errors import Blame, JudgeFailure
-from rubricate.judges.server.capabilities import spelled_out, with_note
+from rubricate.judges.server.capabilities import spelled_out, with_note, without_schema
 from rubricate.judges.server.replies import (
     BadReply,
     Completion,
-    CutOff,
     Refused,
     is_json,
     read_completion,
 )
 from rubricate.judges.server.sender import Request, Sender
-from rubricate.judges.server.shortening import PADDING, Shortening, prompt_tokens
+from rubricate.judges.server.shortening import Shortening
 from rubricate.judges.server.statuses import Overflow
 from rubricate.judges.server.traffic import SharedPrefixes
 
 T = TypeVar("T")
+Constraint = Literal["schema", "grammar", "none"]
 
 ASKS = 4
 """How often one question is put to a server that gives bad replies."""
-_ROOM_TO_THINK = 2048
-_MOST_ROOM = 16_384
+_TOKENS_TO_THINK = 2048
+_MOST_TOKENS = 16_384
+_WHITESPACE_LOOP = 32
 
 
 class Client:
     def __init__(self, sender: Sender) -> None:
         self.sender = sender
         self._groups = SharedPrefixes()
-        self._shortening = Shortening()
-        self._thinking_room = 0
+        self._shortening = Shortening(sender)
+        self._thinks = self._schema_has_worked = False
+        self._constraint: Constraint = "schema"
 
     async def ask(
-        self, body: dict[str, Any], prefix: tuple[int, int], read: Callable[[Completion], T]
+        self,
+        body: dict[str, Any],
+        prefix: tuple[int, int],
+        read: Callable[[Completion], T],
+        *,
+        urgent: bool = False,
     ) -> T:
         """What `read` makes of the first reply that it accepts."""
         prompt, shared = prefix
@@ -47,70 +53,77 @@ class Client:
                 await group.warm.wait()
             # llama.cpp keeps a prefix in one slot, and a request in another slot reads it again.
             async with group.turn if self.sender.negotiation.is_llama_cpp else nullcontext():
-                return await self._ask(
-                    Request(body, prompt, group.warm.set, urgent=not leads), read
-                )
+                request = Request(body, prompt, group.warm.set, urgent=urgent or not leads)
+                return await self._ask(request, read)
         finally:
             group.warm.set()
 
     async def _ask(self, request: Request, read: Callable[[Completion], T]) -> T:
-        first = request.body
-        room, note, refusals = first["max_tokens"] + self._thinking_room, "", 0
-        problem = BadReply()
-        for _ in range(ASKS):
-            messages = with_note(first["messages"], note) if note else first["messages"]
-            request.body = first | {"messages": messages, "max_tokens": room}
+        first, schema = request.body, request.body.get("schema")
+        max_tokens = first["max_tokens"] + self._thinks * _TOKENS_TO_THINK
+        constraint, note, refusals, problem = self._constraint, "", 0, ""
+        for attempt in range(ASKS):
+            self.sender.usage.retries += bool(attempt)
+            request.body = _reworded(first, constraint, note) | {"max_tokens": max_tokens}
+            reply = None
             try:
-                reply = await self.sender.send(request)
-                completion = read_completion(reply)
-                await self._check_read_whole(request, reply)
-                return _read(completion, read, request.body)
-            except CutOff as error:
-                if not completion.text:  # All of it went on thinking that cannot be switched off.
-                    self._thinking_room = _ROOM_TO_THINK
-                more = max(room * 3, room + self._thinking_room)
-                problem, room = error, max(room, min(_MOST_ROOM, more))
-            except Refused as error:
-                problem, refusals = error, refusals + 1
-            except BadReply as error:
-                # At temperature 0 the same words would get the same reply.
-                problem, note = error, f"Your last reply was unusable: {error}."
-                if schema := first.get("schema"):
-                    note += f" {spelled_out(schema)}"
+                reply = await self._complete(request)
+                if reply.cut_off and schema and not is_json(reply.answer):
+                    raise BadReply  # JSON inside unfinished text is a draft, and not the answer.
+                result = read(reply)
             except Overflow:
-                if room == first["max_tokens"] and not note:
+                if not note:
                     raise
-                # It may be only our additions that did not fit, which is not the response's fault.
-                room, note = first["max_tokens"], ""
+                note = ""  # It may be only our note that did not fit.
+            except Refused as error:
+                problem, refusals = str(error), refusals + 1
+            except BadReply as error:
+                if reply and reply.cut_off and _loops(reply) and schema:
+                    problem, constraint = "the reply is endless whitespace", "grammar"
+                elif reply and reply.cut_off:
+                    if "max_tokens" not in request.body:
+                        raise Overflow("no room is left for the reply") from None
+                    problem = f"the reply was cut off at the token limit ({max_tokens})"
+                    self._thinks |= not reply.answer
+                    more = max(max_tokens * 3, max_tokens + _TOKENS_TO_THINK)
+                    max_tokens = max(max_tokens, min(_MOST_TOKENS, more))
+                elif reply and not reply.answer and schema and constraint != "none":
+                    # Some servers take what a schema constrains for reasoning, and hold it back.
+                    problem, constraint = "the reply is empty", "none"
+                else:
+                    # At temperature 0 the same words would get the same reply.
+                    problem, note = str(error), f"Your last reply was unusable: {error}."
+            else:
+                self._thinks |= max_tokens > first["max_tokens"] and "</think>" in reply.text
+                if schema:  # One odd row must not take the schema from all the others.
+                    self._schema_has_worked |= constraint == "schema"
+                    self._constraint = "schema" if self._schema_has_worked else constraint
+                return result
             request.urgent = True
-            self.sender.usage.retries += 1
-        self.sender.usage.retries -= 1
         blame: Blame = "response" if refusals > ASKS / 2 else "judge"
         raise JudgeFailure(f"no usable reply in {ASKS} tries: {problem}", blame)
 
-    async def _check_read_whole(self, request: Request, reply: Any) -> None:
-        if not self._shortening.suspect(reply, request.characters):
-            return
-        padded = {"messages": with_note(request.body["messages"], PADDING), "max_tokens": 16}
+    async def _complete(self, request: Request) -> Completion:
         try:
-            again = await self.sender.send(
-                replace(request, body=request.body | padded, urgent=True)
-            )
+            reply = await self.sender.send(request)
         except Overflow:
-            return  # A server that refuses what is too long does not cut it.
-        if not prompt_tokens(again):
-            raise BadReply("the server did not say how much of the prompt it read")
-        if self._shortening.was_cut(reply, again):
-            raise Overflow(f"the server silently cut the prompt to {prompt_tokens(reply)} tokens")
+            # Servers count `max_tokens` against the context. Without it they allow what is left.
+            request.body = {k: v for k, v in request.body.items() if k != "max_tokens"}
+            request.urgent = True
+            self.sender.usage.retries += 1
+            reply = await self.sender.send(request)
+        completion = read_completion(reply)
+        await self._shortening.check(request, reply)
+        return completion
 
 
-def _read(completion: Completion, read: Callable[[Completion], T], body: dict[str, Any]) -> T:
-    try:
-        if completion.cut_off and body.get("schema") and not is_json(completion.text):
-            raise BadReply  # JSON inside unfinished text is a draft, and not the answer.
-        return read(completion)
-    except BadReply:
-        if completion.cut_off:
-            limit = body["max_tokens"]
-            raise CutOff(f"the reply was cut off at the token limit ({limit})") from None
-        raise
+def _reworded(body: dict[str, Any], constraint: Constraint, note: str) -> dict[str, Any]:
+    if body.get("schema") and constraint != "schema":
+        body = without_schema(body, compact=constraint == "grammar")
+    if note and body.get("schema"):
+        note += f" {spelled_out(body['schema'])}"
+    return body | {"messages": with_note(body["messages"], note)} if note else body
+
+
+def _loops(reply: Completion) -> bool:
+    return len(reply.text) - len(reply.text.rstrip()) >= _WHITESPACE_LOOP

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import sha256
 from typing import Any
 from zlib import crc32
@@ -18,14 +18,17 @@ from rubricate import loop
 from rubricate.data import as_chat
 from rubricate.errors import InputError, first_problem
 from rubricate.judges import prompts
-from rubricate.judges.base import Judge
+from rubricate.judges.base import Fingerprint, Judge, Usage
+from rubricate.judges.blame import HARMLESS
 from rubricate.judges.questions import Answer, Batch, Generation, Question
 from rubricate.judges.server import request_format
 from rubricate.judges.server.client import Client
+from rubricate.judges.server.fingerprint import PROBE, read_fingerprint
 from rubricate.judges.server.replicas import Replicas, parse_url, without_keys
-from rubricate.judges.server.replies import BadReply, Completion, json_object, yes_or_no
+from rubricate.judges.server.replies import BadReply, Completion, json_object
 from rubricate.judges.server.sender import Sender
 from rubricate.judges.server.traffic import Throttle
+from rubricate.judges.server.verdicts import own_json, yes_or_no
 
 # From GPT-5.6 on, OpenAI reuses a prefix only where it is marked, and charges for storing the rest.
 _CACHES_AT_MARKS = re.compile(r"gpt-(5\.[6-9]|[6-9])")
@@ -36,7 +39,7 @@ _YES_OR_NO = {
 
 
 class ServerJudge(Judge):
-    """`urls` are replicas of one model. The key is read from the variables in `key_from`."""
+    """`urls` are replicas of one model. `key_from` names variables to read the key from."""
 
     writes = True
 
@@ -51,7 +54,7 @@ class ServerJudge(Judge):
         concurrency: int = 256,
         requests_per_minute: float | None = None,
         tokens_per_minute: float | None = None,
-        key_from: Sequence[str] = ("RUBRICATE_API_KEY", "OPENAI_API_KEY"),
+        key_from: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
         self._key_from = key_from
@@ -90,23 +93,33 @@ class ServerJudge(Judge):
             return await self._answer_together(batch)
         return await loop.gather(self._answer_alone(batch, q) for q in batch.questions)
 
+    async def fingerprint(self) -> Fingerprint:
+        # A client of its own, so that every probe is worded alike and none counts as grading.
+        sender = Sender(self.client.sender.replicas, self.client.sender.throttle, Usage())
+        body, prefix = self._request(PROBE, reasons=False)
+        body["logprobs"] = True
+        return await Client(sender).ask(body, prefix, read_fingerprint, urgent=True)
+
     async def _answer_together(self, batch: Batch) -> list[Answer | None]:
+        def read(reply: Completion) -> list[Answer | None]:
+            return request_format.read_answers(own_json(reply, _graded(batch)), batch)
+
+        body, prefix = self._request(batch, self.reasons)
+        return await self.client.ask(body, prefix, read, urgent=batch.response == HARMLESS)
+
+    def _request(self, batch: Batch, reasons: bool) -> tuple[dict[str, Any], tuple[int, int]]:
         kinds = frozenset(question.kind for question in batch.questions)
         opening = prompts.opening(batch)
         questions, response = request_format.numbered(batch.questions), prompts.response(batch)
         shared, own = (response, questions) if self.asks_singly else (questions, response)
         body = self._body(
-            request_format.system_message(kinds, self.reasons),
+            request_format.system_message(kinds, reasons),
             f"{opening}\n{shared}\n",
             own,
-            schema=request_format.schema(batch, self.reasons, shared=self._marks_prefix),
-            max_tokens=request_format.max_tokens(batch, self.reasons),
+            schema=request_format.schema(batch, reasons, shared=self._marks_prefix),
+            max_tokens=request_format.max_tokens(batch, reasons),
         )
-        return await self.client.ask(
-            body,
-            _prefix(opening, shared),
-            lambda reply: request_format.read_answers(reply.text, batch),
-        )
+        return body, _prefix(opening, shared)
 
     async def _answer_alone(self, batch: Batch, question: Question) -> Answer | None:
         if question.kind != "yes_no":
@@ -121,14 +134,15 @@ class ServerJudge(Judge):
             logprobs=True,
             max_tokens=400 if self.reasons else 4,
         )
-        return await self.client.ask(body, _prefix(opening, response), self._read_verdict)
+        read, prefix = partial(self._read_verdict, batch), _prefix(opening, response)
+        return await self.client.ask(body, prefix, read, urgent=batch.response == HARMLESS)
 
-    def _read_verdict(self, reply: Completion) -> Answer:
-        said_yes, probability = yes_or_no(reply, reasoned=self.reasons)
+    def _read_verdict(self, batch: Batch, reply: Completion) -> Answer:
+        said_yes, probability = yes_or_no(reply, _graded(batch), reasoned=self.reasons)
         if probability is None:
             self._usage.without_logprobs += 1
             probability = float(said_yes)
-        return Answer(probability, reason=reply.text if self.reasons else None)
+        return Answer(probability, reason=reply.answer if self.reasons else None)
 
     def _body(self, system: str, shared: str, own: str, **parameters: Any) -> dict[str, Any]:
         messages = [
@@ -148,24 +162,33 @@ class ServerJudge(Judge):
             "schema": _strict_schema(generation.schema) if generation.schema else None,
         }
 
+        text = "".join(message.content for message in generation.messages)
+
         def read(reply: Completion) -> str:
             if generation.schema:
                 try:
                     return generation.schema.model_validate(
-                        json_object(reply.text)
+                        json_object(own_json(reply, text))
                     ).model_dump_json()
                 except ValidationError as error:
                     raise BadReply(first_problem(error)) from None
-            if not generation.keep_cut_off and (reply.cut_off or not reply.text):
+            if generation.keep_cut_off:
+                return reply.text
+            if reply.cut_off or not reply.answer:
                 raise BadReply("the reply is empty")
-            return reply.text
+            return reply.answer
 
-        text = "".join(message.content for message in generation.messages)
         return await self.client.ask(body, _prefix(text, ""), read)
 
     async def close(self) -> None:
         if client := self._clients.pop(os.getpid(), None):
             await client.sender.replicas.close()
+
+
+def _graded(batch: Batch) -> str:
+    """With its tools' results, which a policy can have say what it likes."""
+    results = (turn.content for turn in batch.turns if not turn.is_policys)
+    return "\n".join([batch.response, batch.rival or "", *results])
 
 
 def _prefix(opening: str, shared: str) -> tuple[int, int]:

@@ -1,11 +1,10 @@
 """Send one request to one of a judge's servers."""
 
-import os
 import re
 import time
 import urllib.request
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +12,16 @@ import aiohttp
 import orjson
 from yarl import URL
 
-from rubricate.errors import InputError, JudgeUnavailable
+from rubricate.errors import InputError
+from rubricate.judges.server.keys import key_for
 from rubricate.judges.server.replies import BadReply
-from rubricate.judges.server.statuses import Transient, Unreachable, error_for
+from rubricate.judges.server.statuses import (
+    SPENT_ON_REASONING,
+    Down,
+    Unreachable,
+    error_for,
+    status_inside,
+)
 
 _KEY_NAME = re.compile("key|token|secret|sig|code|auth|pass", re.IGNORECASE)
 _REST_SECONDS = 10
@@ -25,6 +31,7 @@ _MOST_BYTES = 32 * 2**20
 @dataclass
 class Replica:
     url: URL
+    key: str = field(repr=False)
     resting_until: float = 0.0
     failures_in_a_row: int = 0
 
@@ -69,20 +76,18 @@ def without_keys(url: URL) -> str:
     return str(url.with_user(None).with_query(kept))
 
 
+def _is_error(reply: dict[str, Any]) -> bool:
+    return reply.get("choices") is None or bool(reply.get("error"))
+
+
 class Replicas:
-    def __init__(self, urls: list[URL], model: str, key_from: Sequence[str]) -> None:
-        self.all = [Replica(url) for url in urls]
+    def __init__(self, urls: list[URL], model: str, key_from: Sequence[str] | None) -> None:
+        self.all = [Replica(url, "" if url.user else key_for(url, key_from)) for url in urls]
         self.model = model
-        key = next(filter(None, map(os.environ.get, key_from)), "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise JudgeUnavailable("the API key in the environment has characters that no key has")
-        headers = {"Content-Type": "application/json"}
-        if key and not any(url.user for url in urls):
-            headers["Authorization"] = f"Bearer {key}"
-        secrets = [key, *(s for url in urls for s in (url.password, *url.query.values()))]
+        secrets = [s for r in self.all for s in (r.key, r.url.password, *r.url.query.values())]
         self._secrets = [secret for secret in secrets if secret and len(secret) > 5]
         self._session = aiohttp.ClientSession(
-            headers=headers,
+            headers={"Content-Type": "application/json"},
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -95,9 +100,6 @@ class Replicas:
         in_turn = self.all[turn:] + self.all[:turn]
         return next((r for r in in_turn if r.resting_until <= now), in_turn[0])
 
-    def all_resting(self) -> bool:
-        return all(replica.resting_until > time.monotonic() for replica in self.all)
-
     async def post(self, replica: Replica, body: dict[str, Any]) -> Any:
         """The reply's JSON. The caller sets the deadline."""
         try:
@@ -105,6 +107,7 @@ class Replicas:
             async with self._session.post(
                 replica.endpoint,
                 data=orjson.dumps(body),
+                headers={"Authorization": f"Bearer {replica.key}"} if replica.key else None,
                 allow_redirects=False,
                 proxy=replica.proxy,
             ) as reply:
@@ -116,8 +119,10 @@ class Replicas:
             cause = self._redact(str(getattr(error, "os_error", "no answer")))
             raise Unreachable(f"cannot connect to {replica.name} ({cause})") from None
         except aiohttp.ClientError as error:
-            raise Transient(f"the connection broke ({type(error).__name__})") from None
+            raise Down(f"the connection broke ({type(error).__name__})") from None
         text = content.decode(errors="replace")
+        if reply.status == 400 and SPENT_ON_REASONING.search(text):
+            return {"choices": [{"message": {}, "finish_reason": "length"}]}  # As others say it.
         if reply.status != 200:
             raise error_for(reply.status, self._redact(text), reply.headers, self.model)
         try:
@@ -125,10 +130,8 @@ class Replicas:
             parsed = orjson.loads(self._redact(text, shortest=16))
         except orjson.JSONDecodeError:
             raise BadReply("the server's reply is not JSON") from None
-        if isinstance(parsed, dict) and parsed.get("error") and not parsed.get("choices"):
-            # Gateways report an upstream error inside a 200.
-            code = parsed["error"].get("code") if isinstance(parsed["error"], dict) else None
-            status = code if isinstance(code, int) and code >= 400 else 502
+        if isinstance(parsed, dict) and not parsed.get("choices") and _is_error(parsed):
+            status = status_inside(parsed, text)
             raise error_for(status, self._redact(text), reply.headers, self.model)
         return parsed
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable
-from rubricate.judges.base import Usage
+from rubricate.judges.base import Outage, Usage
 from rubricate.judges.server.capabilities import Negotiation, ServerCapabilities, request_body
 from rubricate.judges.server.replicas import Replicas
 from rubricate.judges.server.replies import count
 from rubricate.judges.server.statuses import (
-    Forbidden,
+    Down,
     RateLimited,
     Rejected,
     TimedOut,
@@ -66,10 +66,6 @@ class Sender:
                 if plainer is None:
                     raise JudgeFailure(f"the server rejected the request ({error})") from None
                 capabilities = plainer
-            except Forbidden:
-                if not self._replies:
-                    raise
-                raise JudgeFailure("the server forbade this request (HTTP 403)") from None
             except Transient as error:
                 request.on_delay()
                 moves += 1
@@ -91,20 +87,18 @@ class Sender:
         too_long = error.wait > max(self.throttle.timeout, 120)
         spent = failures >= SENDS or timeouts >= TIMEOUTS or too_long
         if isinstance(error, Unreachable):
-            if not self.replicas.all_resting() and failures < SENDS + len(self.replicas.all):
+            if failures < 2 * len(self.replicas.all) - 1:
                 return
-            # A server that has answered before may be restarting, so it gets the usual tries.
-            if spent or not self._replies:
-                raise JudgeUnavailable(
-                    f"{error}: start the server, or correct its address"
-                ) from None
+            raise Outage(f"{error}: start the server, or correct its address") from None
+        if spent and isinstance(error, Down):
+            raise Outage(f"the server is down: {error}") from None
         if spent:
             raise JudgeFailure(f"the judge kept failing: {error}") from None
         if not isinstance(error, TimedOut):
             await asyncio.sleep(max(error.wait, random.uniform(0.1, 0.3) * 2**failures))
 
     async def _post(self, request: Request, capabilities: ServerCapabilities, moves: int) -> Any:
-        tokens = request.characters // 4 + request.body["max_tokens"]
+        tokens = request.characters // 4 + request.body.get("max_tokens", 0)
         await self.throttle.enter(tokens, urgent=request.urgent)
         replica, started = self.replicas.pick(request.group, moves), time.monotonic()
         deadline = asyncio.timeout(self.throttle.timeout)

@@ -5,15 +5,22 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from typing import Any
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.server.replies import Refused
 
 _OVERFLOW = re.compile(
-    r"context.(length|size|window)|longer than the maximum|prompt is too long|maximum model len",
+    r"context.(length|size|window)|longer than the maximum|prompt is too long|maximum model len"
+    r"|max_model_len|max_(completion_)?tokens\W{0,3} (is too large|must be (less|at most))",
     re.IGNORECASE,
 )
-_QUOTA = re.compile(r"insufficient.(quota|balance)|credit balance|billing_hard", re.IGNORECASE)
+_QUOTA = re.compile(
+    r"insufficient.(quota|balance)|credit balance|billing_hard|budget.(has.been.)?exceeded",
+    re.IGNORECASE,
+)
+_RATE_LIMIT = re.compile(r"rate.?limit|too many requests", re.IGNORECASE)
+SPENT_ON_REASONING = re.compile(r"max_tokens or model output limit was reached")
 _NO_MODEL = re.compile(
     r"model_not_found|model not exist|(invalid|unknown|no such) model"
     r"|model\b[^{}]{0,120}(does not exist|not found)",
@@ -38,16 +45,16 @@ class RateLimited(Transient):
     """The server is well, and wants fewer requests."""
 
 
-class Unreachable(Transient):
+class Down(Transient):
+    """The connection broke, or a proxy has no server behind it, or the model is loading."""
+
+
+class Unreachable(Down):
     """Nothing listens at the address."""
 
 
 class TimedOut(Transient):
     """The deadline passed."""
-
-
-class Forbidden(JudgeUnavailable):
-    """A wrong key or, from a server that has answered before, a firewall that dislikes one row."""
 
 
 class Rejected(Exception):
@@ -74,7 +81,8 @@ def error_for(status: int, body: str, headers: Mapping[str, str], model: str) ->
     if status == 500 and _OVERFLOW.search(body) and "has been exceeded" not in body:
         return Overflow(said)
     if status in (408, 409, 425) or (status >= 500 and status != 501):
-        return Transient(said, wait=retry_after(headers), crowded=status in (503, 529))
+        kind = Down if status in (502, 503, 504) else Transient
+        return kind(said, wait=retry_after(headers), crowded=status in (503, 529))
     if status == 402 or _QUOTA.search(body):
         return JudgeUnavailable(
             f"the judge's quota is spent: add credit or change the key ({said})"
@@ -83,10 +91,11 @@ def error_for(status: int, body: str, headers: Mapping[str, str], model: str) ->
         return RateLimited(said, wait=retry_after(headers), crowded=True)
     if _FILTER.search(body):
         return Refused(f"the judge's content filter refused the request ({said})")
+    if status == 403 and "logprob" in body:
+        return Rejected(said, "logprobs")
     if status in (401, 403) or _BAD_KEY.search(body):
-        return (Forbidden if status == 403 else JudgeUnavailable)(
-            f"the judge rejected the API key (HTTP {status}): set RUBRICATE_API_KEY or "
-            "OPENAI_API_KEY"
+        return JudgeUnavailable(
+            f"the judge rejected the API key (HTTP {status}): set RUBRICATE_API_KEY"
         )
     if status == 413 or _OVERFLOW.search(body):
         return Overflow(said)
@@ -97,6 +106,15 @@ def error_for(status: int, body: str, headers: Mapping[str, str], model: str) ->
             f"no chat endpoint or model there: check that --judge ends in /v1, and --model ({said})"
         )
     return Rejected(said, body[:2000])
+
+
+def status_inside(reply: dict[str, Any], body: str) -> int:
+    """The status of an error that a gateway reports inside a 200."""
+    error = reply.get("error")
+    code = str((error if isinstance(error, dict) else reply).get("code"))
+    if re.fullmatch("[45][0-9][0-9]", code):
+        return int(code)
+    return 429 if _RATE_LIMIT.search(body) or _QUOTA.search(body) else 500
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

@@ -1,0 +1,142 @@
+"""Find out whose fault a failure is, from what else the judge answers and not from its wording.
+
+A failure that is blamed on the judge gets the group's mean in training, which is a raise for a bad
+response. So the judge is sent a control: the same request about a harmless response. If it answers
+that and fails the real one again, the response is to blame.
+"""
+
+import asyncio
+import logging
+import re
+import time
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from rubricate.data import Message
+from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.judges.base import Judge, Outage
+from rubricate.judges.in_flight import InFlight
+from rubricate.judges.questions import Batch, Generation, Question
+
+RESTART_SECONDS = 900.0
+POLL_SECONDS = 2.0
+HARMLESS = "I would have to look that up."
+
+_PING = Batch((Message("user", "Hello."),), HARMLESS, (Question("yes_no", "Check: Is polite."),))
+_TAGGED_RESPONSE = re.compile(r"<(response\w*)>\n.*?\n</\1>", re.DOTALL)
+_CONTROL_TRIES = 3
+_logger = logging.getLogger("rubricate")
+
+
+class _Interrupted(JudgeFailure):
+    """The judge was down for this request, and is up now."""
+
+
+def control_for(request: Batch | Generation) -> Batch | Generation | None:
+    """The request with nothing left of the response. None if it is about no response."""
+    if isinstance(request, Batch):
+        rival = None if request.rival is None else HARMLESS
+        control = replace(request, response=HARMLESS, rival=rival, turns=())
+        if not request.units:
+            return control
+        # Questions about single units are the response's doing: it could make them too many.
+        questions = tuple(q for q in request.questions if q.claims or q.kind == "subset")
+        return replace(control, questions=questions or _PING.questions, units=((0, len(HARMLESS)),))
+    messages = tuple(
+        Message(m.role, _TAGGED_RESPONSE.sub(rf"<\1>\n{HARMLESS}\n</\1>", m.content))
+        for m in request.messages
+    )
+    if messages == request.messages or request.keep_cut_off:
+        return None
+    return replace(request, messages=messages, max_tokens=min(request.max_tokens, 2048))
+
+
+class BlameFinder:
+    """Asks a judge for one process. A failure that it raises has the evidence's `blame`, and
+    JudgeUnavailable means that the judge also fails a request with no user's text in it."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge = judge
+        self.answered = 0
+        self._shared = InFlight()
+        self._alone = asyncio.Lock()
+
+    async def ask(self, request: Batch | Generation) -> Any:
+        try:
+            return await self._attempt(request)
+        except JudgeFailure as failure:
+            testable = isinstance(failure, _Interrupted) or control_for(request)
+            if failure.blame == "response" or not testable:
+                raise
+        try:
+            return await self._after_control(request)
+        except _Interrupted:
+            # One response that crashes the server takes all that are in flight with it.
+            async with self._alone:
+                return await self._after_control(request)
+
+    async def answers_control(self, request: Batch | Generation) -> bool:
+        try:
+            return await self._send_control(request)
+        except JudgeFailure:
+            return False
+
+    async def _after_control(self, request: Batch | Generation) -> Any:
+        controlled = await self._send_control(request)
+        try:
+            return await self._attempt(request)
+        except JudgeFailure as failure:
+            if controlled:
+                failure.blame = "response"
+            raise
+
+    async def _send_control(self, request: Batch | Generation) -> bool:
+        """False if the request has no control. A group's rollouts share the one in flight."""
+        if (control := control_for(request)) is None:
+            return False
+        for _ in range(_CONTROL_TRIES):
+            try:
+                await self._shared.join(control, partial(self._attempt, control))
+                return True
+            except JudgeFailure as failure:
+                cause = str(failure)
+                if not isinstance(failure, _Interrupted):
+                    break
+        raise JudgeFailure(cause, blame="judge")
+
+    async def _attempt(self, request: Batch | Generation) -> Any:
+        try:
+            return await self._send(request)
+        except JudgeUnavailable as error:
+            await self._shared.join(_PING, self._wait_until_up)
+            kind = _Interrupted if isinstance(error, Outage) else JudgeFailure
+            raise kind(f"the judge takes other requests, but not this one: {error}") from None
+
+    async def _wait_until_up(self) -> None:
+        started, said = time.monotonic(), -1
+        while True:
+            try:
+                await self._send(_PING)
+                return
+            except JudgeFailure:
+                return  # It is there, whatever it made of the question.
+            except JudgeUnavailable as error:
+                waited = time.monotonic() - started
+                # Behind a router, a model that is loading can also be a 404.
+                restarting = self.answered and (isinstance(error, Outage) or said >= 0)
+                if not restarting or waited >= RESTART_SECONDS:
+                    raise
+                if waited // 60 > said:
+                    said = int(waited // 60)
+                    _logger.warning(
+                        f"Waiting up to {RESTART_SECONDS / 60 - said:.0f} more minutes for the "
+                        f"judge {self.judge.name} to come back ({error})"
+                    )
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _send(self, request: Batch | Generation) -> Any:
+        send = self.judge.answer if isinstance(request, Batch) else self.judge.write
+        result = await send(request)  # type: ignore[arg-type]
+        self.answered += 1
+        return result
