@@ -46,6 +46,6 @@ def test_consensus_criteria_move_out_of_the_trained_rubric(cli, jsonl, tmp_path)
         (2, 3),
         [(0, 1)],
     )
-    assert held_out_rubric(written, example).weights == [1]
+    assert held_out_rubric(written, example).weights == (1,)
     assert cli("export", jsonl([only]), "--out", "none.jsonl").returncode == 2
     assert cli("export", jsonl([only]), "--for", "sft", "--out", "sft.jsonl").returncode == 0

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rows import row, ruled
 from rubricate import InputError, Scorer, read_groups
-from rubricate.data import read_rows, read_scores, write_rows
+from rubricate.data import as_cells, read_rows, read_scores, write_rows
 
 ROWS = [row('Line one,\n"two"; café\u2028请', id="007"), row("- a list", id="b")]
 LINES = "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in ROWS)
@@ -118,6 +118,9 @@ def test_a_join_loses_nothing(jsonl, ids, answered, message):
 def test_scores_read_back_and_can_be_scored_again(tmp_path, examples, name):
     scores = Scorer("guarded", "rules").score(examples)
     write_rows(tmp_path / name, scores)
+    if name == "s.csv":  # A cell has no type but text.
+        for score in scores:
+            score.columns = as_cells(score.columns)
     assert list(read_scores(tmp_path / name)) == scores
     again = Scorer("additive", "recorded").score(read_groups(tmp_path / name))
     assert [score.raw for score in again] == [score.raw for score in scores]

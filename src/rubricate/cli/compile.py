@@ -50,7 +50,7 @@ def compile(
             style="yellow",
         )
     rows = compiler.stream(islice(read_rows(data), limit))
-    write_rows(out, terminal.progress(rows, total, "Compiling"))
+    write_rows(out, terminal.progress(rows, total, "Compiling"), data)
     counts = compiler.counts
     terminal.out.print(
         f"Wrote {total:,} rows to {out}: {counts['compiled']:,} compiled, {counts['repaired']:,} "

@@ -31,8 +31,7 @@ def export(
     from rubricate.trainers import export as shapes
 
     refuse_to_overwrite(out, data)
-    shape = shapes.SHAPES[trainer]
     found = shapes.read(data, limit, sft=trainer == Trainer.sft)
-    rows = [shape(row, group, n) for n, row, group in found]
-    write_rows(out, rows)
+    rows = [shapes.exported(trainer, row, group, n) for n, row, group in found]
+    write_rows(out, rows, data, strict=True)
     terminal.out.print(f"Wrote {len(rows):,} rows for {trainer} to {out}.", soft_wrap=True)

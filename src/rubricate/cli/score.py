@@ -43,7 +43,8 @@ def score(
         rows = read_groups(data, responses, limit)
         return (row for row in rows if only is None or str(row.id) == only)
 
-    refuse_to_overwrite(out, data, responses)
+    inputs = data, responses
+    refuse_to_overwrite(out, *inputs)
     if ray:
         from rubricate.cluster import Cluster, connected
         from rubricate.scorer import shared_between
@@ -54,19 +55,20 @@ def score(
             scorer = flags.scorer(reward, **shared_between(workers, vars(flags)))
             cluster = Cluster(scorer, data, workers, needs_model=flags.is_local)
             total, judge = cluster.check(), scorer.judge.name
-            _finish(cluster.stream(), total, out, explain, judge, lambda: cluster.usage)
+            _finish(cluster.stream(), total, inputs, out, explain, judge, lambda: cluster.usage)
     else:
         scorer = flags.scorer(reward)
         # The file is read twice, so that a bad last row stops the run before the judge is paid.
         total, judge = scorer.check(rows()), scorer.judge.name
         if only and not total:
             raise InputError(f"no row of {data} has the id {only!r}")
-        _finish(scorer.stream(rows()), total, out, explain, judge, lambda: scorer.usage)
+        _finish(scorer.stream(rows()), total, inputs, out, explain, judge, lambda: scorer.usage)
 
 
 def _finish(
     scores: Iterator["Score"],
     total: int,
+    inputs: tuple[Path, Path | None],
     out: Path | None,
     explain: bool,
     judge: str,
@@ -81,7 +83,7 @@ def _finish(
     summary = show.Summary()
     scores = summary.watch(terminal.progress(scores, total, "Scoring"))
     if out:
-        write_rows(out, scores)
+        write_rows(out, scores, *inputs)
     else:
         deque(scores, maxlen=0)
     if explain:

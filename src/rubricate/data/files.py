@@ -16,9 +16,13 @@ from rubricate.data import limits
 from rubricate.data.cells import from_text_cell
 from rubricate.data.formats import DIMENSIONS, ID, PROMPT, REFERENCE, RESPONSE, RUBRIC
 from rubricate.data.nested import pick
+from rubricate.data.score import holds_a_score
 from rubricate.errors import InputError
 
 Located = Iterator[tuple[str, Any]]
+
+HOLDS_JSON = {b"rubricate": b"json"}
+"""Marks a parquet column whose values have no one type, and so are written as JSON."""
 
 _COLUMNS = {name.lower() for name in (*ID, *PROMPT, *RESPONSE, *RUBRIC, *DIMENSIONS, *REFERENCE)}
 _HEADER_WITHIN_LINES = 20
@@ -71,7 +75,7 @@ def _refuse_copies(files: list[Path]) -> None:
         if twin != file:
             raise InputError(f"{file} looks like a copy of {twin.name}: move or rename one")
         for _, row in islice(_read_file(file), 1):
-            if "status" in row and "reward" in row:
+            if holds_a_score(row):
                 kinds.setdefault("scores", file)
             else:
                 kinds.setdefault("compiled rows" if pick(row, DIMENSIONS) else "rows", file)
@@ -198,9 +202,13 @@ def _parquet(path: Path) -> Located:
                 for batch in file.iter_batches(batch_size=512, use_threads=False)
                 for row in batch.to_pylist()
             )
+            as_json = [field.name for field in file.schema_arrow if field.metadata == HOLDS_JSON]
             for number, row in enumerate(rows, 1):
-                yield f"row {number}", row
-    except pyarrow.ArrowException as error:
+                yield (
+                    f"row {number}",
+                    row | {name: json.loads(row[name] or "null") for name in as_json},
+                )
+    except (pyarrow.ArrowException, ValueError) as error:
         raise InputError(f"{path}: not a readable parquet file: {error}") from None
 
 

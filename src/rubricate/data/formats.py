@@ -16,7 +16,7 @@ from rubricate.data.nested import Row, as_list, expected_field, pick, present
 from rubricate.data.recorded import as_input, recorded_evidence
 from rubricate.data.rollout import Message, Rollout
 from rubricate.data.rubric import Dimension, Rubric
-from rubricate.data.score import SCORE_FIELDS
+from rubricate.data.score import own_columns
 from rubricate.data.unread import check_row
 from rubricate.errors import InputError, first_problem
 
@@ -167,7 +167,7 @@ def _reference(row: Row) -> str | None:
 
 def _own_columns(row: Row, is_score: bool) -> dict[str, Any]:
     if is_score:
-        return {name: value for name, value in row.items() if name not in SCORE_FIELDS}
+        return own_columns(row)
     columns = dict(row)
     for names in (("id",), PROMPT, RESPONSE, RUBRIC, DIMENSIONS):
         columns.pop(next((name for name in names if row.get(name) is not None), names[0]), None)

@@ -4,18 +4,27 @@ import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import islice, starmap
 from os import PathLike
 from typing import NamedTuple, TypeVar
 
 from rubricate.data.files import numbered_rows, read_rows
-from rubricate.data.formats import PROMPT, RESPONSE, parse_id, to_group
+from rubricate.data.formats import (
+    DIMENSIONS,
+    PROMPT,
+    REFERENCE,
+    RESPONSE,
+    RUBRIC,
+    SYSTEM_PROMPT,
+    parse_id,
+    to_group,
+)
 from rubricate.data.group import Group
 from rubricate.data.messages import parse_prompt, parse_rollout, split_chat
 from rubricate.data.nested import Row, pick
 from rubricate.data.recorded import as_input
 from rubricate.data.rollout import Message, Rollout
-from rubricate.data.score import Score, to_score
+from rubricate.data.score import Score, holds_a_score, own_columns, to_score
 from rubricate.errors import InputError
 
 _RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")
@@ -63,18 +72,28 @@ def _joined(
     rows: Iterator[Group], responses: str | PathLike[str], limit: int | None
 ) -> Iterator[Group]:
     prompts = ((Key(str(e.id), e.where, asked=last_asked(e.prompt)), e) for e in rows)
-    texts = (response_of(where, row) for where, row in read_rows(responses))
+    texts = starmap(_response_with_columns, read_rows(responses))
     unanswered = None
     # It reads on past the limit: ids that are all off by one show only at the end.
     for number, (group, found) in enumerate(join(prompts, texts)):
         if limit is None or number < limit:
             unanswered = unanswered or (None if found else group)
-            yield from (answered_by(group, rollout) for rollout in found)
+            for rollout, columns in found:
+                yield answered_by(group, rollout).replace(columns={**group.columns, **columns})
     if unanswered:
         raise InputError(
             f"{unanswered.where}: {responses} has no response with this id: add one, or take the "
             "row out"
         )
+
+
+def _response_with_columns(where: str, row: Row) -> tuple[Key, tuple[Rollout, Row]]:
+    key, rollout = response_of(where, row)
+    own = own_columns(row) if holds_a_score(row) else row
+    said = next((name for name in _RESPONSE_FILE_FIELDS if row.get(name) is not None), None)
+    # What else is read as part of a row would change that row, were its score read again.
+    read = {"id", said, *PROMPT, *SYSTEM_PROMPT, *RUBRIC, *DIMENSIONS, *REFERENCE}
+    return key, (rollout, {name: value for name, value in own.items() if name not in read})
 
 
 def answered_by(row: Group, rollout: Rollout) -> Group:

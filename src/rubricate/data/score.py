@@ -1,5 +1,7 @@
 """A reward with its evidence: one row of `--out`."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, Literal, Self
@@ -80,9 +82,14 @@ class Score:
     """The row's `rubric`, `dimensions` and `reference`, so that a score can be scored again."""
     evidence: Evidence = field(default_factory=dict)
     """All that the judge said, so that scoring it again needs no judge."""
-    columns: dict[str, Any] = field(default_factory=dict)
-    """The rest of the row, which is the user's own."""
     version: int = SCORE_FORMAT
+    columns: dict[str, Any] = field(default_factory=dict)
+    """The row's own columns, which a file has beside the fields above."""
+
+    def as_row(self) -> dict[str, Any]:
+        """The fields as they are, then the columns."""
+        row = {name: getattr(self, name) for name in SCORE_FIELDS}
+        return row | {output_name(name): value for name, value in self.columns.items()}
 
     @classmethod
     def unscored(cls, failure: JudgeFailure) -> Self:
@@ -97,18 +104,39 @@ class Score:
         self.given = row.rubric.fields | ({"reference": row.reference} if row.reference else {})
 
     def to_dict(self) -> dict[str, Any]:
-        row: dict[str, Any] = orjson.loads(orjson.dumps(self, default=str))
-        return row
+        row = self.as_row()
+        plain: dict[str, Any] = orjson.loads(orjson.dumps({f: row[f] for f in SCORE_FIELDS}))
+        return row | plain
 
 
-SCORE_FIELDS = frozenset(field.name for field in fields(Score))
+SCORE_FIELDS = tuple(found.name for found in fields(Score) if found.name != "columns")
+_TAKEN = re.compile(f"(input_)*({'|'.join(SCORE_FIELDS)})")
+
+
+def output_name(column: str) -> str:
+    """A column called `reward` is written as `input_reward`, and that one with a further prefix."""
+    return f"input_{column}" if _TAKEN.fullmatch(column) else column
+
+
+def holds_a_score(row: Mapping[str, Any]) -> bool:
+    return row.keys() >= {"status", "reward", "verdicts"}
+
+
+def own_columns(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a written score, under the names that they came with."""
+    return {
+        name.removeprefix("input_") if _TAKEN.fullmatch(name) else name: value
+        for name, value in row.items()
+        if name not in SCORE_FIELDS
+    }
 
 
 def to_score(where: str, row: dict[str, Any]) -> Score:
     if "status" not in row or "reward" not in row:
         raise InputError(f"{where}: not a score: write one with `rubricate score --out`")
     try:
-        score = _adapter().validate_python({k: _restored(k, v) for k, v in row.items()})
+        found = {name: _restored(name, row[name]) for name in SCORE_FIELDS if name in row}
+        score = _adapter().validate_python(found | {"columns": own_columns(row)})
     except ValidationError as error:
         raise InputError(f"{where}: {first_problem(error)}") from None
     except orjson.JSONDecodeError as error:
@@ -124,7 +152,7 @@ def _adapter() -> TypeAdapter[Score]:
 
 
 _NESTED = {"verdicts", "dimensions", "clauses_fired", "units", "parts", "notes", "prompt", "given"}
-_NESTED |= {"transcript", "evidence", "columns"}
+_NESTED |= {"transcript", "evidence"}
 _OPTIONAL = {"reward", "error", "blame", "raw", "recall", "precision"}
 
 

@@ -5,27 +5,47 @@ import errno
 import gzip
 import io
 import json
+import pickle
 import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields
+from dataclasses import dataclass, is_dataclass
 from itertools import chain, islice
 from os import PathLike, fsync
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 
 import orjson
 
 from rubricate.data.cells import as_text_cell
-from rubricate.data.files import file_type, would_read
-from rubricate.data.formats import RESPONSE
+from rubricate.data.column_types import Types, common_type, holds_bytes, source_types, type_of
+from rubricate.data.files import HOLDS_JSON, file_type, would_read
+from rubricate.data.formats import DIMENSIONS, ID, PROMPT, RESPONSE, RUBRIC
 from rubricate.data.messages import parse_rollout
-from rubricate.data.score import Score
+from rubricate.data.score import SCORE_FIELDS, Score, output_name
 from rubricate.errors import InputError
 
 Rows = Iterable[dict[str, Any] | Score]
+
+_BATCH = 1024
+_READ_FROM_TEXT = {
+    name.partition(".")[0] for name in (*ID, *PROMPT, *RESPONSE, *RUBRIC, *DIMENSIONS)
+}
+_SCORE_TYPES = (
+    dict.fromkeys(SCORE_FIELDS, "string")
+    | dict.fromkeys(("reward", "raw", "recall", "precision"), "double")
+    | {"version": "int32"}
+)
+
+
+@dataclass
+class _Output:
+    path: Path
+    file: BinaryIO
+    types: Types
+    strict: bool
 
 
 @contextmanager
@@ -73,25 +93,40 @@ def refuse_to_overwrite(out: Path | None, *inputs: Path | None) -> None:
             raise InputError(f"--out {out} would {harm}: choose another path")
 
 
-def write_rows(path: str | PathLike[str], rows: Rows) -> None:
-    """Write in the format that the name asks for. A bad path fails before a row is drawn."""
+def write_rows(
+    path: str | PathLike[str], rows: Rows, *sources: Path | None, strict: bool = False
+) -> None:
+    """Write in the format that the name asks for. A bad path fails before a row is drawn.
+
+    Columns keep the types that they have in `sources`. One that parquet has no type for goes as
+    text, which rubricate reads back; `strict` refuses it, for a file that another program loads.
+    """
     path = Path(path)
     writer = _WRITERS.get(file_type(path))
     if writer is None or path.name.lower().endswith(".parquet.gz"):
         raise InputError(f"cannot write {path}: end its name in {', '.join(_WRITERS)}")
-    with replacing(path) as file:
+    types = source_types(filter(None, sources))
+    for name, kind in types.items():
+        if writer is not _parquet and holds_bytes(kind):
+            raise InputError(f"cannot write {path}: only .parquet can hold the bytes in {name!r}")
+    with replacing(path) as file, ExitStack() as stack:
         if path.suffix.lower() == ".gz":
-            with gzip.GzipFile(filename="", fileobj=file, mode="wb", mtime=0) as zipped:
-                writer(cast(BinaryIO, zipped), rows)
-        else:
-            writer(file, rows)
+            zipped = gzip.GzipFile(filename="", fileobj=file, mode="wb", mtime=0)
+            file = cast(BinaryIO, stack.enter_context(zipped))
+        writer(_Output(path, file, types, strict), rows)
 
 
 def _dumps(value: Any) -> bytes:
+    if isinstance(value, Score):
+        value = value.as_row()
     try:
         return orjson.dumps(value, default=str, option=orjson.OPT_SERIALIZE_NUMPY)
-    except orjson.JSONEncodeError:  # Half an emoji, which only an escape can carry.
-        return json.dumps(value, default=str).encode()
+    except orjson.JSONEncodeError:  # Half an emoji, or an integer of over 64 bits.
+        return json.dumps(value, default=_plain).encode()
+
+
+def _plain(value: Any) -> Any:
+    return vars(value) if is_dataclass(value) else str(value)
 
 
 def _as_text(name: str, value: Any) -> str:
@@ -104,79 +139,120 @@ def _as_text(name: str, value: Any) -> str:
     return _dumps(value).decode()
 
 
-def _json_lines(file: BinaryIO, rows: Rows) -> None:
+def _json_lines(out: _Output, rows: Rows) -> None:
     for row in rows:
-        file.write(_dumps(row) + b"\n")
+        out.file.write(_dumps(row) + b"\n")
 
 
-def _json(file: BinaryIO, rows: Rows) -> None:
-    file.write(b"[")
+def _json(out: _Output, rows: Rows) -> None:
+    out.file.write(b"[")
     for index, row in enumerate(rows):
-        file.write((b",\n" if index else b"\n") + _dumps(row))
-    file.write(b"\n]\n")
+        out.file.write((b",\n" if index else b"\n") + _dumps(row))
+    out.file.write(b"\n]\n")
 
 
-def as_cells(row: dict[str, Any] | Score) -> dict[str, Any]:
+def as_cells(row: dict[str, Any]) -> dict[str, Any]:
     """The row for a table, with its nested fields as JSON text."""
     return {
         name: _as_text(name, value) if isinstance(value, list | dict | tuple) else value
-        for name, value in (vars(row) if isinstance(row, Score) else row).items()
+        for name, value in row.items()
     }
 
 
-def _columns(rows: Rows) -> tuple[list[str], Iterable[Any], bool]:
-    """A table's columns, its rows, and whether they are scores, which alone can be streamed."""
-    remaining = iter(rows)
-    first = list(islice(remaining, 1))
-    if first and isinstance(first[0], Score):
-        return [field.name for field in fields(Score)], chain(first, remaining), True
-    everything: list[Any] = [*first, *remaining]
-    return list(dict.fromkeys(chain.from_iterable(everything))), everything, False
+def _flat(row: dict[str, Any] | Score) -> dict[str, Any]:
+    """A score's evidence goes as JSON text, and the user's columns as they are."""
+    if not isinstance(row, Score):
+        return row
+    flat = row.as_row()
+    return flat | as_cells({name: flat[name] for name in SCORE_FIELDS}) | {"id": str(row.id)}
 
 
-def _csv(file: BinaryIO, rows: Rows) -> None:
-    columns, records, _ = _columns(rows)
-    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
-    writer = csv.DictWriter(text, columns)
-    writer.writerow({name: as_text_cell(name) for name in columns})
-    for row in records:
-        writer.writerow({name: as_text_cell(value) for name, value in as_cells(row).items()})
-    text.detach()
+class _Table:
+    """Rows that wait on disk, as the last of them may still bring a column or widen a type."""
+
+    def __init__(self, rows: Rows, spool: IO[bytes]) -> None:
+        self.columns: dict[str, None] = {}
+        self.of_scores = False
+        self._spool, self._batches = spool, 0
+        remaining = iter(rows)
+        while batch := list(islice(remaining, _BATCH)):
+            self.of_scores = isinstance(batch[0], Score)
+            flat = list(map(_flat, batch))
+            self.columns |= dict.fromkeys(name for row in flat for name in row)
+            pickle.dump(flat, spool)
+            self._batches += 1
+
+    def batches(self) -> Iterator[list[dict[str, Any]]]:
+        self._spool.seek(0)
+        return (pickle.load(self._spool) for _ in range(self._batches))
 
 
-def _parquet(file: BinaryIO, rows: Rows) -> None:
+@contextmanager
+def _table(out: _Output, rows: Rows) -> Iterator[_Table]:
+    with tempfile.TemporaryFile(dir=out.path.resolve().parent) as spool:
+        yield _Table(rows, spool)
+
+
+def _csv(out: _Output, rows: Rows) -> None:
+    with _table(out, rows) as table:
+        text = io.TextIOWrapper(out.file, encoding="utf-8-sig", errors="replace", newline="")
+        writer = csv.DictWriter(text, table.columns)
+        writer.writerow({name: as_text_cell(name) for name in table.columns})
+        for row in chain.from_iterable(table.batches()):
+            writer.writerow({name: as_text_cell(value) for name, value in as_cells(row).items()})
+        text.detach()
+
+
+def _parquet(out: _Output, rows: Rows) -> None:
     import pyarrow
     import pyarrow.parquet
 
-    columns, records, are_scores = _columns(rows)
-    if not are_scores:
-        table = pyarrow.table(
-            {name: _array(name, [r.get(name) for r in records]) for name in columns}
+    with _table(out, rows) as table:
+        types = _types(table, out.types)
+        untyped = [name for name, kind in types.items() if kind is None]
+        if untyped and out.strict:
+            raise InputError(
+                f"cannot write {out.path}: parquet has no one type for the values of "
+                f"{untyped[0]!r}: give them one, or write .jsonl"
+            )
+        as_json = {name for name in untyped if name not in _READ_FROM_TEXT}
+        schema = pyarrow.schema(
+            pyarrow.field(
+                name,
+                "string" if kind is None else kind,
+                metadata=HOLDS_JSON if name in as_json else None,
+            )
+            for name, kind in types.items()
         )
-        pyarrow.parquet.write_table(table, file)
-        return
-    types = dict.fromkeys(("reward", "raw", "recall", "precision"), "double") | {"version": "int32"}
-    schema = pyarrow.schema([(name, types.get(name, "string")) for name in columns])
-    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        while batch := [as_cells(row) | {"id": str(row.id)} for row in islice(records, 4096)]:
-            writer.write_table(pyarrow.Table.from_pylist(batch, schema))
+
+        def text(name: str, value: Any) -> str | None:
+            if value is None:
+                return None
+            return _dumps(value).decode() if name in as_json else _as_text(name, value)
+
+        with pyarrow.parquet.ParquetWriter(out.file, schema) as writer:
+            for batch in table.batches():
+                cells = [
+                    row | {name: text(name, row.get(name)) for name in untyped} for row in batch
+                ]
+                try:
+                    writer.write_table(pyarrow.Table.from_pylist(cells, schema))
+                except (pyarrow.ArrowException, OverflowError) as error:
+                    raise InputError(f"cannot write {out.path} ({error}): try .jsonl") from None
 
 
-def _array(name: str, values: list[Any]) -> Any:
-    import pyarrow
-
-    try:
-        array = pyarrow.array(values)
-        if "struct<>" in str(array.type):
-            raise pyarrow.ArrowException("parquet has no type for an empty object")
-        return array
-    except (pyarrow.ArrowException, OverflowError, UnicodeError):
-        # A column of mixed types, such as prompts that are text in one row and messages in the
-        # next, goes as text, which the readers decode again.
-        return pyarrow.array([None if v is None else _as_text(name, v) for v in values])
+def _types(table: _Table, known: Types) -> dict[str, Any]:
+    fixed = _SCORE_TYPES if table.of_scores else {}
+    if table.of_scores:
+        known = {output_name(name): kind for name, kind in known.items()}
+    found: dict[str, list[Any]] = {name: [] for name in table.columns if name not in fixed}
+    for batch in table.batches() if found else ():
+        for name, types in found.items():
+            types.append(type_of(name, [row.get(name) for row in batch], known))
+    return fixed | {name: common_type(types) for name, types in found.items()}
 
 
-_WRITERS: dict[str, Callable[[BinaryIO, Rows], None]] = {
+_WRITERS: dict[str, Callable[[_Output, Rows], None]] = {
     ".jsonl": _json_lines,
     ".json": _json,
     ".parquet": _parquet,

@@ -35,11 +35,12 @@ def grade(
     outcomes = []
     graded = loop.stream(suite.protocol.grade, attempts)
     for outcome in progress(graded, len(attempts), f"Grading {name} on {suite.name}"):
+        outcome.score.columns = {}  # They could take the names that `_row` adds.
         if keep:
             keep(_row(outcome, name, suite.name))
         # The evidence is most of the memory, and no figure needs it.
         outcome.score.verdicts, outcome.score.given, outcome.held_out = [], {}, []
-        outcome.score.evidence, outcome.score.columns = {}, {}
+        outcome.score.evidence = {}
         outcome.score.units = outcome.score.units if necessity else []
         outcomes.append(outcome)
     result, tally = summarize_model(name, outcomes)
