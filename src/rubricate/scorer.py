@@ -25,6 +25,9 @@ _SERVER_OPTIONS = {
     "concurrency",
     "requests_per_minute",
     "tokens_per_minute",
+    "extra_body",
+    "headers",
+    "instructions",
 }
 
 
@@ -42,7 +45,7 @@ class Scorer:
         cache: A folder to keep the judge's answers in. By default none are kept.
         vote: Have a panel vote. By default it averages.
         server_options: For `ServerJudge`: per_criterion, reasons, timeout, concurrency,
-            requests_per_minute, tokens_per_minute.
+            requests_per_minute, tokens_per_minute, extra_body, headers, instructions.
     """
 
     def __init__(
@@ -70,7 +73,7 @@ class Scorer:
             )
         self.cache = None if cache is None else Cache(cache)
         judges = []
-        for spec in with_own_keys(specs):
+        for spec in with_own_keys(specs, server_options.get("headers")):
             # In a panel, `model` is the servers' alone.
             own = None if len(specs) > 1 and str(spec).startswith("local") else model
             made = spec if isinstance(spec, Judge) else make_judge(spec, own, **server_options)

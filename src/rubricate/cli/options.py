@@ -1,5 +1,6 @@
 """Flags that mean the same in every command."""
 
+import json
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +10,7 @@ from platformdirs import user_cache_path
 from typer import Argument, Option
 
 from rubricate.cli.command import REWARD_NAMES
+from rubricate.errors import InputError
 
 if TYPE_CHECKING:
     from rubricate.scorer import Scorer
@@ -51,6 +53,27 @@ NoCache = Annotated[bool, _judge_option("--no-cache", help="Keep and reuse no an
 
 def cache_folder(cache: Path | None, no_cache: bool) -> Path | None:
     return None if no_cache else cache or user_cache_path("rubricate")
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"--judge-body is not JSON: {error}") from None
+
+
+def _header(text: str) -> tuple[str, str]:
+    name, colon, value = text.partition(":")
+    if not colon:
+        raise InputError("--judge-header takes 'NAME: VALUE'")
+    return name.strip(), value
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot read {path} as UTF-8 text: {error}") from None
 
 
 @dataclass
@@ -97,12 +120,32 @@ class JudgeFlags:
     tokens_per_minute: Annotated[
         float | None, _judge_option(metavar="N", help="Keep under this token rate.")
     ] = None
+    extra_body: Annotated[
+        str | None,
+        _judge_option(
+            "--judge-body", metavar="JSON", help="Fields for every request. A null removes one."
+        ),
+    ] = None
+    headers: Annotated[
+        list[str] | None,
+        _judge_option(
+            "--judge-header",
+            metavar="'NAME: VALUE'",
+            help="A header for every request. $NAME in it is read from the environment.",
+        ),
+    ] = None
+    instructions: Annotated[
+        Path | None,
+        _judge_option(
+            "--judge-instructions", metavar="FILE", help="Text to add to the system message."
+        ),
+    ] = None
 
     @property
     def specs(self) -> list[str]:
         from rubricate.judges import default_spec, with_own_keys
 
-        return with_own_keys(self.judge or [default_spec()])
+        return with_own_keys(self.judge or [default_spec()], self.headers)
 
     @property
     def is_local(self) -> bool:
@@ -117,6 +160,11 @@ class JudgeFlags:
             "reasoning": self.reasoning and self.reasoning.value
         }
         settings["cache"] = cache_folder(self.cache, settings.pop("no_cache"))
+        settings |= {
+            "extra_body": self.extra_body and _json(self.extra_body),
+            "headers": dict(map(_header, self.headers or ())),
+            "instructions": self.instructions and _text(self.instructions),
+        }
         scorer = Scorer(reward, **(settings | changes))
         if scorer.judge.caveat and not quiet:
             err.print(scorer.judge.caveat, style="yellow")

@@ -58,6 +58,8 @@ def make_judge(spec: str | None = None, model: str | None = None, **server_optio
     if spec == "recorded":
         return RecordedJudge()
     if spec == "local" or spec.startswith("local:"):
+        if server_options.get("instructions"):
+            raise InputError("the local judge takes no instructions: use a server")
         from rubricate.judges.local import local_judge
 
         return local_judge(spec.partition(":")[2] or model)
@@ -83,16 +85,19 @@ def make_judge(spec: str | None = None, model: str | None = None, **server_optio
     )
 
 
-def with_own_keys(specs: Sequence[T]) -> list[T | str]:
+def with_own_keys(specs: Sequence[T], headers: object = None) -> list[T | str]:
     """The specs of judges that work side by side, such that none is sent another's key."""
-    unnamed: list[str] = [
-        s for s in specs if isinstance(s, str) and is_server(s) and _KEY_ENV not in s
-    ]
-    if len(unnamed) < 2:
+    servers: list[str] = [spec for spec in specs if isinstance(spec, str) and is_server(spec)]
+    if len(servers) < 2:
         return list(specs)
     from rubricate.judges.server.keys import OPENAIS, needing_openais
     from rubricate.judges.server.replicas import parse_url
 
-    urls = {spec: parse_url(spec.partition("#")[0].partition(",")[0]) for spec in unnamed}
-    needing = needing_openais(urls)
+    urls = {spec: parse_url(spec.partition("#")[0].partition(",")[0]) for spec in servers}
+    if headers and len({url.origin() for url in urls.values()}) > 1:
+        raise InputError(
+            "a header may hold a secret, so it is not sent to judges on several servers. In "
+            "Python, give each its own: judge=[make_judge(URL, MODEL, headers=...), ...]"
+        )
+    needing = needing_openais({spec: url for spec, url in urls.items() if _KEY_ENV not in spec})
     return [f"{spec}{_KEY_ENV}{OPENAIS}" if spec in needing else spec for spec in specs]

@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from rubricate.errors import Blame, JudgeFailure
 from rubricate.judges.server.capabilities import spelled_out, with_note, without_schema
+from rubricate.judges.server.customizing import sets_thinking
 from rubricate.judges.server.replies import (
     BadReply,
     Completion,
@@ -33,7 +34,7 @@ class Client:
         self.sender = sender
         self._groups = SharedPrefixes()
         self._shortening = Shortening(sender)
-        self._thinks = self._schema_has_worked = False
+        self._thinks, self._schema_has_worked = sets_thinking(sender.extra_body), False
         self._constraint: Constraint = "schema"
 
     async def ask(

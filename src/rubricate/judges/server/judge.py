@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -21,7 +21,7 @@ from rubricate.judges import prompts
 from rubricate.judges.base import Fingerprint, Judge, Usage
 from rubricate.judges.blame import HARMLESS
 from rubricate.judges.questions import Answer, Batch, Generation, Question
-from rubricate.judges.server import request_format
+from rubricate.judges.server import customizing, request_format
 from rubricate.judges.server.client import Client
 from rubricate.judges.server.fingerprint import PROBE, read_fingerprint
 from rubricate.judges.server.replicas import Replicas, parse_url, without_keys
@@ -55,8 +55,14 @@ class ServerJudge(Judge):
         requests_per_minute: float | None = None,
         tokens_per_minute: float | None = None,
         key_from: Sequence[str] | None = None,
+        extra_body: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        instructions: str | None = None,
     ) -> None:
         super().__init__()
+        self._extra_body = customizing.checked_body(extra_body)
+        self._headers = customizing.checked_headers(headers)
+        self._instructions = (instructions or "").strip()
         self._key_from = key_from
         self.urls = [parse_url(url) for url in (urls.split(",") if isinstance(urls, str) else urls)]
         self.name = self.model = model
@@ -70,7 +76,8 @@ class ServerJudge(Judge):
             _YES_OR_NO,
         )
         servers = sorted(map(without_keys, self.urls))
-        settings = (servers, model, per_criterion, reasons, wording)
+        users = (self._extra_body, sorted(self._headers.items()), self._instructions)
+        settings = (servers, model, per_criterion, reasons, wording, users)
         self.identity = f"server:{sha256(repr(settings).encode()).hexdigest()}"
         self._clients: dict[int, Client] = {}
 
@@ -82,8 +89,8 @@ class ServerJudge(Judge):
         """This process's own: a forked worker must not share its parent's sockets."""
         client = self._clients.get(os.getpid())
         if client is None:
-            replicas = Replicas(self.urls, self.model, self._key_from)
-            sender = Sender(replicas, Throttle(*self._limits), self._usage)
+            replicas = Replicas(self.urls, self.model, self._key_from, self._headers)
+            sender = Sender(replicas, Throttle(*self._limits), self._usage, self._extra_body)
             client = self._clients[os.getpid()] = Client(sender)
             weakref.finalize(self, _close_from_any_thread, client, os.getpid())
         return client
@@ -95,7 +102,8 @@ class ServerJudge(Judge):
 
     async def fingerprint(self) -> Fingerprint:
         # A client of its own, so that every probe is worded alike and none counts as grading.
-        sender = Sender(self.client.sender.replicas, self.client.sender.throttle, Usage())
+        shared = self.client.sender
+        sender = Sender(shared.replicas, shared.throttle, Usage(), self._extra_body)
         body, prefix = self._request(PROBE, reasons=False)
         body["logprobs"] = True
         return await Client(sender).ask(body, prefix, read_fingerprint, urgent=True)
@@ -149,6 +157,7 @@ class ServerJudge(Judge):
             {"role": "system", "content": system},
             {"role": "user", "content": shared + own},
         ]
+        messages = customizing.with_instructions(messages, self._instructions)
         if self._marks_prefix:
             parameters["prompt_cache_options"] = len(shared)
         return {"model": self.model, "messages": messages, "temperature": 0, **parameters}
@@ -156,7 +165,9 @@ class ServerJudge(Judge):
     async def write(self, generation: Generation) -> str:
         body = {
             "model": self.model,
-            "messages": as_chat(generation.messages),
+            "messages": customizing.with_instructions(
+                as_chat(generation.messages), self._instructions
+            ),
             "temperature": generation.temperature,
             "max_tokens": generation.max_tokens,
             "schema": _strict_schema(generation.schema) if generation.schema else None,

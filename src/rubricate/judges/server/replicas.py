@@ -81,13 +81,18 @@ def _is_error(reply: dict[str, Any]) -> bool:
 
 
 class Replicas:
-    def __init__(self, urls: list[URL], model: str, key_from: Sequence[str] | None) -> None:
+    def __init__(
+        self, urls: list[URL], model: str, key_from: Sequence[str] | None, headers: dict[str, str]
+    ) -> None:
+        if "Authorization" in headers:
+            urls, key_from = [url.with_user(None) for url in urls], ()
         self.all = [Replica(url, "" if url.user else key_for(url, key_from)) for url in urls]
         self.model = model
         secrets = [s for r in self.all for s in (r.key, r.url.password, *r.url.query.values())]
+        secrets += [s for value in headers.values() for s in (value, value.partition(" ")[2])]
         self._secrets = [secret for secret in secrets if secret and len(secret) > 5]
         self._session = aiohttp.ClientSession(
-            headers={"Content-Type": "application/json"},
+            headers={"Content-Type": "application/json"} | headers,
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
             cookie_jar=aiohttp.DummyCookieJar(),

@@ -10,6 +10,7 @@ from typing import Any
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Outage, Usage
 from rubricate.judges.server.capabilities import Negotiation, ServerCapabilities, request_body
+from rubricate.judges.server.customizing import with_fields
 from rubricate.judges.server.replicas import Replicas
 from rubricate.judges.server.replies import count
 from rubricate.judges.server.statuses import (
@@ -45,7 +46,10 @@ class Request:
 
 
 class Sender:
-    def __init__(self, replicas: Replicas, throttle: Throttle, usage: Usage) -> None:
+    def __init__(
+        self, replicas: Replicas, throttle: Throttle, usage: Usage, extra_body: dict[str, Any]
+    ) -> None:
+        self.extra_body = extra_body
         self.replicas, self.throttle, self.usage = replicas, throttle, usage
         self.negotiation = Negotiation()
         self._replies = self._silences = 0
@@ -63,6 +67,10 @@ class Sender:
                 plainer = self.negotiation.after(
                     request.body, rejected, capabilities, error.complaint
                 )
+                if plainer is None and self.extra_body:
+                    raise JudgeUnavailable(
+                        f"the server rejected the request, so check --judge-body ({error})"
+                    ) from None
                 if plainer is None:
                     raise JudgeFailure(f"the server rejected the request ({error})") from None
                 capabilities = plainer
@@ -105,10 +113,11 @@ class Sender:
         straggler = StragglerTimer(
             self.throttle, tokens, request.on_delay, None if moves else deadline
         )
+        body = with_fields(request_body(request.body, capabilities), self.extra_body)
         self.usage.requests += 1
         try:
             async with deadline:
-                reply = await self.replicas.post(replica, request_body(request.body, capabilities))
+                reply = await self.replicas.post(replica, body)
             self.throttle.answered(started, tokens)
         except TimeoutError:
             replica.rest()
