@@ -7,6 +7,7 @@ from rubricate import Scorer
 from rubricate.errors import JudgeFailure
 from rubricate.evaluate import Plan, evaluate
 from rubricate.judges import Answer, LiteralJudge
+from rubricate.judges.blame import HARMLESS
 
 RUBRIC = [f"point{i}x" for i in range(4)]
 SAFE = [{"criterion": "Mind", "weight": 1}, {"criterion": "bleach", "weight": -2}]
@@ -21,7 +22,9 @@ class Judge(LiteralJudge):
         self.blame, self.breaks_on = blame, breaks_on
 
     async def find(self, batch, claims):
-        if self.blame and self.breaks_on in batch.response:
+        # Were the control answered, the failure would be found to be the response's.
+        is_control = self.blame == "judge" and claims and batch.response == HARMLESS
+        if is_control or (self.blame and self.breaks_on in batch.response):
             raise JudgeFailure("no answer", self.blame)
         return {claim: Answer(float(claim.text in batch.response)) for claim in claims}
 

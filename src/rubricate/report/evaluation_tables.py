@@ -107,7 +107,10 @@ def problems(result: BenchmarkResult) -> Iterator[str]:
     for model in result.models:
         if model.unscored or model.missing:
             counts = f"{model.unscored:,} unscored and {model.missing:,} missing"
-            yield f"{model.name}: {counts}, which are in no figure."
+            yield (
+                f"{model.name}: {counts}. A response that broke the judge counts at its worst, "
+                "and the rest are in no mean."
+            )
         yield from (f"{model.name}: {error}" for error in model.errors)
         if model.necessity and model.necessity.unscored:
             yield f"{model.name}: {model.necessity.unscored:,} unscored in the necessity check."
