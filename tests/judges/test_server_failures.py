@@ -362,7 +362,11 @@ def test_a_server_that_answers_nothing_stops_the_run(serve):
     ],
 )
 def test_a_prompt_that_fits_without_our_token_limit_is_graded(serve, message):
-    server = serve(lambda body: error(400, message) if body.get("max_tokens", 0) > 40 else None)
+    def script(body):
+        if body.get("max_tokens", body.get("max_completion_tokens", 0)) > 40:
+            return error(400, message)
+
+    server = serve(script)
     assert scorer(server).score([row()])[0].reward == 1
 
 
