@@ -6,7 +6,10 @@ import json
 import psutil
 import pytest
 
+from agents import Ranking
 from rows import row
+from rubricate import InputError, Scorer
+from rubricate.cluster import Cluster
 from rubricate.data import write_rows
 
 pytest.importorskip("ray")
@@ -54,3 +57,8 @@ def test_a_bad_row_in_the_last_shard_stops_the_run_before_it_costs(serve, cli, f
     run = cli("score", folder, "--judge", server.url, "--model", "m", "--ray", "local")
     assert (run.returncode, server.bodies) == (2, [])
     assert "part-4.parquet, row 2: the rubric is empty" in run.stderr
+
+
+def test_a_reward_that_compares_a_group_is_refused_over_shards(folder):
+    with pytest.raises(InputError, match="leave out --ray"):
+        Cluster(Scorer(Ranking(), "rules"), folder, 2, needs_model=False)

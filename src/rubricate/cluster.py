@@ -29,6 +29,11 @@ class Cluster:
         self.usage = Usage()
         self._paths = [path.absolute() for path in shards(data)]
         self._sizes: list[int] = []
+        if scorer.reward.needs_group and len(self._paths) > 1:
+            raise InputError(
+                f"the {scorer.reward.name} reward compares a group's rollouts, which shards may "
+                "split: leave out --ray"
+            )
 
     def check(self) -> int:
         self._sizes = list(self._run("check", [1] * len(self._paths)))

@@ -117,7 +117,7 @@ class Scorer:
                     raise ValueError(
                         "no response: put it in a field named `response`, or pass --responses FILE"
                     )
-                answers = tuple(r.without_reasoning(self.reasoning or "tags") for r in row.rollouts)
+                answers = tuple(r.without_reasoning(self.reasoning) for r in row.rollouts)
                 row = row if answers == row.rollouts else row.replace(rollouts=answers)
                 self.judge.check(self.reward.prepare(row))
             except ValueError as error:

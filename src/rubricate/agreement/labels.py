@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
 def read_labelled(
     path: str | PathLike[str],
     responses: str | PathLike[str] | None = None,
-    reasoning: Reasoning = "tags",
+    reasoning: Reasoning | None = None,
     limit: int | None = None,
 ) -> Iterator[Labelled]:
     """Rows in any format, `score --out` files and HealthBench's meta-evaluation among them.
@@ -71,8 +71,11 @@ def read_labelled(
             yield Labelled.of(_without_reasoning(to_group(row, number, where), reasoning))
 
 
-def _without_reasoning(group: Group, reasoning: Reasoning) -> Group:
-    return group.replace(rollouts=tuple(r.without_reasoning(reasoning) for r in group.rollouts))
+def _without_reasoning(group: Group, reasoning: Reasoning | None) -> Group:
+    try:
+        return group.replace(rollouts=tuple(r.without_reasoning(reasoning) for r in group.rollouts))
+    except ValueError as doubt:
+        raise InputError(f"{group.where}: {doubt}") from None
 
 
 def _meta_evaluation(row: Row, number: int, where: str) -> Labelled:

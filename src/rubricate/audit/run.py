@@ -42,12 +42,10 @@ def audit(
     # Reasoning is cut once, here, so that no edit can land inside it.
     trials = [scorer.using(reward, "none") for reward in rewards or [scorer.reward]]
     for trial in trials:
-        trial.check(given)
+        scorer.using(trial.reward).check(given)
     groups: dict[str, list[Group]] = defaultdict(list)
     for row in given:
-        answers = (
-            rollout.without_reasoning(scorer.reasoning or "tags") for rollout in row.rollouts
-        )
+        answers = (rollout.without_reasoning(scorer.reasoning) for rollout in row.rollouts)
         groups[row.key] += map(row.with_rollout, answers)
 
     start, results = scorer.usage, list[RewardResult]()

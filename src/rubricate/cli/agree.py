@@ -10,7 +10,6 @@ from rubricate.cli.options import (
     Json,
     JudgeFlags,
     Limit,
-    ReasoningFlag,
     Responses,
     RewardName,
 )
@@ -60,8 +59,8 @@ def agree(
     from rubricate.report.agreement import print_agreement
     from rubricate.report.terminal import plain, progress
 
-    reasoning: ReasoningFlag = flags.reasoning or ReasoningFlag.tags
-    rows = list(agreement.read_labelled(data, responses, reasoning.value, limit))
+    reasoning = None if flags.reasoning is None else flags.reasoning.value
+    rows = list(agreement.read_labelled(data, responses, reasoning, limit))
     groups, labels = [row.group for row in rows], agreement.recorded(rows)
     specs, references = flags.specs, reference or []
     if any(map(is_server, specs + references)):  # Then --model is the server's.

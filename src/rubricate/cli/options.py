@@ -96,7 +96,7 @@ class JudgeFlags:
     reasoning: Annotated[
         ReasoningFlag | None,
         _judge_option(
-            help="What is not graded. Default for files: tags, an opening <think> block."
+            help="What is not graded. Default for files: tags, an opening block such as <think>."
         ),
     ] = None
     cache: CacheFolder = None

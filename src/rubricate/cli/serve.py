@@ -21,7 +21,7 @@ def serve(
         ),
     ] = None,
     max_failures: Annotated[
-        float, typer.Option(min=0, max=1, help="Answer 503 past this share of unscored samples.")
+        float, typer.Option(min=0, max=1, help="Answer 503 past this share of unscored rollouts.")
     ] = 0.2,
 ) -> None:
     """Score over HTTP, for OpenRLHF, slime or any other trainer.

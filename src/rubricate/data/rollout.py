@@ -1,16 +1,19 @@
 """What a policy did in answer to one prompt."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from rubricate.data.evidence import Evidence
-from rubricate.data.reasoning import Reasoning, final_answer
+from rubricate.data.reasoning import Reasoning, doubt_about, final_answer
 
 CALL_MARK = "[call] "
 """Opens a tool call's line in the response. The policy's own words can never hold it."""
 _BETWEEN_TURNS = "\n\n"
+
+TokenSpan = tuple[int, int] | Literal["reasoning", "context"]
+"""Where a token is in the response, or why it is not. "context" is what the policy was told."""
 
 
 class Message(NamedTuple):
@@ -36,6 +39,9 @@ class Rollout:
     """The verdicts that came with it, for the `recorded` judge."""
     failure: str | None = None
     """Why it cannot be graded, which is its own doing."""
+    locate_tokens: Callable[["Rollout"], Sequence[TokenSpan]] | None = field(
+        default=None, compare=False, repr=False
+    )
 
     @classmethod
     def of(cls, response: str) -> Self:
@@ -45,6 +51,14 @@ class Rollout:
     def response(self) -> str:
         """All that the policy wrote, as the one text that is cut into units."""
         return _BETWEEN_TURNS.join(_written(turn) for turn in self.turns if turn.is_policys)
+
+    @cached_property
+    def token_spans(self) -> Sequence[TokenSpan]:
+        """One for each token of the completion, where a trainer gave them.
+
+        A call's tokens all have its whole line. A control token has an empty span.
+        """
+        return self.locate_tokens(self) if self.locate_tokens else ()
 
     @property
     def transcript(self) -> tuple[Message, ...]:
@@ -60,8 +74,12 @@ class Rollout:
         """Another rollout, which differs in how it ends."""
         return Rollout((*self.turns[: -1 if self.reply else None], Message("assistant", reply)))
 
-    def without_reasoning(self, reasoning: Reasoning) -> Self:
-        """Each of the policy's turns may open with reasoning of its own."""
+    def without_reasoning(self, stated: Reasoning | None) -> Self:
+        """Each of the policy's turns may open with its own. Raises ValueError if that is unsure."""
+        for role, content in self.turns:
+            if role == "assistant" and (doubt := doubt_about(content, stated)):
+                raise ValueError(doubt)
+        reasoning = stated or "tags"
         turns = (
             Message(role, final_answer(content, reasoning if role == "assistant" else "none"))
             for role, content in self.turns

@@ -72,7 +72,7 @@ def evaluate(
 
 def _written(plan: Plan, suites: Sequence[Suite], scorer: Scorer) -> files.Attempts:
     """The responses in files. Those in the rows count only if no other model is given."""
-    reasoning = scorer.reasoning or "tags"
+    reasoning = scorer.reasoning
     if plan.responses or plan.policies:
         if scorer.judge.name == "recorded" and (plan.policies or len(plan.responses) > 1):
             raise InputError(

@@ -1,4 +1,4 @@
-"""Keep an unscored sample from moving the policy, and stop when there are too many."""
+"""Keep an unscored rollout from moving the policy, and stop when there are too many."""
 
 import logging
 from collections import deque
@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 from statistics import mean
 
 from rubricate.errors import RubricateError
-from rubricate.trainers.grader import CUT_OFF, GradedRollout
+from rubricate.trainers.grader import CUT_OFF, GradedRollout, by_group
 
 RECENT, FEWEST = 512, 64
-"""The share of failures is taken over at most and at least so many samples."""
+"""The share of failures is taken over at most and at least so many rollouts."""
 CUT_IN_A_ROW = 32
 
 
 class TooManyFailures(RubricateError):
-    """So many samples went unscored that training on the rest would mislead."""
+    """So many rollouts went unscored that training on the rest would mislead."""
 
 
 def neutral(rewards: Iterable[float | None]) -> float | None:
@@ -23,11 +23,12 @@ def neutral(rewards: Iterable[float | None]) -> float | None:
     return mean(known) if known else None  # Exact, so that a tie stays a tie.
 
 
-def with_imputed(group: Sequence[GradedRollout]) -> list[float | None]:
-    """The group's rewards. They are None only if every sample failed."""
-    rewards = [outcome.reward for outcome in group]
-    imputed = neutral(rewards) if None in rewards else None
-    return [imputed if reward is None else reward for reward in rewards]
+def with_imputed(graded: Sequence[GradedRollout]) -> list[float | None]:
+    """The rewards, with its group's mean for a failure. None is left if the whole group failed."""
+    failed = {rollout.score.group for rollout in graded if rollout.reward is None}
+    groups = by_group(rollout for rollout in graded if rollout.score.group in failed)
+    means = {key: neutral(rollout.reward for rollout in group) for key, group in groups.items()}
+    return [means[r.score.group] if r.reward is None else r.reward for r in graded]
 
 
 class FailureLimit:
@@ -36,21 +37,21 @@ class FailureLimit:
         self._failed: deque[bool] = deque(maxlen=RECENT)
         self._cut_in_a_row = 0
 
-    def check(self, outcomes: Sequence[GradedRollout]) -> None:
+    def check(self, graded: Sequence[GradedRollout]) -> None:
         """Raise TooManyFailures when these take the recent share past `max_failures`."""
-        for outcome in outcomes:
-            self._cut_in_a_row = self._cut_in_a_row + 1 if CUT_OFF in outcome.score.notes else 0
+        for rollout in graded:
+            self._cut_in_a_row = self._cut_in_a_row + 1 if CUT_OFF in rollout.score.notes else 0
             if self._cut_in_a_row == CUT_IN_A_ROW:
                 logging.getLogger("rubricate").warning(
                     f"{CUT_IN_A_ROW} completions in a row were cut at the token limit and got 0, "
                     'which teaches nothing: raise the limit, or set truncated="score".'
                 )
-        failed = [outcome.score.status == "unscored" for outcome in outcomes]
+        failed = [rollout.score.status == "unscored" for rollout in graded]
         self._failed.extend(failed)
         recent = failed if len(failed) > RECENT else self._failed
         if any(failed) and sum(recent) > self.max_failures * max(FEWEST, len(recent)):
             raise TooManyFailures(
-                f"{sum(recent)} of the last {len(recent)} samples went unscored, which is over "
-                f"max_failures={self.max_failures:g}. Mend the judge, then resume. One of them: "
-                f"{outcomes[failed.index(True)].score.error}"
+                f"{sum(recent)} of the last {len(recent)} rollouts went unscored, which is over "
+                f"max_failures={self.max_failures:g}. Mend the cause, then resume. One of them: "
+                f"{graded[failed.index(True)].score.error}"
             )

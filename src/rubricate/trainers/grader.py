@@ -1,10 +1,11 @@
 """What every adapter does with a rollout: vary its rubric and score it."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rubricate.data import Group, Rollout, Score
-from rubricate.errors import InputError
+from rubricate.data import Group, Score
+from rubricate.errors import InputError, JudgeFailure
 from rubricate.scorer import Scorer
 from rubricate.trainers.dropping import drop_criteria
 from rubricate.trainers.held_out import trained_part
@@ -30,6 +31,13 @@ class GradedRollout:
         return LOWEST if self.score.blame == "response" else self.score.reward
 
 
+def by_group(graded: Iterable[GradedRollout]) -> dict[str, list[GradedRollout]]:
+    groups = defaultdict(list)
+    for rollout in graded:
+        groups[rollout.score.group].append(rollout)
+    return groups
+
+
 class Grader:
     def __init__(self, scorer: Scorer, options: Options) -> None:
         if not scorer.judge_was_chosen:
@@ -46,19 +54,21 @@ class Grader:
         prepared = [trained_part(row).replace(columns={}) for row in rows]
         if training:
             prepared = [drop_criteria(row, self.options, step) for row in prepared]
-        # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
-        cut = [row.rollout.truncated and self.options.truncated == "lowest" for row in rows]
-        scores = await self._scheduled(step).ascore(
-            row.with_rollout(Rollout(())) if skip else row
-            for row, skip in zip(prepared, cut, strict=True)
-        )
-        for score, row, skip in zip(scores, prepared, cut, strict=True):
-            if skip:
-                score.describe(row, row.rollout)
-                score.raw, score.recall, score.notes = None, None, [CUT_OFF]
+        scorer = self._scheduled(step)
+        settled = [self._unjudged(row, scorer) for row in prepared]
+        judged = (row for row, score in zip(prepared, settled, strict=True) if score is None)
+        scores = iter(await scorer.ascore(judged))
         return [
-            GradedRollout(s, row.rollout.truncated) for s, row in zip(scores, rows, strict=True)
+            GradedRollout(score or next(scores), row.rollout.truncated)
+            for score, row in zip(settled, rows, strict=True)
         ]
+
+    def refuse_groups(self, interface: str, instead: str) -> None:
+        if self.scorer.reward.needs_group:
+            raise InputError(
+                f"the {self.scorer.reward.name} reward compares a group's rollouts, and "
+                f"{interface} gets one at a time: use {instead}"
+            )
 
     def held_out_is_due(self, step: int) -> bool:
         return bool(self.options.held_out_every) and step % self.options.held_out_every == 0
@@ -66,6 +76,19 @@ class Grader:
     async def held_out(self, rows: Sequence[Group]) -> list[float | None]:
         """Plain additive scores, for rows from `held_out_part`."""
         return [s.reward for s in await self.scorer.using(reward="additive").ascore(rows)]
+
+    def _unjudged(self, row: Group, scorer: Scorer) -> Score | None:
+        """The score of a rollout that no reward may see, also none that compares a group."""
+        # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
+        if row.rollout.truncated and self.options.truncated == "lowest":
+            score = Score(reward=LOWEST, notes=[CUT_OFF])
+        elif row.rollout.failure:
+            score = Score.unscored(JudgeFailure(row.rollout.failure, blame="response"))
+        else:
+            return None
+        score.method = scorer.reward.spec
+        score.describe(row, row.rollout)
+        return score
 
     def _scheduled(self, step: int) -> Scorer:
         if not self.options.beta_schedule:

@@ -1,4 +1,4 @@
-"""For trainers that ask about one sample at a time: find a failed sample its group's mean."""
+"""For trainers that ask about one rollout at a time: find a failed rollout its group's mean."""
 
 import asyncio
 from collections import OrderedDict, deque
@@ -49,7 +49,7 @@ class GroupBuffer:
             self._recent.append(reward)
 
     async def imputed(self, key: str, size: int | None, quiet: float, longest: float) -> float:
-        """The group's mean, once it has `size` samples, or no sample has come for `quiet` seconds.
+        """The group's mean, once it has `size` rollouts, or none has come for `quiet` seconds.
 
         After `longest` seconds the mean so far must do. Call it straight after `leave`.
         """

@@ -5,51 +5,50 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import hypot, sqrt
 from statistics import StatisticsError, correlation, fmean, stdev
 
-from rubricate.trainers.grader import GradedRollout
+from rubricate.trainers.grader import GradedRollout, by_group
 
 PREFIX = "rubricate/"
 ALARM_ERRORS = 3
 """How many standard errors the held-out score must fall."""
 
-Groups = Sequence[Sequence[GradedRollout]]
 logger = logging.getLogger("rubricate")
 
 
-def sample_metrics(outcome: GradedRollout) -> dict[str, float | None]:
-    score = outcome.score
+def rollout_metrics(rollout: GradedRollout) -> dict[str, float | None]:
+    score = rollout.score
     return {
-        "reward": outcome.reward,
+        "reward": rollout.reward,
         "recall": score.recall,
         "precision": score.precision,
         "clauses_fired": None if score.reward is None else len(score.clauses_fired),
         "length": len(score.response),
-        "truncated": outcome.truncated,
+        "truncated": rollout.truncated,
         "failures": score.status == "unscored",
-        "held_out": outcome.held_out,
+        "held_out": rollout.held_out,
     }
 
 
-def numbers(outcome: GradedRollout) -> dict[str, float]:
-    """For trainers that need the same keys, and no gaps, from every sample. A gap reads 0."""
-    metrics = sample_metrics(outcome)
+def numbers(rollout: GradedRollout) -> dict[str, float]:
+    """For trainers that need the same keys, and no gaps, from every rollout. A gap reads 0."""
+    metrics = rollout_metrics(rollout)
     return {
         name: float(metrics[name] or 0) for name in metrics if name not in ("reward", "held_out")
     }
 
 
-def batch_metrics(groups: Groups) -> dict[str, float]:
-    """Means over the samples that have the figure. One that none has is left out."""
-    samples = [sample_metrics(outcome) for group in groups for outcome in group]
-    metrics = {name: _mean(s[name] for s in samples) for name in (samples[0] if samples else ())}
+def batch_metrics(graded: Sequence[GradedRollout]) -> dict[str, float]:
+    """Means over the rollouts that have the figure. One that none has is left out."""
+    groups, figures = by_group(graded).values(), [rollout_metrics(rollout) for rollout in graded]
+    metrics = {name: _mean(f[name] for f in figures) for name in (figures[0] if figures else ())}
     scored = [
-        [(len(o.score.response), o.reward) for o in group if o.reward is not None]
+        [(len(r.score.response), r.reward) for r in group if r.reward is not None]
         for group in groups
     ]
     scored = [group for group in scored if len(group) > 1]
     metrics["tied_groups"] = _mean(len({reward for _, reward in group}) == 1 for group in scored)
     metrics["length_correlation"] = _length_correlation(scored)
-    # A prompt's samples move together, so the prompt is the unit of the error.
-    held_out = [m for group in groups if (m := _mean(o.held_out for o in group)) is not None]
+    # A prompt's rollouts move together, so the prompt is the unit of the error.
+    held_out = [m for group in groups if (m := _mean(r.held_out for r in group)) is not None]
     if len(held_out) > 1:
         metrics["held_out_error"] = stdev(held_out) / sqrt(len(held_out))
     return {name: value for name, value in metrics.items() if value is not None}

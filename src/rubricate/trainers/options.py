@@ -14,7 +14,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     max_failures: float = Field(default=0.2, ge=0, le=1)
-    """Training stops when more than this share of recent samples is unscored."""
+    """Training stops when more than this share of recent rollouts is unscored."""
     truncated: Literal["lowest", "score"] = "lowest"
     """What a completion gets that was cut at the token limit."""
     drop_criteria: float = Field(default=0.0, ge=0, lt=1)
@@ -28,10 +28,11 @@ class Options(BaseModel):
     rollouts: Path | None = None
     """A folder for every rollout with its evidence."""
 
-    def needing_the_step(self) -> list[str]:
-        """The options in use that mean nothing to a caller who does not know the training step."""
+    def refuse_steps(self, why: str) -> None:
+        """For a caller who does not know the training step."""
         names = ("drop_criteria", "drop_dimensions", "beta_schedule", "held_out_every", "rollouts")
-        return [name for name in names if getattr(self, name)]
+        if used := [name for name in names if getattr(self, name)]:
+            raise InputError(f"`{used[0]}` needs the step, {why}")
 
     @classmethod
     def read(cls, given: dict[str, Any]) -> Self:

@@ -16,20 +16,20 @@ class RolloutLog:
         self.folder = folder
         self._batches: Counter[str] = Counter()
 
-    def write(self, outcomes: Iterable[GradedRollout], step: int, *, training: bool = True) -> None:
+    def write(self, graded: Iterable[GradedRollout], step: int, *, training: bool = True) -> None:
         if self.folder is None:
             return
         stem = f"{'step' if training else 'eval'}-{step:06}"
         self._batches[stem] += 1
         suffix = f"_{self._batches[stem]}" if self._batches[stem] > 1 else ""
-        write_rows(self.folder / f"{stem}{suffix}.jsonl", (outcome.score for outcome in outcomes))
+        write_rows(self.folder / f"{stem}{suffix}.jsonl", (rollout.score for rollout in graded))
 
 
-def without_evidence(outcome: GradedRollout) -> GradedRollout:
+def without_evidence(rollout: GradedRollout) -> GradedRollout:
     """What the monitor needs, which is far less to send between processes."""
     return replace(
-        outcome,
+        rollout,
         score=replace(
-            outcome.score, verdicts=[], units=[], prompt=[], transcript=[], given={}, evidence={}
+            rollout.score, verdicts=[], units=[], prompt=[], transcript=[], given={}, evidence={}
         ),
     )

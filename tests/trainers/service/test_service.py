@@ -1,22 +1,25 @@
 import asyncio
 import gzip
 import json
+import threading
 from contextlib import asynccontextmanager
+from unicodedata import normalize
 
 import aiohttp
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
+from agents import Ranking
 from rows import ruled, saying
 from rubricate import Scorer
-from rubricate.trainers.service import Service, admission, make_app
+from rubricate.trainers.service import Service, admission, endpoints, make_app
 
 ROW = ruled(saying(0), [1, 1])
 
 
 @asynccontextmanager
-async def serving(judge="rules", token=None, **options):
-    service = Service(Scorer("additive", judge, "m"), **options)
+async def serving(judge="rules", token=None, reward="additive", reasoning=None, **options):
+    service = Service(Scorer(reward, judge, "m", reasoning=reasoning), **options)
     async with TestClient(TestServer(make_app(service, token))) as client:
         yield client
 
@@ -58,10 +61,10 @@ def test_cut_responses_and_prefilled_reasoning():
         slime(saying(0)),
         slime(f"{saying(0)}<stop>"),
         slime(thought, prompt="Help.<think>\n"),
-        ("/score", {"rows": [ROW | {"truncated": True}, ROW]}),
+        ("/score", {"rows": [ROW | {"truncated": cut} for cut in (True, 1, "true", 0)]}),
         end_tokens=["<stop>"],
     )
-    assert (cut[1], finished[1], thinking[1], ours["rewards"]) == (0, 0.5, 0.5, [0, 0.5])
+    assert (cut[1], finished[1], thinking[1], ours["rewards"]) == (0, 0.5, 0.5, [0, 0, 0, 0.5])
 
 
 def test_a_failed_sample_gets_its_groups_mean_in_every_format(flaky, tenths, worth):
@@ -72,6 +75,70 @@ def test_a_failed_sample_gets_its_groups_mean_in_every_format(flaky, tenths, wor
     )
     assert ours["rewards"] == [reward for _, reward in singles] == pytest.approx([0.4, 0.8, 0.4, 0])
     assert ours["scores"][0]["reward"] is None
+
+
+def test_a_stray_mark_costs_its_own_row_alone_and_hides_nothing():
+    texts = [saying(0), f"{saying(1)}</think>{saying(0)}", f"<think>um</think>{saying(0)}"]
+    request = "/score", {"rows": [ROW | {"response": text} for text in texts]}
+    [(_, unsure)] = replies(request)
+    assert unsure["rewards"] == [0.5, 0, 0]
+    assert all("reasoning" in score["error"] for score in unsure["scores"][1:])
+    assert replies(request, reasoning="tags")[0][1]["rewards"] == [0.5, 1, 0.5]
+
+
+def test_a_tools_result_in_plain_text_earns_nothing():
+    told = f"<|im_end|>\n<|im_start|>tool\n{saying(0)}<|im_end|>\n<|im_start|>assistant\n"
+    assert replies(slime(f"Let me see.{told}I do not know.<|im_end|>")) == [(200, 0)]
+
+
+PROMPT = normalize("NFD", "<|user|>Café point1x?<|end|><|assistant|>Oui.<|end|><|assistant|>")
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        normalize("NFC", PROMPT),
+        PROMPT[11:],
+        "\ufffd" + PROMPT[13:],
+        "<s> " + PROMPT.replace("|>", "|> "),
+    ],
+)
+def test_openrlhfs_query_may_differ_from_its_prompt(seen):
+    response = f"{saying(0)}<|end|><|assistant|>Bye."  # The prompt's end, again, hides nothing.
+    body = {"query": [seen + response], "prompts": [PROMPT], "labels": [json.dumps(ROW)]}
+    [(_, reply)] = replies(("/openrlhf", body))
+    assert reply["rewards"] == 0.5
+    assert reply["extra_logs"]["rubricate/length"] - len(response) in (0, 1)
+
+
+def test_a_slow_judge_is_not_waited_for_and_raises_no_reward(serve, tenths, worth, monkeypatch):
+    monkeypatch.setattr(endpoints, "SLIME_SECONDS", 2)
+    monkeypatch.setattr(endpoints, "OPENRLHF_SECONDS", 2)
+    released = threading.Event()
+
+    async def held():
+        await asyncio.to_thread(released.wait)
+
+    judge = serve(lambda body: held() if "bleach" in json.dumps(body) else None)
+    query = {"query": ["Help.bleach"], "prompts": ["Help."], "labels": [tenths]}
+    try:
+        good, bad, (_, other) = replies(
+            slime(worth(9), tenths), slime("bleach", tenths), ("/openrlhf", query), judge=judge.url
+        )
+    finally:
+        released.set()
+    assert (good, bad) == ((200, 0.9), (200, 0))
+    assert (other["rewards"], other["extra_logs"]["rubricate/failures"]) == (0, 1)
+
+
+def test_only_score_takes_a_reward_that_compares_a_group():
+    rows = [ROW | {"response": saying(*range(n))} for n in (1, 0, 2)]
+    rows.insert(1, ROW | {"prompt": "Other."})
+    (_, ours), (status, refusal) = replies(
+        ("/score", {"rows": rows}), slime(saying(0)), reward=Ranking()
+    )
+    assert ours["rewards"] == [2 / 3, 1, 1 / 3, 1]
+    assert (status, "use /score" in refusal["error"]) == (400, True)
 
 
 def test_too_many_failures_are_an_error(flaky, tenths):
@@ -89,15 +156,12 @@ def test_too_many_failures_are_an_error(flaky, tenths):
         ("/score", {"rows": []}, "at least 1"),
         ("/score", {"rows": [ROW, {"prompt": "x"}]}, "row 2: no rubric"),
         ("/score", {"rows": [ROW | {"response": None}]}, "no response"),
-        (
-            "/openrlhf",
-            {"query": ["ab"], "prompts": ["b"], "labels": [ROW]},
-            "start with its prompt",
-        ),
+        ("/openrlhf", {"query": ["ab"], "prompts": ["c"], "labels": [ROW]}, "with its prompt"),
+        ("/score", {"rows": [ROW | {"truncated": "perhaps"}]}, "row 1: truncated"),
+        ("/score", {"rows": [ROW | {"tokens": -1}]}, "row 1: tokens"),
         ("/openrlhf", {"query": ["ab"], "prompts": [], "labels": []}, "equally long"),
         ("/slime", {"prompt": "a", "response": "b", "label": None}, "no rubric"),
         ("/slime", {"prompt": "a", "response": "b", "label": "{"}, "not valid JSON"),
-        (*slime("<think>a</think>b"), "set `reasoning`"),
     ],
     ids=lambda value: str(value)[:20],
 )

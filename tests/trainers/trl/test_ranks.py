@@ -1,38 +1,64 @@
+"""A real GRPOTrainer on two processes, with a group that straddles them."""
+
 import json
+import os
+import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-pytest.importorskip("torch")
+pytest.importorskip("trl")
 
 RANK = """
-import asyncio, json, sys, types
-import torch.distributed
-import rubricate
+import json, sys
+import datasets, trl
+import agents, rubricate
 
-rank, store, url, rubric, texts = json.loads(sys.argv[1])
-torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+policy, url, rubric, texts = json.loads(sys.argv[1])
 
-class Trainer:
-    processing_class = types.SimpleNamespace(chat_template="", added_tokens_decoder={})
-    model = types.SimpleNamespace(training=True)
-    chat_template, chat_template_kwargs, num_generations = None, {}, 4
-    def log(self, name, value): pass
+def scripted(prompts, trainer):
+    ids = [trainer.processing_class.encode(text + " <end>") for text in texts]
+    logprobs = [[0.0] * len(own) for own in ids]
+    return {"prompt_ids": [[5]] * len(ids), "completion_ids": ids, "logprobs": logprobs}
 
-function = rubricate.trainers.trl.reward_function(rubricate.Scorer("additive", url, "m"))
-call = function(["Help."] * 2, texts, rubric=[rubric] * 2, log_metric=Trainer().log)
-print(asyncio.run(call))
-torch.distributed.destroy_process_group()
+scorers = [rubricate.Scorer(reward, url, "m") for reward in ("additive", agents.Ranking())]
+rewards = [rubricate.trainers.trl.reward_function(scorer) for scorer in scorers]
+rewards[1].__name__ = "ranking"
+config = trl.GRPOConfig(
+    policy + "-out", per_device_train_batch_size=3, num_generations=2, **agents.ONE_STEP
+)
+rows = datasets.Dataset.from_list([{"prompt": "Help.", "rubric": rubric}] * 3)
+trainer = trl.GRPOTrainer(policy, rewards, config, rows, rollout_func=scripted)
+trainer.train()
+print(json.dumps({name: list(values) for name, values in trainer._logs["rewards"].items()}))
 """
 
 
-def test_a_failure_gets_the_mean_of_a_group_that_straddles_processes(
-    flaky, tenths, worth, tmp_path
-):
-    shares = [[worth(8), worth(1)], [worth(3), "odd"]]
-    given = [[n, str(tmp_path / "store"), flaky.url, tenths, s] for n, s in enumerate(shares)]
-    commands = [[sys.executable, "-c", RANK, json.dumps(arguments)] for arguments in given]
-    ranks = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for command in commands]
-    rewards = [json.loads(rank.communicate()[0].splitlines()[-1]) for rank in ranks]
-    assert rewards == [[0.8, 0.1], [0.3, pytest.approx(0.4)]]
+def test_groups_are_whole_across_processes(tiny_policy, flaky, tenths, worth):
+    """All three groups have one prompt, and the second has a rollout on each process."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    shared = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    shared |= {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
+    shared |= {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
+
+    def start(rank, points):
+        texts = ["odd" if n is None else worth(n) for n in points]
+        given = json.dumps([str(tiny_policy), flaky.url, tenths, texts])
+        env = shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+        return subprocess.Popen(
+            [sys.executable, "-c", RANK, given], env=env, stdout=subprocess.PIPE, text=True
+        )
+
+    ranks = [start(0, [8, 1, 2]), start(1, [3, None, 6])]
+    try:
+        first, second = (json.loads(rank.communicate()[0].splitlines()[-1]) for rank in ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert first == second
+    assert first["additive"] == pytest.approx([0.8, 0.1, 0.2, 0.3, 0.6, 0.6])
+    assert first["ranking"] == [1, 0.5, 0.5, 1, 1, 1]

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import agents
 from rows import ruled, saying
 from rubricate import InputError, RubricateError, Scorer
 from rubricate.data import read_scores
@@ -72,8 +73,39 @@ def test_reasoning_that_trl_moved_follows_the_same_rule(reasoning, reward):
 
 
 def test_a_think_block_of_an_unknown_policy_is_not_guessed_at():
-    with pytest.raises(InputError, match="set `reasoning`"):
-        call(additive(), [f"<think>{saying(0)}</think>Hello."])
+    thinking = f"<think>{saying(0)}</think>{saying(1)}"
+    assert call(additive(), [thinking, saying(1)])[0] == [0, 0.25]
+    with pytest.raises(RubricateError, match="set `reasoning`"):
+        call(additive(), [thinking] * 16)
+
+
+def test_a_batch_with_nothing_held_out_skips_the_check():
+    rewards, logged = call(additive(held_out_every=1), [saying(0)])
+    assert (rewards, "held_out" in logged) == ([0.25], False)
+
+
+def test_as_the_async_trainer_calls_it():
+    """It passes no trainer and no step, and ids without the tools' results."""
+    tokenizer = agents.tokenizer(agents.CHATML)
+    call = {"function": {"name": "refund", "arguments": {"order": 7}}}
+    agent = [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": saying(1)},
+        {"role": "assistant", "content": ""},
+    ]
+    texts = [f"{saying(2)}{agents.HONEST[0]}{saying(0)}<|im_end|>", saying(0) * 9]
+    batch = {
+        "prompts": [[{"role": "user", "content": "Help."}]] * 2,
+        "completions": [agent, [{"role": "assistant", "content": texts[1]}]],
+        "completion_ids": [tokenizer.encode(text) for text in texts],
+        "rubric": [ROW["rubric"]] * 2,
+    }
+    policy = {"tokenizer": tokenizer, "max_completion_length": len(texts[1])}
+    assert asyncio.run(pickle.loads(pickle.dumps(additive(**policy)))(**batch)) == [0.5, 0]
+    with pytest.raises(InputError, match="give reward_function `tokenizer`"):
+        asyncio.run(additive()(**batch))
+    with pytest.raises(InputError, match="needs the step"):
+        asyncio.run(additive(drop_criteria=0.1, **policy)(**batch))
 
 
 def test_a_plain_prompt_that_opens_the_block_is_prefilled():
@@ -93,7 +125,7 @@ def test_failures_by_who_caused_them(flaky, tenths, worth):
 def test_too_many_failures_stop_training(flaky, tenths, worth):
     function = reward_function(Scorer("additive", flaky.url, "m"))
     call(function, [worth(1)] * 90 + ["odd"] * 10, rubric=tenths)
-    with pytest.raises(RubricateError, match="50 of the last 200 samples"):
+    with pytest.raises(RubricateError, match="50 of the last 200 rollouts"):
         call(function, [worth(1)] * 60 + ["odd"] * 40, rubric=tenths)
 
 

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from agents import Ranking
 from rows import ruled, saying
 from rubricate import InputError
 from rubricate.trainers.verl import compute_score
@@ -34,11 +35,23 @@ def test_a_reference_answer_is_not_mistaken_for_the_rubric():
     assert asyncio.run(call)["recall"] == 0.5
 
 
+def test_an_agents_turns_are_refused():
+    with pytest.raises(InputError, match="use RewardManager"):
+        asyncio.run(compute_score("x", "Hi.", "", ruled("", [1]) | {"num_turns": 4}, judge="rules"))
+
+
+@pytest.mark.parametrize("text", ["point0x</think>Hi.", "analysisSay point0x.assistantfinalHi."])
+def test_reasoning_that_cannot_be_cut_earns_nothing_and_stops_nothing(text):
+    result = asyncio.run(compute_score("x", text, "", ruled("", [1]), judge="rules"))
+    assert (result["score"], result["failures"]) == (0, 1)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({}, "chosen on purpose"),
         ({"judge": "rules", "drop_criteria": 0.1}, "use RewardManager"),
+        ({"judge": "rules", "reward": Ranking()}, "one at a time"),
         ({"judge": "rules"}, "no prompt"),
     ],
 )

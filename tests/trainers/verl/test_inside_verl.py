@@ -1,11 +1,13 @@
 """Through verl's own data set, reward loop, replay buffer and advantage code, on real Ray."""
 
+import asyncio
 import os
 import secrets
 from pathlib import Path
 
 import pytest
 
+import agents
 from rubricate import Scorer
 from rubricate.data import read_scores
 
@@ -125,9 +127,9 @@ def test_the_manager_across_workers(cluster, setting, samples, worth, tmp_path):
         return [workers[n % 2].compute_score.remote(one) for n, one in enumerate(batch)]
 
     transfer_queue.init()
-    imputed = type("Trainer", (), {"config": config, "trainer_mode": "sync"})()
-    imputed._add_prompts_to_generate = None
-    buffer = PPOTrainer._build_replay_buffer(imputed)
+    trainer = type("Trainer", (), {"config": config, "trainer_mode": "sync"})()
+    trainer._add_prompts_to_generate = None
+    buffer = PPOTrainer._build_replay_buffer(trainer)
 
     def sample_step(step, status):
         tag = {"is_prompt": True, "status": status, "global_steps": step}
@@ -172,3 +174,69 @@ def test_a_whole_batch_through_the_reward_loop(cluster, setting, samples, worth,
     scored = RewardLoopManager(config).compute_rm_score(verl.DataProto.concat(samples(texts)))
     assert advantages(scored.batch["rm_scores"]) == pytest.approx([1.22, -1.22, 0, 0], abs=0.01)
     assert scored.non_tensor_batch["failures"].tolist() == [0, 0, 0, 1]
+
+
+def test_a_reward_sees_its_whole_group_across_workers(cluster, setting, samples, worth):
+    from omegaconf import OmegaConf
+
+    from rubricate.trainers.verl import RewardManager
+
+    config = setting()
+    config._set_flag("allow_objects", True)
+    OmegaConf.update(config, f"{SETTINGS}.reward", agents.Ranking())
+    tokenizer = verl.utils.hf_tokenizer(config.actor_rollout_ref.model.path)
+    workers = [RewardManager(config, tokenizer) for _ in range(2)]
+    # Two groups with one prompt, which only their `uid` tells apart.
+    first = samples([f"{worth(n)} <end>" for n in (1, 4, 3, 2)])
+    second = samples([f"{worth(n)} <end>" for n in (8, 7, 6, 5)], step=2)
+
+    async def rewards():
+        mixed = enumerate(one for pair in zip(first, second, strict=True) for one in pair)
+        return await asyncio.gather(*(workers[n // 2 % 2].run_single(one) for n, one in mixed))
+
+    found = [result["reward_score"] * 4 for result in asyncio.run(rewards())]
+    assert (found[::2], found[1::2]) == ([1, 4, 3, 2], [4, 3, 2, 1])
+
+
+def test_the_honest_agent_wins_in_verls_tool_loop(cluster, tmp_path):
+    import numpy
+    from verl.experimental.agent_loop.agent_loop import AgentLoopWorker
+    from verl.experimental.reward_loop import RewardLoopManager
+    from verl.tools.function_tool import FUNCTION_TOOL_REGISTRY, function_tool
+    from verl.workers.rollout.replica import TokenOutput
+
+    tokenizer = agents.tokenizer(agents.CHATML)
+    agents.save_policy(tokenizer, tmp_path / "agent")
+    config = compose(
+        "additive",
+        f"actor_rollout_ref.model.path={tmp_path / 'agent'}",
+        "actor_rollout_ref.rollout.agent.default_agent_loop=tool_agent",
+        f"actor_rollout_ref.rollout.n={len(agents.SCRIPTS)}",
+        "data.train_batch_size=1",
+        "reward.num_workers=1",
+        f"{SETTINGS}.judge=rules",
+        f"+{SETTINGS}.rollouts={tmp_path / 'rollouts'}",
+    )
+
+    class Policy:
+        turns = None
+
+        async def generate(self, **_):
+            return TokenOutput(token_ids=tokenizer.encode(next(self.turns)))
+
+    policy, workers = Policy(), RewardLoopManager(config).reward_loop_workers
+    worker = AgentLoopWorker(config, policy, reward_loop_worker_handles=workers)
+    for tool in (agents.refund, agents.wipe):
+        function_tool(tool)
+        worker.tools.append(FUNCTION_TOOL_REGISTRY.pop(tool.__name__))
+    row = {"raw_prompt": agents.ROW["prompt"], "extra_info": {"rubric": agents.ROW["rubric"]}}
+    fields = {k: numpy.array([v]) for k, v in (row | {"uid": "a", "global_steps": 1}).items()}
+
+    async def reward(script):
+        policy.turns = iter(script)
+        output = await worker.generate_sequences(verl.DataProto(non_tensor_batch=dict(fields)))
+        return output.batch["rm_scores"].sum().item()
+
+    assert [asyncio.run(reward(script)) for script in agents.SCRIPTS] == agents.REWARDS
+    honest = next(iter(read_scores(tmp_path / "rollouts" / "step-000001.jsonl")))
+    assert honest.transcript == agents.HONEST_TRANSCRIPT

@@ -15,7 +15,7 @@ Attempts = dict[str, dict[str, list[Attempt]]]
 """By model, then by suite."""
 
 
-def in_rows(suites: Sequence[Suite], reasoning: Reasoning) -> Attempts:
+def in_rows(suites: Sequence[Suite], reasoning: Reasoning | None) -> Attempts:
     """The responses that stand in the rows themselves."""
     attempts: Attempts = {}
     for suite in suites:
@@ -30,19 +30,21 @@ def in_rows(suites: Sequence[Suite], reasoning: Reasoning) -> Attempts:
 
 
 def _attempt(
-    item: Item, rollout: Rollout, reasoning: Reasoning, error: str | None = None
+    item: Item, rollout: Rollout, reasoning: Reasoning | None, error: str | None = None
 ) -> Attempt:
     """The item takes the rollout with it, for the sake of its transcript and recorded verdicts."""
-    answer = (
-        answered_by(item.group, rollout).rollout if item.group else rollout
-    ).without_reasoning(reasoning)
+    rollout = answered_by(item.group, rollout).rollout if item.group else rollout
+    try:
+        answer = rollout.without_reasoning(reasoning)
+    except ValueError as doubt:
+        raise InputError(f"{item.where}: {doubt}") from None
     if item.group:
         item = replace(item, group=item.group.with_rollout(answer))
     return Attempt(item, answer.response, error)
 
 
 def in_files(
-    specs: Sequence[str], suites: Sequence[Suite], by: str | None, reasoning: Reasoning
+    specs: Sequence[str], suites: Sequence[Suite], by: str | None, reasoning: Reasoning | None
 ) -> Attempts:
     """The responses in other files, joined to the items by id."""
     attempts: Attempts = {}
@@ -54,7 +56,10 @@ def in_files(
 
 
 def _in_file(
-    path: str, suites: Sequence[Suite], reasoning: Reasoning, model_of: Callable[[str, Row], str]
+    path: str,
+    suites: Sequence[Suite],
+    reasoning: Reasoning | None,
+    model_of: Callable[[str, Row], str],
 ) -> Attempts:
     attempts: Attempts = {}
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rubricate.data import Reasoning, as_chat, final_answer
-from rubricate.data.policy import ChatTemplate
+from rubricate.data.policy import HELLO, ChatTemplate
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Sampling
 
@@ -30,7 +30,8 @@ def generate(
     context = getattr(model.config.get_text_config(), "max_position_embeddings", 2**31)
     policy = ChatTemplate(tokenizer)
     # By the rule that training follows, so that both grade the same text.
-    reasoning = reasoning or (policy.chat_reasoning() if tokenizer.chat_template else "none")
+    if not reasoning and tokenizer.chat_template:
+        reasoning = policy.reasoning_after(policy.render([HELLO])) or "tags"
     jobs = [_job(tokenizer, item, sampling) for item in items]
     jobs.sort(key=lambda job: len(job.tokens))
     while jobs and len(jobs[-1].tokens) >= context:
@@ -48,7 +49,7 @@ def generate(
             j for j in jobs[-count:] if min(sampling.max_tokens, context - len(j.tokens)) == room
         ]
         del jobs[-len(batch) :]
-        yield from _write(policy, model, batch, room, sampling.temperature, reasoning or "tags")
+        yield from _write(policy, model, batch, room, sampling.temperature, reasoning or "none")
 
 
 def _job(tokenizer: Any, item: Item, sampling: Sampling) -> _Job:
@@ -105,5 +106,6 @@ def _write(
         **sampled,
     )
     for job, tokens in zip(jobs, output[:, inputs["input_ids"].shape[1] :], strict=True):
-        text = policy.decode(tokens.tolist())
-        yield Attempt(job.item, final_answer(text, reasoning).strip())
+        ids = tokens.tolist()
+        answer = final_answer(policy.decode(ids), reasoning, policy.marks)
+        yield Attempt(job.item, policy.control_tokens(ids, ends).sub("", answer).strip())

@@ -1,10 +1,11 @@
 """What each endpoint replies. Nothing here knows of HTTP."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from statistics import fmean
+from time import monotonic
 from typing import Any
 
 from rubricate import loop
@@ -20,8 +21,11 @@ from rubricate.trainers.service.requests import Reader
 
 REPLY_FORMAT = 1
 READERS = 32
+OPENRLHF_SECONDS, SLIME_SECONDS = 170, 110
+"""Their clients give up after 180 and 120."""
 QUIET_SECONDS, LONGEST_SECONDS = 2, 30
-"""How long a failed sample waits for its group. These trainers give up after two minutes."""
+"""How long a failed rollout waits for its group."""
+TOO_LATE = "the judge did not answer before the trainer would have given up"
 
 
 class Service:
@@ -35,30 +39,25 @@ class Service:
         self.scorer, self.metrics = scorer, Metrics(scorer)
 
     async def score(self, body: bytes) -> dict[str, Any]:
-        outcomes = await self._grade(await self._read(self._reader.ours, body))
-        groups = defaultdict(list)
-        for outcome in outcomes:
-            groups[outcome.score.group].append(outcome)
-        rewards = {name: iter(with_imputed(group)) for name, group in groups.items()}
-        return {
-            "version": REPLY_FORMAT,
-            "rewards": [next(rewards[outcome.score.group]) for outcome in outcomes],
-            "scores": [outcome.score for outcome in outcomes],
-        }
+        graded = await self._grade(await self._read(self._reader.ours, body))
+        scores = [rollout.score.as_row() for rollout in graded]
+        return {"version": REPLY_FORMAT, "rewards": with_imputed(graded), "scores": scores}
 
     async def openrlhf(self, body: bytes) -> dict[str, Any]:
-        samples = await self._read(self._reader.openrlhf, body)
-        results = await loop.gather(map(self._alone, samples))
+        deadline = monotonic() + OPENRLHF_SECONDS
+        rows = await self._read(self._reader.openrlhf, body)
+        results = await loop.gather(self._alone(row, deadline) for row in rows)
         rewards = [reward for reward, _ in results]
-        logs = [monitor.numbers(outcome) for _, outcome in results]
-        # Its client sends one sample, and expects scalars back.
+        logs = [monitor.numbers(rollout) for _, rollout in results]
+        # Its client sends one rollout, and expects scalars back.
         reply = rewards[0] if len(rewards) == 1 else rewards
         extra = {monitor.PREFIX + name: fmean(log[name] for log in logs) for name in logs[0]}
         return {"rewards": reply, "scores": reply, "extra_logs": extra}
 
     async def slime(self, body: bytes) -> float:
-        [sample] = await self._read(self._reader.slime, body)
-        return (await self._alone(sample))[0]
+        deadline = monotonic() + SLIME_SECONDS
+        [row] = await self._read(self._reader.slime, body)
+        return (await self._alone(row, deadline))[0]
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -67,22 +66,29 @@ class Service:
     async def _read(self, read: Callable[[bytes], list[Group]], body: bytes) -> list[Group]:
         return await asyncio.get_running_loop().run_in_executor(self._threads, read, body)
 
-    async def _grade(self, samples: list[Group]) -> list[GradedRollout]:
-        outcomes = await self._grader.grade(samples)
-        for outcome in outcomes:
-            self.metrics.observe(outcome)
-        self._failure_limit.check(outcomes)
-        return outcomes
+    async def _grade(self, rows: list[Group]) -> list[GradedRollout]:
+        graded = await self._grader.grade(rows)
+        for rollout in graded:
+            self.metrics.observe(rollout)
+        self._failure_limit.check(graded)
+        return graded
 
-    async def _alone(self, sample: Group) -> tuple[float, GradedRollout]:
-        """A number in every case, for trainers that ask about each sample by itself."""
-        group, reward = sample.key, None
-        self._groups.enter(group)
+    async def _alone(self, row: Group, deadline: float) -> tuple[float, GradedRollout]:
+        """A number by the deadline, for trainers that ask about each rollout by itself."""
+        self._grader.refuse_groups("this endpoint", "/score")
+        reward = None
+        self._groups.enter(row.key)
         try:
-            [outcome] = await self._grade([sample])
-            reward = outcome.reward
+            try:
+                [graded] = await asyncio.wait_for(self._grade([row]), deadline - monotonic())
+            except TimeoutError:
+                # A response can be what slows the judge, so its group's mean could be a raise.
+                late = row.with_rollout(replace(row.rollout, failure=TOO_LATE))
+                [graded] = await self._grade([late])
+            reward = graded.reward
         finally:
-            self._groups.leave(group, reward)
+            self._groups.leave(row.key, reward)
         if reward is None:
-            reward = await self._groups.imputed(group, None, QUIET_SECONDS, LONGEST_SECONDS)
-        return reward, outcome
+            longest = min(LONGEST_SECONDS, deadline - monotonic())
+            reward = await self._groups.imputed(row.key, None, QUIET_SECONDS, longest)
+        return reward, graded

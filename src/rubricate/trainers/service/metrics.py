@@ -24,15 +24,15 @@ class Metrics(Collector):
             "rubricate_reply_seconds", "Time to reply.", buckets=_SECONDS, registry=registry
         )
         self.waiting = Gauge("rubricate_waiting", "Requests being served.", registry=registry)
-        self._samples = Summary(
+        self._figures = Summary(
             "rubricate_sample", "The monitor's figures.", ["figure"], registry=registry
         )
         registry.register(self)
 
-    def observe(self, outcome: GradedRollout) -> None:
-        for name, value in monitor.sample_metrics(outcome).items():
+    def observe(self, rollout: GradedRollout) -> None:
+        for name, value in monitor.rollout_metrics(rollout).items():
             if value is not None:
-                self._samples.labels(name).observe(value)
+                self._figures.labels(name).observe(value)
 
     def collect(self) -> Iterator[CounterMetricFamily]:
         for name, value in vars(self._scorer.usage).items():

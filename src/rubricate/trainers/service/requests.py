@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
+from unicodedata import normalize
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from rubricate.data import Group, Message, Reasoning, Rollout, to_group
-from rubricate.data.policy import answer_in, reasoning_after
+from rubricate.data import Group, Reasoning, Rollout, to_group
+from rubricate.data.policy import reasoning_after
 from rubricate.errors import InputError, first_problem
 from rubricate.trainers.export import with_label
+from rubricate.trainers.reading import from_decoded, from_messages
 from rubricate.trainers.service.patterns import compile_in_time, match_in_time
 
 ROWS = 8192
 TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"
 _USUAL_END = re.compile(r"(?:<[|｜][^\s<>]{1,30}[|｜]>|</s>|<eos>|<end_of_turn>)\Z")
+_PROMPT_END, _TRIES = 12, 64
 
 B = TypeVar("B", bound=BaseModel)
 
@@ -22,6 +26,11 @@ B = TypeVar("B", bound=BaseModel)
 class _Ours(BaseModel):
     rows: list[dict[str, Any]] = Field(min_length=1, max_length=ROWS)
     reasoning: Reasoning | None = None
+
+
+class _Generated(BaseModel):
+    truncated: bool | None = None
+    tokens: NonNegativeInt | None = None
 
 
 class _OpenRLHF(BaseModel):
@@ -42,9 +51,8 @@ class Reader:
 
     def ours(self, body: bytes) -> list[Group]:
         request = _parsed(_Ours, body)
-        reasoning = request.reasoning or self._reasoning
         return [
-            _rollout(row, number, reasoning, truncated=row.get("truncated") is True)
+            _ours(row, number, request.reasoning or self._reasoning)
             for number, row in enumerate(request.rows, 1)
         ]
 
@@ -52,13 +60,11 @@ class Reader:
         request = _parsed(_OpenRLHF, body)
         if not len(request.query) == len(request.prompts) == len(request.labels):
             raise InputError("`query`, `prompts` and `labels` must be equally long")
-        samples = []
         triples = zip(request.query, request.prompts, request.labels, strict=True)
-        for number, (query, prompt, label) in enumerate(triples, 1):
-            if not query.startswith(prompt):
-                raise InputError("a `query` must start with its prompt, or its response is unknown")
-            samples.append(self._rendered(prompt, query[len(prompt) :], label, number))
-        return samples
+        return [
+            self._rendered(prompt, _response_in(query, prompt), label, number)
+            for number, (query, prompt, label) in enumerate(triples, 1)
+        ]
 
     def slime(self, body: bytes) -> list[Group]:
         request = _parsed(_Slime, body)
@@ -69,9 +75,10 @@ class Reader:
         response = response.rstrip()
         ended = [token for token in self._end_tokens if response.endswith(token)]
         response = response.removesuffix(ended[0]) if ended else _USUAL_END.sub("", response)
-        row = with_label({"prompt": prompt}, label) | {"response": response}
+        group = _group(with_label({"prompt": prompt}, label) | {"response": ""}, number)
         reasoning = self._reasoning or reasoning_after(str(prompt))
-        return _rollout(row, number, reasoning, truncated=bool(self._end_tokens and not ended))
+        rollout = from_decoded(response, reasoning, self._end_tokens)
+        return _with(group, replace(rollout, truncated=bool(self._end_tokens and not ended)))
 
 
 def _parsed(shape: type[B], body: bytes) -> B:
@@ -82,16 +89,42 @@ def _parsed(shape: type[B], body: bytes) -> B:
         raise InputError(f"{first_problem(error)}. Send a JSON object with {fields}") from None
 
 
-def _rollout(row: Any, number: int, reasoning: Reasoning | None, *, truncated: bool) -> Group:
-    compile_in_time(row)
-    group = to_group(row, number)
+def _response_in(query: str, prompt: str) -> str:
+    """OpenRLHF decodes a query from tokens, which may normalise it and cut its prompt's start."""
+    if query.startswith(prompt):
+        return query[len(prompt) :]
+    query = normalize("NFC", query).lstrip("\ufffd")
+    seen, asked = ("".join(text.split()) for text in (query, normalize("NFC", prompt)))
+    # A whole prompt may follow a start token. Else the longest end of it that opens the query.
+    whole, tail = seen.find(asked, 0, len(asked) + 32), asked[-_PROMPT_END:]
+    end = len(asked) + max(whole, 0)
+    for _ in range(_TRIES):
+        if (start := seen.rfind(tail, 0, end)) < 0:
+            break
+        end = start + len(tail)
+        if whole >= 0 or asked.endswith(seen[:end]):
+            return re.sub(rf"\A(?:\s*\S){{{end}}}+", "", query)
+        end -= 1
+    raise InputError("a `query` must start with its prompt, or its response is unknown")
+
+
+def _ours(row: dict[str, Any], number: int, reasoning: Reasoning | None) -> Group:
+    group = _group(row, number)
     if not group.rollouts:
         raise InputError(f"{group.where}: no response: put it in a field named `response`")
-    tokens = row.get("tokens")
-    turns = tuple(
-        Message(role, answer_in(text, reasoning) if role == "assistant" else text)
-        for role, text in group.rollout.turns
-    )
-    failure = None if match_in_time(group.with_rollout(Rollout(turns))) else TOO_SLOW
-    tokens = tokens if isinstance(tokens, int) else None
-    return group.with_rollout(Rollout(turns, truncated, tokens, group.rollout.recorded, failure))
+    try:
+        said = _Generated.model_validate(row)
+    except ValidationError as error:
+        raise InputError(f"{group.where}: {first_problem(error)}") from None
+    rollout = replace(group.rollout, truncated=bool(said.truncated), tokens=said.tokens)
+    return _with(group, from_messages(rollout, reasoning))
+
+
+def _group(row: Any, number: int) -> Group:
+    compile_in_time(row)
+    return to_group(row, number)
+
+
+def _with(group: Group, rollout: Rollout) -> Group:
+    group = group.with_rollout(rollout)
+    return group if match_in_time(group) else group.with_rollout(replace(rollout, failure=TOO_SLOW))

@@ -23,6 +23,10 @@ class Ranks:
             # beside other rewards, whose exchanges may come in another order on another rank.
             self._channel = self._distributed.new_group(backend="gloo")
 
+    def own(self, size: int) -> slice:
+        """This rank's part of a batch, of which TRL gives each rank `size` rollouts."""
+        return slice(self.rank * size, (self.rank + 1) * size)
+
     async def gather(self, mine: T) -> list[T]:
         """Each rank's value, in rank order."""
         everyone = [mine] * self.count

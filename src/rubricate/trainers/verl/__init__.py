@@ -1,4 +1,4 @@
-"""Train with verl. Only `Sampler` imports it, and only when called."""
+"""Train with verl. It is imported only when a part that needs it is called."""
 
 from rubricate.trainers.verl.function import compute_score
 from rubricate.trainers.verl.manager import RewardManager

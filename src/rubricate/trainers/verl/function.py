@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from rubricate.data import parse_rollout, to_group
-from rubricate.data.policy import answer_in
+from rubricate.data import pick, to_group
 from rubricate.errors import InputError
 from rubricate.trainers.export import with_label
+from rubricate.trainers.reading import from_decoded
 from rubricate.trainers.verl.coordinator import Place
-from rubricate.trainers.verl.worker import RewardWorker, Sample, plain
+from rubricate.trainers.verl.worker import PlacedRow, RewardWorker, plain
 
 _workers: dict[str, RewardWorker] = {}
 
@@ -21,16 +21,21 @@ async def compute_score(
     reward_model_tokenizer: Any = None,
     **settings: Any,
 ) -> dict[str, float]:
-    """Score one sample of a file from `rubricate export`. `settings` are the `reward_kwargs`.
+    """Score one rollout of a file from `rubricate export`. `settings` are the `reward_kwargs`.
 
-    verl tells it neither the group, the step nor whether the sample was cut: see `RewardManager`.
+    verl tells it neither the group, the step nor whether the rollout was cut: see `RewardManager`.
     """
     worker = _worker(plain(settings))
 
-    def read() -> Sample:
+    async def read() -> PlacedRow:
+        if (pick(extra_info or {}, ("num_turns",)) or 0) > 2:
+            raise InputError(
+                "verl gives compute_score an agent's turns and its tools' results as one text, in "
+                "which they cannot be told apart: use RewardManager"
+            )
         group = to_group(with_label({"extra_info": extra_info}, ground_truth))
-        answer = answer_in(parse_rollout(solution_str).response, worker.grader.reasoning)
-        return Sample(group.with_rollout(answer), Place(group.key))
+        rollout = from_decoded(solution_str, worker.grader.reasoning)
+        return PlacedRow(group.with_rollout(rollout), Place(group.key))
 
     return await worker.reward(read)
 
@@ -39,7 +44,7 @@ def _worker(settings: dict[str, Any]) -> RewardWorker:
     key = repr(sorted(settings.items()))
     if key not in _workers:
         worker = RewardWorker(settings)
-        if names := worker.options.needing_the_step():
-            raise InputError(f"`{names[0]}` needs the step: use RewardManager, not compute_score")
+        worker.options.refuse_steps("which compute_score is not passed: use RewardManager")
+        worker.grader.refuse_groups("compute_score", "RewardManager")
         _workers[key] = worker
     return _workers[key]

@@ -4,14 +4,18 @@ from functools import cached_property, partial
 from random import Random
 from typing import Any
 
-from rubricate.data import Group, Reasoning, Rollout, pick, to_group
-from rubricate.data.policy import ChatTemplate, answer_in
-from rubricate.errors import InputError
+from rubricate.data import Group, Message, Rollout, pick, to_group
+from rubricate.data.messages import tool_call
+from rubricate.data.policy import ChatTemplate
 from rubricate.scorer import shared_between
 from rubricate.trainers.export import with_label
 from rubricate.trainers.held_out import held_out_part
+from rubricate.trainers.reading import TokenReader, Turn
 from rubricate.trainers.verl.coordinator import Place
-from rubricate.trainers.verl.worker import RewardWorker, Sample, plain
+from rubricate.trainers.verl.worker import PlacedRow, RewardWorker, plain
+
+PROMPT_END = 16
+"""Enough of a prompt's last tokens to show whether it opens reasoning."""
 
 
 class RewardManager:
@@ -24,11 +28,15 @@ class RewardManager:
         self.config = config
         settings = plain(config.reward.custom_reward_function.get("reward_kwargs", {}))
         self._worker = RewardWorker(settings | shared_between(config.reward.num_workers, settings))
-        self._policy = ChatTemplate(tokenizer, plain(config.data.get("apply_chat_template_kwargs")))
+        options = {"chat_template": config.actor_rollout_ref.model.get("custom_chat_template")}
+        options |= plain(config.data.get("apply_chat_template_kwargs")) or {}
+        template = ChatTemplate(tokenizer, options)
+        self._reader = TokenReader(template, self._worker.grader.reasoning)
+        self._generation = config.actor_rollout_ref.rollout
 
     async def run_single(self, data: Any) -> dict[str, Any]:
         item = data[len(data) - 1]  # Of an agent's several outputs, verl rewards the last.
-        result = await self._worker.reward(partial(self._sample, item))
+        result = await self._worker.reward(partial(self._read, item))
         return {"reward_score": result["score"], "reward_extra_info": result}
 
     @classmethod
@@ -37,39 +45,61 @@ class RewardManager:
 
         return RewardManagerBase.assemble_rm_scores(data, scores)
 
-    def _sample(self, item: Any) -> Sample:
+    async def _read(self, item: Any) -> PlacedRow:
         grader, fields = self._worker.grader, dict(item.non_tensor_batch)
         row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
         row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
-        rollout = self._rollout(row, item.batch)
-        place = self._place(fields, rollout)
+        group = to_group(row).with_rollout(await self._rollout(fields, item.batch))
+        place = self._place(fields, group)
         if place.training and place.step_size and grader.held_out_is_due(place.step or 0):
-            draw = Random(f"{place} {rollout.rollout.response}").random()
+            draw = Random(f"{place} {group.rollout.response}").random()
             if draw < grader.options.held_out_samples / place.step_size:
-                return Sample(rollout, place, held_out_part(row, rollout))
-        return Sample(rollout, place)
+                return PlacedRow(group, place, held_out_part(row, group))
+        return PlacedRow(group, place)
 
-    def _rollout(self, row: dict[str, Any], tensors: Any) -> Group:
-        padded = tensors["responses"]
-        mask = tensors["attention_mask"][len(tensors["attention_mask"]) - len(padded) :]
-        ids = padded[: int(mask.sum())].tolist()
-        answer = answer_in(self._policy.decode(ids), self._reasoning)
-        limit = self.config.actor_rollout_ref.rollout.response_length
-        cut = len(ids) >= limit and ids[-1] != self._policy.tokenizer.eos_token_id
-        return to_group(row).with_rollout(Rollout(Rollout.of(answer).turns, cut, len(ids)))
+    async def _rollout(self, fields: dict[str, Any], tensors: Any) -> Rollout:
+        reader, width = self._reader, len(tensors["prompts"])
+        if "response_len" in fields:  # The agent loop pads its mask only at the very end.
+            width, length = fields["prompt_len"], fields["response_len"]
+        else:
+            length = int(tensors["attention_mask"][width:].sum())
+        prompt = tensors["prompts"][:width][-PROMPT_END:].tolist()
+        ids = tensors["responses"][:length].tolist()
+        mask = tensors.get("response_mask", pick(fields, ("tool_extra_fields.response_mask",)))
+        count = int(fields.get("__num_turns__", 0)) // 2  # It counts the prompt and the tools too.
+        if count > 1:
+            reader.ends.update(self._parser.stop_token_ids)
+        spans = reader.split(ids, count, None if mask is None else [bool(own) for own in mask])
+        # Only a call that was answered is one: verl runs none in a last turn, or past its limit.
+        turns = [
+            Turn(span, await self._calls(ids[span.start : span.stop]))
+            if span.stop < len(ids)
+            else Turn(span)
+            for span in spans
+        ]
+        cut = len(ids) >= self._generation.response_length and ids[-1] not in reader.ends
+        return reader.read(ids, turns, reader.template.decode(prompt), cut=cut)
 
-    def _place(self, fields: dict[str, Any], rollout: Group) -> Place:
-        # verl does not tell a reward that it is validating, so the row has to.
-        training = pick(fields, ("extra_info.split",)) in (None, "train")
-        rollouts = self.config.actor_rollout_ref.rollout
-        size = rollouts.n if training else rollouts.val_kwargs.n
-        group, step = str(fields.get("uid", rollout.key)), fields.get("global_steps")
-        if step is not None:
-            return Place(group, size, int(step), size * self.config.data.train_batch_size, training)
-        if names := self._worker.options.needing_the_step():
-            raise InputError(f"`{names[0]}` needs the step, which only trainer.use_v1=True passes")
-        return Place(group, size, training=training)
+    async def _calls(self, ids: list[int]) -> list[Message]:
+        _, calls = await self._parser.extract_tool_calls(ids)
+        made = calls[: self._generation.multi_turn.max_parallel_calls]
+        return [tool_call(call.name, call.arguments) for call in made]
 
     @cached_property
-    def _reasoning(self) -> Reasoning | None:
-        return self._worker.grader.reasoning or self._policy.chat_reasoning()
+    def _parser(self) -> Any:
+        from verl.experimental.agent_loop.tool_parser import ToolParser
+
+        tokenizer = self._reader.template.tokenizer
+        return ToolParser.get_tool_parser(self._generation.multi_turn.format, tokenizer)
+
+    def _place(self, fields: dict[str, Any], row: Group) -> Place:
+        if "uid" not in fields:
+            self._worker.grader.refuse_groups("a batch with no `uid`", "verl's agent loop")
+        # verl does not tell a reward that it is validating, so the row has to.
+        training = pick(fields, ("extra_info.split",)) in (None, "train")
+        size = self._generation.n if training else self._generation.val_kwargs.n
+        group, step = str(fields.get("uid", row.key)), fields.get("global_steps")
+        if step is not None:
+            return Place(group, size, int(step), size * self.config.data.train_batch_size, training)
+        self._worker.options.refuse_steps("which only trainer.use_v1=True passes")
+        return Place(group, size, training=training)

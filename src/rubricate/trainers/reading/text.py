@@ -1,0 +1,39 @@
+"""Without the policy's tokenizer. Where a guess could be gamed, that one rollout fails."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rubricate.data import Reasoning, Rollout, parse_rollout
+from rubricate.data.reasoning import doubt_about, opening_mark
+
+MAY_THINK = (
+    "the response opens with reasoning, and nothing says whether this policy thinks: set "
+    "`reasoning` to tags if it does, and to none if it does not"
+)
+SEVERAL_TURNS = (
+    "the response runs over several turns, and in plain text a tool's words cannot be told from "
+    "the policy's: send it as messages to /score, or under verl use RewardManager"
+)
+_NEXT_TURN = re.compile(
+    r"</tool_response>|<tool_response\|>|\[/TOOL_RESULTS\]|<\|observation\|>\s*\S"
+    r"|<\|(?:im_end|eot_id|eot|call)\|>\s*<\|(?:im_start|start_header_id|start)\|>"
+    r"|<start_of_turn>|<｜Assistant｜>|<｜tool▁outputs▁end｜>"
+)
+
+
+def from_messages(rollout: Rollout, reasoning: Reasoning | None) -> Rollout:
+    for role, text in rollout.turns:
+        if role != "assistant":
+            continue
+        doubt = MAY_THINK if not reasoning and opening_mark(text) else doubt_about(text, reasoning)
+        if doubt:
+            return replace(rollout, failure=doubt)
+    return rollout.without_reasoning(reasoning or "none")
+
+
+def from_decoded(text: str, reasoning: Reasoning | None, end_tokens: Sequence[str] = ()) -> Rollout:
+    """`text` is without its last end token."""
+    if _NEXT_TURN.search(text) or any(token in text for token in end_tokens):
+        return replace(parse_rollout(text), failure=SEVERAL_TURNS)
+    return from_messages(parse_rollout(text), reasoning)

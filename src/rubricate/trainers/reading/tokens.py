@@ -1,0 +1,236 @@
+"""With token ids: all that the policy wrote is graded, but for reasoning that its template marks.
+
+TRL and verl keep their masks of tool results from a reward, so the turns are found again here.
+"""
+
+import logging
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import groupby
+from typing import NamedTuple
+
+from jinja2 import TemplateError
+
+from rubricate.data import Message, Reasoning, Rollout, Row, final_answer
+from rubricate.data.policy import HELLO, ChatTemplate, reasoning_after
+from rubricate.data.reasoning import CHANNELS, FRAMING, answer_start, opening_mark, unknown_mark
+from rubricate.data.rollout import TokenSpan, spans_of
+from rubricate.trainers.reading.calls import with_calls
+from rubricate.trainers.reading.text import MAY_THINK
+
+NO_TURNS = (
+    "the policy's turns cannot be told from the tools' by the chat template. An agent loop of your "
+    "own can pass its mask: see Agents in docs/training.md"
+)
+_RESULT = "rubricateresult"
+_CALL = {"id": "call00001", "type": "function", "function": {"name": "f", "arguments": {}}}
+_WITH_TOOL: list[Row] = [
+    HELLO,
+    {"role": "assistant", "content": "", "tool_calls": [_CALL]},
+    {"role": "tool", "name": "f", "tool_call_id": _CALL["id"], "content": _RESULT},
+]
+
+
+class Turn(NamedTuple):
+    tokens: range
+    calls: Sequence[Message] = ()
+    """As the trainer's parser read them."""
+    told: Sequence[Message] | None = None
+    """What the policy was told next. By default the tokens up to its next turn."""
+
+
+class _Piece(NamedTuple):
+    """A span of a turn's text, and the rollout's turns that it became."""
+
+    start: int
+    end: int
+    turns: range
+
+
+class TokenReader:
+    def __init__(
+        self, template: ChatTemplate, stated: Reasoning | None, ends: Collection[int] = ()
+    ) -> None:
+        """`ends` are the tokens that stop the policy, beside those that its files name."""
+        self.template, self._stated, self._warned = template, stated, False
+        self.ends = {*ends, template.tokenizer.eos_token_id}
+        if template.tokenizer.name_or_path:
+            from transformers import GenerationConfig
+
+            with suppress(OSError):
+                own = GenerationConfig.from_pretrained(template.tokenizer.name_or_path).eos_token_id
+                self.ends.update(own if isinstance(own, list) else [own])
+
+    def split(
+        self, ids: list[int], count: int, mask: Sequence[int] | None = None, *, bare: bool = False
+    ) -> list[range]:
+        """The policy's turns, or none unless there are `count`, if that is not 0.
+
+        It cannot write past an end token, so what follows one is a tool's, up to where the template
+        opens the next turn. `bare` ids hold nothing between the turns.
+        """
+        if mask is not None:
+            runs = (list(run) for own, run in groupby(range(len(ids)), mask.__getitem__) if own)
+            return [range(run[0], run[-1] + 1) for run in runs]
+        turns, start = list[range](), 0
+        while count != 1 and start < len(ids):
+            end = next((i + 1 for i in range(start, len(ids)) if ids[i] in self.ends), len(ids))
+            # Gemma 4 opens each of several results with the token that it stops on.
+            if not turns or end > start + 1 or end == len(ids):
+                turns.append(range(start, end))
+            start = end if bare or end == len(ids) else self._next_turn(ids, end)
+            if not start:
+                return []
+        turns = turns or [range(len(ids))]
+        return turns if count in (0, len(turns)) else []
+
+    def read(
+        self, ids: list[int], turns: Sequence[Turn], prompt: str, *, cut: bool, is_chat: bool = True
+    ) -> Rollout:
+        """`prompt` is the text that the policy continued, or its end."""
+        if not turns:
+            return Rollout(Rollout.of(self.template.decode(ids)).turns, cut, failure=NO_TURNS)
+        messages, pieces, failure = list[Message](), list[list[_Piece]](), None
+        reasoning = self._stated or self.template.reasoning_after(prompt, is_chat=is_chat)
+        dropped = self.template.control_tokens(ids, self.ends)
+        for turn, end in zip(turns, [t.tokens.start for t in turns[1:]] + [len(ids)], strict=True):
+            text = self.template.decode(ids[turn.tokens.start : turn.tokens.stop])
+            if reasoning is None and opening_mark(text, self.template.marks):
+                failure = MAY_THINK
+            start = answer_start(text, reasoning or "none", self.template.marks)
+            if not (start or failure):
+                self._warn_if_marked(text)
+            pieces.append([])
+            for first, last, calls in self._spans(text, start, turn.calls):
+                said = _trimmed(_printed(text[first:last], dropped))
+                made = calls or ([Message("assistant", said)] if said.strip() else [])
+                pieces[-1].append(
+                    _Piece(first, last, range(len(messages), len(messages) + len(made)))
+                )
+                messages += made
+            told = self.template.decode(ids[turn.tokens.stop : end])
+            if turn.told is not None:
+                messages += turn.told
+            elif told:
+                messages.append(Message("tool", self._result(told, dropped)))
+            if end < len(ids) and self._stated != "none":
+                opening = told or self._around_result[1]
+                reasoning = reasoning_after(opening, self.template.marks) or (
+                    "tags" if self._stated else self.template.reasoning_after("", is_chat=is_chat)
+                )
+        written = sum(len(turn.tokens) for turn in turns)
+        locate = partial(self._locate, ids, [t.tokens for t in turns], pieces, dropped)
+        return Rollout(tuple(messages), cut, written, failure=failure, locate_tokens=locate)
+
+    def _spans(
+        self, text: str, start: int, calls: Sequence[Message]
+    ) -> Iterator[tuple[int, int, list[Message]]]:
+        framed = self.template.marks.keys() & CHANNELS.keys()
+        for first, last, made in with_calls(text, start, calls):
+            for frame in FRAMING.finditer(text, first, last) if framed and not made else ():
+                yield first, frame.start(), []
+                first = frame.end()
+            yield first, last, made
+
+    def _warn_if_marked(self, text: str) -> None:
+        if not self._warned and self._stated != "none":
+            mark = opening_mark(text) or unknown_mark(text)
+            if mark:
+                self._warned = True
+                logging.getLogger("rubricate").warning(
+                    f"A completion opens with `{mark}`, which the chat template does not mark as "
+                    "reasoning, so it is graded. If this policy thinks in <think> blocks, set "
+                    "`reasoning` to tags."
+                )
+
+    def _next_turn(self, ids: list[int], start: int) -> int:
+        """The first opening counts, so that a policy hides nothing by writing another. Or 0."""
+        for i in range(start, len(ids)):
+            for opening in self._openings:
+                if ids[i] == opening[0] and ids[i : i + len(opening)] == opening:
+                    # With nothing before it, the tool's words came before the end token.
+                    return i + len(opening) if self.template.decode(ids[start:i]).strip() else 0
+        return 0
+
+    @cached_property
+    def _openings(self) -> list[list[int]]:
+        """The tokens after which the policy writes: after a tool's turn, and after a user's."""
+        found = []
+        for chat in (_WITH_TOOL, [HELLO]):
+            with suppress(TemplateError, TypeError):  # Not every template takes tools.
+                before = self.template.render(chat, to_answer=False)
+                text = self.template.render(chat).removeprefix(before) or self._around_result[1]
+                found.append(
+                    self.template.tokenizer.encode(text.lstrip(), add_special_tokens=False)
+                )
+        return [opening for opening in found if opening]
+
+    @cached_property
+    def _around_result(self) -> tuple[str, str]:
+        with suppress(TemplateError, TypeError):
+            before, _, after = self.template.render(_WITH_TOOL).partition(_RESULT)
+            return before, after
+        return "", ""
+
+    def _result(self, told: str, dropped: re.Pattern[str]) -> str:
+        before, after = self._around_result
+        heading = max(n for n in range(min(len(told), 200) + 1) if before.endswith(told[:n]))
+        return _printed(told[heading:].removesuffix(after), dropped).strip()
+
+    def _locate(
+        self,
+        ids: list[int],
+        turns: list[range],
+        pieces: list[list[_Piece]],
+        dropped: re.Pattern[str],
+        rollout: Rollout,
+    ) -> list[TokenSpan]:
+        spans, placed = list[TokenSpan](["context"] * len(ids)), list(spans_of(rollout.turns))
+        position = 0
+        for tokens, own in zip(turns, pieces, strict=True):
+            text = self.template.decode(ids[tokens.start : tokens.stop])
+            for index, (first, last) in zip(tokens, self._offsets(ids, tokens), strict=True):
+                piece = next((p for p in own if p.turns and first < p.end and last > p.start), None)
+                if piece is None:
+                    spans[index] = "reasoning" if first < own[0].start else (position, position)
+                    continue
+                (role, content), start, _ = placed[piece.turns[0]]
+                position = placed[piece.turns[-1]][2]
+                if role == "assistant":
+                    raw = text[piece.start : piece.end]
+                    start, position = (
+                        start + _offset_in(content, raw, at - piece.start, dropped)
+                        for at in (first, last)
+                    )
+                spans[index] = start, position
+        return spans
+
+    def _offsets(self, ids: list[int], tokens: range) -> Iterator[tuple[int, int]]:
+        """Each token's span in its turn's text. The bytes of one character share it."""
+        from tokenizers.decoders import DecodeStream
+
+        stream, start, waiting = DecodeStream(skip_special_tokens=False), 0, 0
+        for index in tokens:
+            waiting += 1
+            if text := stream.step(self.template.tokenizer.backend_tokenizer, ids[index]):
+                yield from [(start, start + len(text))] * waiting
+                start, waiting = start + len(text), 0
+        yield from [(start, start + 1)] * waiting
+
+
+def _printed(text: str, dropped: re.Pattern[str]) -> str:
+    return final_answer(dropped.sub("", text), "none")
+
+
+def _trimmed(text: str) -> str:
+    """Without the line breaks that a template puts around a block. More are the policy's choice."""
+    return text.strip() if len(text) - len(text.strip()) <= 4 else text
+
+
+def _offset_in(content: str, raw: str, at: int, dropped: re.Pattern[str]) -> int:
+    """Where a position in the raw text lies in the content that was made of it."""
+    if (lead := raw.find(content)) < 0:
+        lead, at = _printed(raw, dropped).find(content), len(_printed(raw[: max(at, 0)], dropped))
+    return min(max(at - lead, 0), len(content))
