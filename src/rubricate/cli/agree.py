@@ -1,7 +1,7 @@
 from dataclasses import asdict
 from functools import partial
 from json import dumps
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -16,6 +16,7 @@ from rubricate.cli.options import (
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
+    from rubricate.data import Reasoning
     from rubricate.scorer import Scorer
 
 _MODES = {
@@ -59,7 +60,7 @@ def agree(
     from rubricate.report.agreement import print_agreement
     from rubricate.report.terminal import plain, progress
 
-    reasoning = None if flags.reasoning is None else flags.reasoning.value
+    reasoning = cast("Reasoning | None", flags.reasoning and flags.reasoning.value)
     rows = list(agreement.read_labelled(data, responses, reasoning, limit))
     groups, labels = [row.group for row in rows], agreement.recorded(rows)
     specs, references = flags.specs, reference or []
