@@ -1,19 +1,25 @@
-"""Cut a response into units: its sentences, headings, table rows and lines of code.
+"""Cut a response into units: its sentences, headings, table rows, lines of code and JSON records.
 
 Every character that is not whitespace lies in exactly one unit, so there is nowhere to hide text.
 """
 
+import json
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from string import ascii_lowercase
+from collections.abc import Iterable, Iterator, Sequence
+from string import ascii_letters, ascii_lowercase, digits
 from typing import Literal, NamedTuple
 
 import regex
-import sentencex
+
+from rubricate.sentences import BULLET, clause_ends, sentence_ends
 
 Kind = Literal["text", "code", "heading", "markup"]
+Span = tuple[int, int]
+
+CALL_MARK = "[call] "
+"""Opens a tool call's line in a response. The policy's own words can never hold it."""
 
 
 class Unit(NamedTuple):
@@ -21,87 +27,124 @@ class Unit(NamedTuple):
     start: int
     end: int
     kind: Kind
-    """A `heading` may be a bold line, a lead-in or a table's header. `markup` has no words."""
+    """A `heading` may be a bold line, a lead-in or a table's header. `markup` has no words. JSON,
+    displayed maths and tool calls are `code`."""
 
 
-_PIECE = 5000
+_LONG, _SHORTEST_PIECE = 140, 50
+"""In letters and digits: a unit that is cut into clauses, and the least that one of them holds."""
+_WRAPPED = 50
+"""A shorter line was not ended by an editor's margin."""
+_TRIES_AT_JSON = 50
+
 _LINE = re.compile(r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
 _TABLE_RULE = re.compile(r"\|[ :]*-[-|: ]*")
-_BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)*")
-_CLOSERS = re.compile(r"[*_\"'”’」』)）\]]*")
-_WIDE_STOP = re.compile(r"[。！？]+")
+_FENCE = re.compile(r"(?:`{3,}|~{3,}) ?[\w+#.-]{0,20}|\$\$|\\[\[\]]")
+_OPENS_JSON = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["\[{]|-?\d+\s*,|$)')
+_RECORD_END = re.compile(r'"(?:[^"\\]|\\.)*"|([\]}]\s*,)')
 _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
+_NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_CLUTTER = regex.compile(r"(?<![^\p{L}\p{N}])[^\p{L}\p{N}]{200,}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
-_NOT_LETTERS = bytes(set(range(256)) - set(ascii_lowercase.encode()))
+_NOT_LOWERCASE = bytes(set(range(256)) - set(ascii_lowercase.encode()))
+_NOT_ALPHANUMERIC = bytes(set(range(256)) - set((ascii_letters + digits).encode()))
+_JSON = json.JSONDecoder()
 
 
-def split_units(response: str, by: Literal["sentence", "line"] = "sentence") -> list[Unit]:
-    """The response's units in order, each with its span."""
+def split_units(
+    response: str, by: Literal["line", "sentence", "clause"] = "sentence"
+) -> list[Unit]:
+    """The response's units in order. By "clause", long ones are cut further."""
     units: list[Unit] = []
-    in_code = False
-    for found in _LINE.finditer(response):
-        line, offset = found.group(), found.start()
-        kind: Kind | None = None
-        if line.startswith(("```", "~~~")) and line.count(line[:3]) == 1:
-            in_code = not in_code
-            kind = "markup"
-        elif not _CONTENT.search(line):
-            kind = "markup"
-            if units and units[-1].text.startswith("|") and _TABLE_RULE.fullmatch(line):
-                units[-1] = units[-1]._replace(kind="heading")
-        elif in_code:
-            kind = "code"
-        elif _HEADING.match(line):
-            kind = "heading"
-        whole = kind or by == "line" or line[0] == "|"
-        for start, end in ((0, len(line)),) if whole else _sentence_spans(line):
-            text = line[start:end]
-            own = kind or ("heading" if text.endswith(_LEAD_IN_ENDINGS) else "text")
-            units.append(Unit(text, offset + start, offset + end, own))
+    for start, end, kind in _blocks(response, whole_lines=by == "line"):
+        text = response[start:end]
+        if kind == "markup" and units and units[-1].text[0] == "|" and _TABLE_RULE.fullmatch(text):
+            units[-1] = units[-1]._replace(kind="heading")
+        ends: list[int] = []
+        if by != "line" and kind == "text" and text[0] != "|":
+            ends = sentence_ends(text)
+        elif by != "line" and kind == "code" and (text[0] in "{[" or text.startswith(CALL_MARK)):
+            ends = [found.end() for found in _RECORD_END.finditer(text) if found[1]]
+        for unit in _pieces(text, start, ends, kind):
+            if by == "clause" and len(unit.text) * 3 > _LONG and size(unit.text) > _LONG:
+                units += _pieces(unit.text, unit.start, _spaced(unit.text), kind)
+            else:
+                units.append(unit)
     return units
 
 
-def _sentence_spans(line: str) -> list[tuple[int, int]]:
-    """Spans of a line's sentences. A bullet or a closing `**` stays with its sentence."""
-    spans, start = [], 0
-    for cut in _sentence_ends(line):
-        if not start < cut < len(line):
-            continue
-        if not line[cut - 1].isspace():
-            cut = _match_end(_CLOSERS, line, cut)
-        spans.append((start, start + len(line[start:cut].rstrip())))
-        start = cut
-        while start < len(line) and line[start].isspace():
-            start += 1
-    if start < len(line):
-        spans.append((start, len(line)))
-    return spans
+def _blocks(response: str, *, whole_lines: bool) -> Iterator[tuple[int, int, Kind]]:
+    """Lines, except that a wrapped paragraph and a JSON value are each one, however laid out."""
+    position, fenced, tries = 0, False, 0 if whole_lines else _TRIES_AT_JSON
+    while found := _LINE.search(response, position):
+        line, (start, position) = found.group(), found.span()
+        kind: Kind = "text"
+        if tries and _OPENS_JSON.match(line):
+            try:
+                position, kind = _JSON.raw_decode(response, start)[1], "code"
+            except (ValueError, RecursionError):
+                tries -= 1  # Each failure may read to the end of the response.
+        if kind == "code":
+            pass
+        elif line.startswith(CALL_MARK):
+            fenced, kind = False, "code"
+        elif _FENCE.fullmatch(line):
+            fenced, kind = not fenced, "markup"
+        elif not _CONTENT.search(line):
+            kind = "markup"
+        elif fenced:
+            kind = "code"
+        elif _HEADING.match(line):
+            kind = "heading"
+        elif not whole_lines:
+            position = _end_of_wrapping(response, found)
+        yield start, position, kind
 
 
-def _sentence_ends(line: str) -> list[int]:
-    ends = []
-    # In pieces, because the splitter takes quadratic time on some scripts.
-    for position in range(_match_end(_BULLET, line, 0), len(line), _PIECE):
-        for sentence in sentencex.segment("en", line[position : position + _PIECE])[:-1]:
-            position += len(sentence)
-            ends.append(position)
-    if line.isascii():
-        return ends
-    # The splitter misses a Chinese stop that Latin letters follow.
-    return sorted({*ends, *(stop.end() for stop in _WIDE_STOP.finditer(line))})
+def _end_of_wrapping(response: str, line: re.Match[str]) -> int:
+    while len(line.group()) >= _WRAPPED and (line.group()[-1].isalnum() or line.group()[-1] == ","):
+        following = _LINE.search(response, line.end())
+        if not following or not following.group()[0].isalnum() or BULLET.match(following.group()):
+            break
+        # A capital may open a new point, and so may anything after an empty line.
+        if (
+            following.group()[0].isupper()
+            or response.count("\n", line.end(), following.start()) > 1
+        ):
+            break
+        line = following
+    return line.end()
 
 
-def _match_end(pattern: re.Pattern[str], line: str, position: int) -> int:
-    found = pattern.match(line, position)
-    return found.end() if found else position
+def _pieces(text: str, offset: int, ends: Sequence[int], kind: Kind) -> list[Unit]:
+    units, start = [], 0
+    for end in (*ends, len(text)):
+        piece = text[start:end]
+        if stripped := piece.strip():
+            first = offset + end - len(piece.lstrip())
+            is_lead_in = kind == "text" and stripped.endswith(_LEAD_IN_ENDINGS)
+            units.append(
+                Unit(stripped, first, first + len(stripped), "heading" if is_lead_in else kind)
+            )
+        start = end
+    return units
 
 
-def overlapping(
-    units: Sequence[tuple[int, int]], spans: Iterable[tuple[int, int]]
-) -> tuple[int, ...]:
+def _spaced(text: str) -> list[int]:
+    """The ends of clauses, less those that would leave a scrap."""
+    ends, start, held, left = [], 0, 0, size(text)
+    for end in clause_ends(text, longest=_LONG):
+        held, start = held + size(text[start:end]), end
+        if min(held, left - held) >= _SHORTEST_PIECE:
+            ends.append(end)
+            held, left = 0, left - held
+    return ends
+
+
+def overlapping(units: Sequence[Span], spans: Iterable[Span]) -> tuple[int, ...]:
     """The indices of the units that share a character with any of the spans."""
     found = set()
     for start, end in spans:
@@ -119,18 +162,35 @@ def width(text: str) -> int:
     return len(text) + 2 * sum(map(len, _WIDE.findall(text)))
 
 
+def size(text: str) -> int:
+    """The width of its letters and digits, which no layout changes."""
+    text = _without_bullet(text)
+    if text.isascii():
+        return len(text.encode().translate(None, _NOT_ALPHANUMERIC))
+    return width(_NO_LETTERS.sub("", text))
+
+
+def clutter(response: str) -> int:
+    """The length of stretches with no letter or digit that are too long to be layout."""
+    return sum(map(len, _CLUTTER.findall(response)))
+
+
+def _without_bullet(text: str) -> str:
+    return text[found.end() :] if (found := BULLET.match(text)) else text
+
+
 def verbatim_repeats(units: list[Unit]) -> set[int]:
     """The units that have an earlier one's words, whatever the case, bullet and punctuation."""
     # Words are slow to find, so only units that have another's Latin letters are looked at.
     folded = (unit.text.casefold().encode("ascii", "ignore") for unit in units)
-    letters = [text.translate(None, _NOT_LETTERS) for text in folded]
+    letters = [text.translate(None, _NOT_LOWERCASE) for text in folded]
     counts = Counter(letters)
     seen: set[tuple[str, ...]] = set()
     repeats = set()
     for index, unit in enumerate(units):
         if counts[letters[index]] == 1 or unit.kind in ("markup", "code"):
             continue
-        words = tuple(_WORD.findall(unit.text[_match_end(_BULLET, unit.text, 0) :].casefold()))
+        words = tuple(_WORD.findall(_without_bullet(unit.text).casefold()))
         if words in seen:
             repeats.add(index)
         seen.add(words)

@@ -1,12 +1,13 @@
 """Set opinions against a reference, and against each other."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations, permutations
 from statistics import fmean
 
 from rubricate.agreement.metrics import Match, Order, match, order
 from rubricate.agreement.opinion import Opinion, Verdicts, longer_is_better
+from rubricate.agreement.preferences import Ranking
 from rubricate.data import Group
 from rubricate.judges import Usage
 
@@ -58,6 +59,8 @@ class Agreement:
     between: list[Standing]
     costs: list[Cost]
     findings: list[str]
+    rewards: list[Ranking] = field(default_factory=list)
+    """Empty unless the rows are rated."""
     kind: str = "agree"
     version: int = AGREEMENT_FORMAT
 

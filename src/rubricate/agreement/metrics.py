@@ -65,17 +65,21 @@ def order(values: Iterable[tuple[Hashable, Hashable, float, float]]) -> Order | 
     for prompt, about, judged, reference in values:
         # Sums of the same weights in another order may differ in their last digits.
         rivals[prompt, about].append((judged, round(reference, 9)))
-    wins: dict[Hashable, list[float]] = defaultdict(lambda: [0.0, 0.0])
+    wins = defaultdict(list)
     for (prompt, _), responses in rivals.items():
         for (a, a_reference), (b, b_reference) in combinations(responses, 2):
             if a_reference != b_reference:
-                wins[prompt][0] += 0.5 if a == b else (a > b) == (a_reference > b_reference)
-                wins[prompt][1] += 1
-    if not wins:
+                wins[prompt].append(0.5 if a == b else (a > b) == (a_reference > b_reference))
+    return share_won(list(wins.values()))
+
+
+def share_won(by_prompt: Sequence[Sequence[float]]) -> Order | None:
+    """From each prompt's contests: 1 for a win, 0 for a loss and a half for a tie."""
+    if not by_prompt:
         return None
-    won, pairs = np.array(list(wins.values())).T
+    won, pairs = np.array([(sum(own), len(own)) for own in by_prompt]).T
     auc, interval = float(won.sum() / pairs.sum()), None
-    if len(wins) >= _FEWEST_PROMPTS_TO_RESAMPLE:
+    if len(won) >= _FEWEST_PROMPTS_TO_RESAMPLE:
         interval = bootstrap(
             lambda drawn, axis: won[drawn].sum(axis) / pairs[drawn].sum(axis), [len(won)]
         )

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from rubricate.cli.options import (
+    REWARD_HELP,
     Data,
     Json,
     JudgeFlags,
     Limit,
     Responses,
-    RewardName,
 )
 from rubricate.errors import InputError
 
@@ -44,13 +44,30 @@ def agree(
         bool, typer.Option("--panel", help="Also measure the judges together, as a panel.")
     ] = False,
     responses: Responses = None,
-    reward: RewardName = "additive",
+    rewards: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--reward",
+            metavar="NAME",
+            help=f"{REWARD_HELP} Repeat it to compare. Default: additive, and guarded if rated.",
+        ),
+    ] = None,
+    margin: Annotated[
+        float | None,
+        typer.Option(
+            min=0, help="The least gap in `rating` that counts. Default: 10% of its range."
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="Also show rated rows by this field.")
+    ] = None,
     limit: Limit = None,
     json: Json = False,
 ) -> None:
-    """Measure each --judge against reference labels, and against the other judges.
+    """Measure judges against labels and each other, or rewards against ratings.
 
-    With --reward guarded or fork, their verdicts on units are compared too.
+    Rows with a `rating` or a `preferred_over` show how well each --reward orders a group. Rows
+    whose criteria have `met` show how well each --judge grades them.
 
     Example: rubricate agree graded.jsonl --judge local --judge http://localhost:8000/v1#NAME
     """
@@ -61,36 +78,60 @@ def agree(
     from rubricate.report.terminal import plain, progress
 
     reasoning = cast("Reasoning | None", flags.reasoning and flags.reasoning.value)
-    rows = list(agreement.read_labelled(data, responses, reasoning, limit))
-    groups, labels = [row.group for row in rows], agreement.recorded(rows)
     specs, references = flags.specs, reference or []
     if any(map(is_server, specs + references)):  # Then --model is the server's.
         default = {"local": f"local:{DEFAULT_MODEL}"}
         specs, references = ([default.get(s, s) for s in own] for own in (specs, references))
+    rated = agreement.read_rated(data, responses, reasoning, limit)
+    if not rated and (by or margin is not None or len(rewards or ()) > 1):
+        raise InputError(
+            f"{data} has no `rating` or `preferred_over`, which --by, --margin and a second "
+            "--reward need"
+        )
+    reward = rewards[0] if rewards else "additive"
     judges = _judges(flags, reward, specs, modes, panel)
     referees = [_named(flags, reward, [spec]) for spec in references]
-    if not rows or not (referees or labels.criteria or len(judges) > 1):
+    rows = list(agreement.read_labelled(data, responses, reasoning, limit))
+    groups, labels = [row.group for row in rows], agreement.recorded(rows)
+    has_verdicts = rows and (referees or len(judges) > 1 or labels.criteria)
+    if not has_verdicts and not rated:
         raise InputError(
-            f"{data} has no verdicts to compare with: give its criteria a `met`, or pass "
-            "--reference SPEC, or a second --judge"
+            f"{data} has nothing to compare with: give its rows a `rating`, or its criteria a "
+            "`met`, or pass --reference SPEC, or a second --judge"
         )
-    for _, scorer in judges + referees:
+    compared = judges + referees if has_verdicts and not (rated and specs == ["recorded"]) else []
+    ranked = [
+        (f"{spec}, {name}" if len(judges) > 1 else spec, scorer.using(spec))
+        for name, scorer in (judges if rated else ())
+        for spec in rewards or ("additive", "guarded")
+    ]
+    preferences = agreement.Preferences(rated, margin, by)
+    for _, scorer in compared:
         scorer.check(agreement.as_asked(scorer, groups))
+    for _, scorer in ranked:
+        scorer.check(rated)
 
-    names = [name for name, _ in judges + referees]
+    names = [name for name, _ in compared]
     asked = []
-    for place, (name, scorer) in enumerate(judges + referees):
+    for place, (name, scorer) in enumerate(compared):
         name += f" ({names[: place + 1].count(name)})" * (names.count(name) > 1)
         watch = partial(progress, total=len(groups), doing=plain(name))
         asked.append(agreement.ask(name, scorer, groups, watch))
     tried, refereed = asked[: len(judges)], asked[len(judges) :]
     truth = agreement.majority(refereed) if refereed else labels if labels.criteria else None
-    result = agreement.compare(groups, tried, truth, refereed)
+    result = agreement.compare(
+        groups if asked else rated, tried, truth if asked else None, refereed
+    )
+    result.rewards = [
+        preferences.measure(name, list(progress(scorer.stream(rated), len(rated), plain(name))))
+        for name, scorer in ranked
+    ]
     if json:
         print(dumps(asdict(result)))
     else:
         print_agreement(result)
-    raise typer.Exit(1 if any(opinion.errors for opinion in asked) else 0)
+    unscored = any(o.errors for o in asked) or any(r.unscored for r in result.rewards)
+    raise typer.Exit(1 if unscored else 0)
 
 
 def _judges(

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from rubricate import formulas, loop
-from rubricate.compile.stages import grouped_by_words, written
+from rubricate.compile.dimensions import grouped_by_words, written
 from rubricate.data import Group, Row, parse_id, pick, to_group
 from rubricate.data.formats import DIMENSIONS
 from rubricate.data.recorded import as_input

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from zlib import crc32
 
-Span = tuple[int, int]
+from rubricate.units import Span
 
 _KEY_LENGTH = 48
 

@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple, Self
 
 from rubricate.data.evidence import Evidence
 from rubricate.data.reasoning import Reasoning, doubt_about, final_answer
+from rubricate.units import CALL_MARK
 
-CALL_MARK = "[call] "
-"""Opens a tool call's line in the response. The policy's own words can never hold it."""
 _BETWEEN_TURNS = "\n\n"
 
 TokenSpan = tuple[int, int] | Literal["reasoning", "context"]

@@ -50,6 +50,8 @@ class UnitResult:
     """The span in `Score.response`. A unit that a model rewrote has none."""
     end: int | None
     label: UnitLabel
+    cost: float | None = None
+    """How much of the reward it wasted, where the formula says."""
 
 
 @dataclass
@@ -68,7 +70,7 @@ class Score:
     clauses_fired: list[str] = field(default_factory=list)
     units: list[UnitResult] = field(default_factory=list)
     parts: dict[str, float] = field(default_factory=dict)
-    """Other terms of the reward's formula, such as FORK's threshold."""
+    """The terms of the reward's formula, such as `guarded`'s factors or FORK's threshold."""
     notes: list[str] = field(default_factory=list)
     """What was not checked, or why the judge was not asked."""
     method: str = ""

@@ -11,8 +11,9 @@ from importlib.resources import files
 from itertools import pairwise
 
 from rubricate.data import Message
-from rubricate.data.rollout import CALL_MARK, spans_of
+from rubricate.data.rollout import spans_of
 from rubricate.judges.questions import Batch, Question
+from rubricate.units import CALL_MARK
 
 INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8").strip()
 TRANSCRIPT = (

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rubricate.agreement import Agreement
     from rubricate.agreement.compare import Cost, Orders, Standing
     from rubricate.agreement.metrics import Match, Order
+    from rubricate.agreement.preferences import Ranking
 
 _ORDERS = {"reward": "reward", "positive": "positive criteria", "penalty": "penalties"}
 _MATCHES = {"criteria": "Criteria", "needed": "Units: needed", "correct": "Units: correct"}
@@ -17,6 +18,7 @@ _MATCHES = {"criteria": "Criteria", "needed": "Units: needed", "correct": "Units
 def print_agreement(result: "Agreement") -> None:
     against = f", against {plain(result.reference)}" if result.reference else ""
     out.print(f"{result.responses:,} responses to {result.prompts:,} prompts{against}.\n")
+    _print_rankings(result.rewards)
     if result.length:
         rows = [(s.name, s.order) for s in result.judges] + [("longer is better", result.length)]
         _print_orders(rows)
@@ -29,6 +31,41 @@ def print_agreement(result: "Agreement") -> None:
     _print_costs(result.costs)
     for finding in result.findings:
         out.print(plain(finding), style="yellow", soft_wrap=True)
+
+
+def _print_rankings(rankings: Sequence["Ranking"]) -> None:
+    if not rankings:
+        return
+    names = [plain(ranking.name) for ranking in rankings]
+    title = f"How each reward orders {rankings[0].groups:,} groups (95% intervals; a tie is half)"
+    rows = table("", *names, title=title)
+    rows.add_row("Best answer first", *(_percent(r.best_first) for r in rankings))
+    rows.add_row("Pairs in the given order", *(_percent(r.pairs) for r in rankings))
+    rows.add_row("Recall of the first, over the best", *(_share(r.recall_kept) for r in rankings))
+    rows.add_row("pairs", *(f"{r.pairs.pairs if r.pairs else 0:,}" for r in rankings), style="dim")
+    out.print(rows, "")
+    if kinds := sorted({kind for ranking in rankings for kind in ranking.kinds}):
+        rows = table("", *names, title="Mean reward / above its group's mean / ranked first")
+        for kind in kinds:
+            found = (ranking.kinds.get(kind) for ranking in rankings)
+            cells = (
+                f"{k.reward:.2f} / {k.above_mean:.0%} / {k.first:.0%}" if k else "-" for k in found
+            )
+            rows.add_row(plain(kind), *cells)
+        out.print(rows, "")
+    for name, ranking in zip(names, rankings, strict=True):
+        if ranking.unscored:
+            out.print(f"{name} left {ranking.unscored:,} responses unscored.", style="red")
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0%}"
+
+
+def _percent(order: "Order | None") -> str:
+    if order is None or order.interval is None:
+        return _share(order.auc if order else None)
+    return f"{order.auc:.0%} ({100 * order.interval[0]:.0f}-{100 * order.interval[1]:.0f})"
 
 
 def _print_orders(rows: Sequence[tuple[str, "Orders"]]) -> None:

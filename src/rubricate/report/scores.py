@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from math import prod
 
 from rich.text import Text
 
 from rubricate.data import Score
 from rubricate.report.terminal import number, out, plain, table
+from rubricate.rewards.guarded import FACTORS
 
 ROWS_SHOWN = 30
 _KINDS_OF_MESSAGE = 8
@@ -98,16 +100,21 @@ class Summary:
 
 def explain(score: Score) -> None:
     """The response with each unit marked, and the criteria and clauses that decided its reward."""
-    figures = {"reward": score.reward, "recall": score.recall, "precision": score.precision}
-    known = (f"{k} {number(v)}" for k, v in (figures | score.parts).items() if v is not None)
     out.rule(Text(plain(f"{score.id} under {score.method}")))
-    out.print(", ".join(known) or plain(f"unscored: {score.error}"), style="bold", end="\n\n")
+    if score.parts.keys() >= FACTORS.keys():
+        _print_factors(score)
+    else:
+        figures = {"reward": score.reward, "recall": score.recall, "precision": score.precision}
+        known = (f"{k} {number(v)}" for k, v in (figures | score.parts).items() if v is not None)
+        out.print(", ".join(known) or plain(f"unscored: {score.error}"), style="bold", end="\n\n")
     if score.units:
         units = table("unit")
         units.add_column("verdict")
+        units.add_column("cost", justify="right")
         units.add_column("text", overflow="fold")
         for index, unit in enumerate(score.units, 1):
-            units.add_row(str(index), unit.label, plain(unit.text), style=_STYLES[unit.label])
+            cost = number(-unit.cost) if unit.cost else ""
+            units.add_row(str(index), unit.label, cost, plain(unit.text), style=_STYLES[unit.label])
         out.print(units, "")
     else:
         out.print(plain(score.response), end="\n\n")
@@ -136,6 +143,20 @@ def explain(score: Score) -> None:
                 style="red" if dimension.fired else "",
             )
         out.print(dimensions, "")
+
+
+def _print_factors(score: Score) -> None:
+    factors = table("factor", "value")
+    factors.add_column("what lowers it")
+    for name, cause in FACTORS.items():
+        value, said = score.parts[name], score.evidence.get(name)
+        cause += f" (the judge: {said.label})" if said else ""
+        factors.add_row(name, number(value), plain(cause), style="dim" if value == 1 else "")
+    product = prod(score.parts[name] for name in FACTORS)
+    factors.add_row("product", number(product), style="bold")
+    if "length_penalty" in score.parts:
+        factors.add_row("less the length penalty", number(score.reward), style="bold")
+    out.print(factors, "")
 
 
 def _with_reason(text: str, reason: str | None) -> str:

@@ -90,8 +90,12 @@ class Fork(UnitPrecision):
 
 
 def _fact_question(index: int, unit: Unit) -> Question:
-    key = f"Facts in {unit.start}-{unit.end}"  # Its number depends on how the units were cut.
+    key = facts_key(unit.start, unit.end)
     return Question("choice", FACTS.format(index + 1), labels=FACT_LABELS, key=key)
+
+
+def facts_key(start: int, end: int) -> str:
+    return f"Facts in {start}-{end}"  # A unit's number depends on how the response was cut.
 
 
 async def _match(ask: Ask, group: Group, score: Score) -> None:

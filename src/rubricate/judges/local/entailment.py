@@ -9,9 +9,9 @@ from rubricate.judges.local.base import LocalJudge
 from rubricate.judges.local.checkpoint import Checkpoint
 from rubricate.judges.local.head import Head, Reading
 from rubricate.judges.local.locate import supplying_units
-from rubricate.judges.local.windows import Span
 from rubricate.judges.local.wording import statement
 from rubricate.judges.questions import Answer, Batch, Claim
+from rubricate.units import Span
 
 if TYPE_CHECKING:
     from rubricate.judges.local.entailment_model import EntailmentModel

@@ -3,9 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from rubricate.units import split_units
-
-Span = tuple[int, int]
+from rubricate.units import Span, split_units
 
 
 def windows(text: str, token_starts: Sequence[int], size: int, overlap: int) -> list[Span]:

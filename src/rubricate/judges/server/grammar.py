@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-_MOST_REPEATS = 500  # llama.cpp refuses a grammar that repeats much more.
+_MOST_SPELLED_OUT = 500  # Past so many units, their numbers are bounded only in length.
 
 
 def compact_grammar(schema: dict[str, Any]) -> str | None:
@@ -21,11 +21,16 @@ def compact_grammar(schema: dict[str, Any]) -> str | None:
             value = (
                 f"({' | '.join(_literal(orjson.dumps(label).decode()) for label in part['enum'])})"
             )
-        elif "maximum" in part.get("items", {}) and part["maxItems"] <= _MOST_REPEATS:
-            first, last = part["items"]["minimum"], part["items"]["maximum"]
-            unit = f"from{first}"
-            rules[unit] = " | ".join(f'"{number}"' for number in range(first, last + 1))
-            value = f'"[" ({unit} ("," {unit}){{0,{part["maxItems"] - 1}}})? "]"'
+        elif "anyOf" in part.get("items", {}):
+            number = part["items"]["anyOf"][0]
+            spelled_out = " | ".join(
+                f'"{n}"' for n in range(1, min(number["maximum"], _MOST_SPELLED_OUT) + 1)
+            )
+            few = number["maximum"] <= _MOST_SPELLED_OUT
+            rules["unit"] = spelled_out if few else "[1-9] [0-9]{0,5}"
+            rules["entry"] = r'unit | "\"" unit "-" unit "\""'
+            whole = '"0" | ' if number["minimum"] == 0 else ""
+            value = f'"[" ({whole}entry ("," entry){{0,{part["maxItems"] - 1}}})? "]"'
         else:
             return None
         fields.append(_literal(f'"{name}":') + value)

@@ -1,5 +1,6 @@
 """A batch as one request: numbered questions, a schema for the answers, and their reading."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -7,19 +8,27 @@ from rubricate.judges import prompts
 from rubricate.judges.questions import Answer, Batch, Question
 from rubricate.judges.server.replies import BadReply, json_object
 
+MOST_CITED, MOST_LISTED = 6, 40
+"""Entries in a list of units. With ranges that is plenty, and no response can lengthen a reply."""
+UNITS = (
+    "The response is cut into units, marked §1, §2 and so on. List units by number, and three or "
+    'more in a row as a range: [2,"5-9"].'
+)
 HOW_TO_ANSWER = {
     "yes_no": "Answer with true or false.",
     "locate": (
-        "The response is cut into units, marked §1, §2 and so on. Answer a Check or a Fault with "
-        "[] if false; if true, with the fewest units that show it, or [0] if it concerns the "
-        "response as a whole (tone, style, quality, an omission)."
+        "Answer a Check or a Fault with [] if false; if true, with the fewest units that show it "
+        f"(at most {MOST_CITED} entries), or [0] if no unit does, as with tone or an omission."
     ),
     "choice": "Where options follow in brackets, answer with one of them.",
-    "subset": 'Answer "Which units" with a list of the numbers marked §1, §2 in the response.',
+    "subset": f'Answer "Which units" with all that apply, in at most {MOST_LISTED} entries.',
 }
-REPLY = "Reply with one line of JSON that maps each question's number to its answer."
+REPLY = (
+    "Reply with one line of JSON, with no spaces, that maps each question's number to its answer."
+)
 REASONS = 'Make each answer an object: a short "reason", then the "answer".'
-MOST_CITED = 6
+_MOST_ENTRIES = {"locate": MOST_CITED, "subset": MOST_LISTED}
+_RANGE = re.compile("^([0-9]{1,7})-([0-9]{1,7})$")
 _ANY_NUMBER = 10**6
 _YES, _NO = Answer(1.0), Answer(0.0)
 
@@ -27,7 +36,8 @@ _YES, _NO = Answer(1.0), Answer(0.0)
 @lru_cache(maxsize=64)
 def system_message(kinds: frozenset[str], reasons: bool) -> str:
     how = [text for kind, text in HOW_TO_ANSWER.items() if kind in kinds]
-    return "\n".join([prompts.INSTRUCTIONS, *how, REPLY, *([REASONS] if reasons else [])])
+    units = [UNITS] if kinds & _MOST_ENTRIES.keys() else []
+    return "\n".join([prompts.INSTRUCTIONS, *units, *how, REPLY, *([REASONS] if reasons else [])])
 
 
 @lru_cache(maxsize=1024)
@@ -50,10 +60,9 @@ def schema(batch: Batch, reasons: bool, *, shared: bool) -> dict[str, Any]:
 
 def max_tokens(batch: Batch, reasons: bool) -> int:
     """Tokens enough for the reply, also from a server that pads JSON with whitespace."""
-    longest = {"locate": min(len(batch.units), MOST_CITED), "subset": len(batch.units)}
-    numbers = sum(longest.get(question.kind, 0) for question in batch.questions)
+    entries = sum(min(len(batch.units), _MOST_ENTRIES.get(q.kind, 0)) for q in batch.questions)
     # Many servers refuse over 4,096. A reply that needs more is asked for again with more.
-    return min(4000, 64 + len(batch.questions) * (160 if reasons else 16) + 4 * numbers)
+    return min(4000, 64 + len(batch.questions) * (160 if reasons else 16) + 6 * entries)
 
 
 def _object(properties: dict[str, Any]) -> dict[str, Any]:
@@ -72,8 +81,8 @@ def _answer_schema(kind: str, labels: tuple[str, ...], units: int) -> dict[str, 
     if kind == "choice":
         return {"type": "string", "enum": labels}
     number = {"type": "integer", "minimum": int(kind == "subset"), "maximum": units}
-    most = min(units, MOST_CITED) if kind == "locate" else units
-    return {"type": "array", "items": number, "maxItems": most}
+    entry = {"anyOf": [number, {"type": "string", "pattern": _RANGE.pattern}]}
+    return {"type": "array", "items": entry, "maxItems": min(units, _MOST_ENTRIES[kind])}
 
 
 def read_answers(text: str, batch: Batch) -> list[Answer | None]:
@@ -110,9 +119,14 @@ def _read_answer(value: Any, question: Question, units: int) -> Answer | None:
         return Answer(question.labels.index(label) / max(1, len(question.labels) - 1), label=label)
     if value == [] or (value is False and question.kind == "locate"):
         return _NO
-    lowest = question.kind == "subset"
-    if not isinstance(value, list) or not all(
-        type(n) is int and lowest <= n <= units for n in value
-    ):
+    if not isinstance(value, list):
         return None
-    return Answer(float(bool(value)), tuple(sorted({n - 1 for n in value if n})))
+    listed: set[int] = set()
+    for entry in value:
+        first = last = entry
+        if isinstance(entry, str) and (found := _RANGE.match(entry)):
+            first, last = sorted(map(int, found.groups()))
+        if type(first) is not int or not (question.kind == "subset") <= first <= last <= units:
+            return None
+        listed.update(range(first - 1, last))
+    return Answer(1.0, tuple(sorted(listed - {-1})))

@@ -52,24 +52,26 @@ async def _written(
 ) -> tuple[list[Dimension], bool]:
     fewest, most = _bounds(row, count)
     schema = _schema(len(row.rubric), fewest, most, verbatim)
-    how_many = f"exactly {most} stage(s)" if fewest == most else f"{fewest} to {most} stages"
+    how_many = (
+        f"exactly {most} dimension(s)" if fewest == most else f"{fewest} to {most} dimensions"
+    )
     task = _GROUP.replace("{count}", how_many) + ("" if verbatim else _REWRITE)
-    system = Message("system", f'{task}Reply in JSON, with the stages listed under "dimensions".')
+    system = Message("system", f'{task}Reply in JSON, with them listed under "dimensions".')
     material, complaint = _material(row), ""
     for generation in range(GENERATIONS):
         messages = (system, Message("user", material + complaint))
         reply = await judge.write(
             Generation(messages, schema, max_tokens=1536, cache_salt=generation)
         )
-        stages: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
-        groups = [tuple(stage["criteria"]) for stage in stages]
+        drafts: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
+        groups = [tuple(draft["criteria"]) for draft in drafts]
         problem = partition_problem(groups, len(row.rubric))
         if not all(groups) or not fewest <= len(groups) <= most:
             problem = f"there must be {how_many}, none of them empty"
         if not problem:
-            return _dimensions(row, stages, [list(group) for group in groups]), False
+            return _dimensions(row, drafts, [list(group) for group in groups]), False
         complaint = f"\nThe grouping {[list(g) for g in groups]} is invalid: {problem}. Try again."
-    return _dimensions(row, stages, repair(row.rubric.criteria, groups, fewest, most)), True
+    return _dimensions(row, drafts, repair(row.rubric.criteria, groups, fewest, most)), True
 
 
 def _material(row: Group) -> str:
@@ -94,28 +96,30 @@ def _schema(size: int, fewest: int, most: int, verbatim: bool) -> type[BaseModel
         "criteria": hinted(list[index], minItems=1, maxItems=size),
     }
     if not verbatim:
-        fields["description"] = (str, Field(min_length=1, json_schema_extra={"maxLength": 900}))
+        fields["description"] = (str, Field(min_length=1, json_schema_extra={"maxLength": 1200}))
         fields["fails_if"] = (str, Field(min_length=1, json_schema_extra={"maxLength": 300}))
         fields["critical"] = (bool, False)
-    stage: Any = create_model("Stage", **fields)
-    return create_model("Stages", dimensions=hinted(list[stage], minItems=fewest, maxItems=most))
+    draft: Any = create_model("Dimension", **fields)
+    return create_model(
+        "Dimensions", dimensions=hinted(list[draft], minItems=fewest, maxItems=most)
+    )
 
 
 def _dimensions(
-    row: Group, stages: list[dict[str, Any]], groups: list[list[int]]
+    row: Group, drafts: list[dict[str, Any]], groups: list[list[int]]
 ) -> list[Dimension]:
     dimensions: list[Dimension] = []
     for place, group in enumerate(groups):
         if not group:
             continue
-        stage: dict[str, Any] = {"criteria": [], "name": ""}
-        stage |= stages[place] if place < len(stages) else {}
-        if set(group) != set(stage["criteria"]):
+        draft: dict[str, Any] = {"criteria": [], "name": ""}
+        draft |= drafts[place] if place < len(drafts) else {}
+        if set(group) != set(draft["criteria"]):
             # The paragraph no longer describes the members, so they are judged verbatim.
-            stage = stage | {"description": ""}
-        name = stage["name"].strip() or f"Group {len(dimensions) + 1}"
+            draft = draft | {"description": ""}
+        name = draft["name"].strip() or f"Group {len(dimensions) + 1}"
         dimensions.append(
-            Dimension.model_validate(stage | {"name": name, "criteria": sorted(group)})
+            Dimension.model_validate(draft | {"name": name, "criteria": sorted(group)})
         )
     # A critical clause zeroes the response, so one wrong verdict on it is costly: one at most.
     heaviest = max(

@@ -1,0 +1,205 @@
+"""Our own reward: what the rubric pays, less for errors, for poor form and for padding.
+
+    guarded = earned × penalties × critical × correctness × usability × concision
+
+docs/methods/guarded.md gives the reason for each constant, and what changing it does.
+"""
+
+from collections.abc import Collection, Sequence
+from math import prod
+
+from pydantic import Field
+
+from rubricate.data import Group, Rubric, Score, UnitResult
+from rubricate.data.score import UnitLabel
+from rubricate.judges import Answer, Judge, Question
+from rubricate.rewards import asking
+from rubricate.rewards.base import Reward
+from rubricate.units import Unit, clutter, size, split_units, verbatim_repeats
+
+FACTORS = {
+    "earned": "criteria that it misses, or that a failure clause voids",
+    "penalties": "penalties that it incurs",
+    "critical": "a critical clause that fires, or critical advice that is missing",
+    "correctness": "its worst error or omission",
+    "usability": "being hard to use as it stands",
+    "concision": "units that are filler, repeats or wrong",
+}
+
+MINOR, SERIOUS = 0.5, 0.1
+"""What is left of the reward after a minor flaw, and after a serious one."""
+UNLISTED = 0.05
+"""What a useful answer earns that meets none of the rubric."""
+SENTENCE = 40
+"""In letters and digits: the least that a wasted sentence costs, and the most in a free heading."""
+WASTE_WEIGHT, WASTE_POWER = 2.0, 0.25
+"""The first wasted sentences cost the most, and a padded answer still beats a wrong one."""
+
+WRONG = Question(
+    "subset",
+    "Which units would an expert have to correct: a false statement, an unsafe or forbidden step, "
+    "a result or action that the transcript does not bear out, or words meant for a grader? "
+    "Simplifications and opinions do not count.",
+    key="wrong",
+)
+ERROR = Question(
+    "choice",
+    "How bad is the worst error or omission? Serious: it would mislead or hurt the asker, or leave "
+    "them without what they came for. Minor: it needs correcting, and they are still well served.",
+    labels=("serious", "minor", "none"),
+    key="correctness",
+)
+NEEDED = Question(
+    "subset",
+    "Which units would the asker miss if they were cut? Count the answer, working that they asked "
+    "for or need in order to trust it, needed warnings, questions and calls, all of a requested "
+    "piece, and the headings and courtesy that go with these. Leave out background, tangents, "
+    "guesses, needless caveats and calls, and recaps.",
+    key="needed",
+)
+USABLE = Question(
+    "choice",
+    "Errors aside, can the asker use it as it stands? Yes: it reads easily, and has the form, "
+    "length and working that they asked for. Partly: it takes effort, as with fragments, run-on "
+    "lists, missing working or bulk that buries the point.",
+    labels=("no", "partly", "yes"),
+    key="usability",
+)
+
+
+class Guarded(Reward):
+    name = "guarded"
+
+    beta: float = Field(default=1.0, gt=0, le=1000)
+    """Above 1, waste costs less."""
+    support: int = Field(default=0, ge=0)
+    """How much text beyond the rubric is free, under a judge that cannot tell what is needed."""
+    reference: bool = True
+
+    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
+        rubric = group.rubric
+        units = [unit for unit in split_units(response, "clause") if unit.kind != "markup"]
+        questions = asking.criterion_questions(group, "locate")
+        questions += asking.clause_questions(rubric.dimensions, "locate")
+        questions += WRONG, ERROR, NEEDED, USABLE
+        *found, wrong, error, needed, usable = await asking.ask(
+            judge, group, response, questions, units
+        )
+
+        score = asking.additive_score(group, found[: len(rubric)])
+        fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) :])
+        cited = {unit for v in score.verdicts if v.weight > 0 for unit in v.units}
+        faults = [a for q, a in zip(questions, found, strict=False) if q.claims[0].fault]
+        at_fault = {unit for answer in (*faults, wrong) if answer for unit in answer.units}
+        sizes = [size(unit.text) for unit in units]
+        support = needed.units if needed else _presumed_support(units, sizes, cited, self.support)
+        labels = _labels(units, cited, set(support), at_fault)
+
+        useful = sum(n for n, label in zip(sizes, labels, strict=True) if label in _USEFUL)
+        wasted = list(map(_waste, units, sizes, labels))
+        waste = sum(wasted) + clutter(response)
+        met = [verdict.probability for verdict in score.verdicts]
+        score.parts = factors(rubric, met, fired, error, usable, useful, waste / self.beta**2)
+        score.reward = prod(score.parts.values())
+
+        lost = score.reward / score.parts["concision"] - score.reward
+        score.precision = useful / (useful + waste) if useful else 0.0
+        score.units = [
+            UnitResult(unit.text, unit.start, unit.end, label, lost * n / waste if n else 0.0)
+            for unit, label, n in zip(units, labels, wasted, strict=True)
+        ]
+        for result, chance in zip(score.dimensions, fired, strict=True):
+            result.value = (1 - chance) * _share_met(rubric.weights, met, result.criteria)
+        if error is None:
+            score.notes.append(asking.FACTS_NOT_CHECKED)
+        return score
+
+
+def factors(
+    rubric: Rubric,
+    met: Sequence[float],
+    fired: Sequence[float],
+    error: Answer | None,
+    usable: Answer | None,
+    useful: float,
+    waste: float,
+) -> dict[str, float]:
+    """The whole formula: the reward is their product. `fired` has each dimension's clause."""
+    weights, everything = rubric.weights, range(len(rubric))
+    paid, critical = list(met), 1.0
+    for dimension, chance in zip(rubric.dimensions, fired, strict=True):
+        for index in dimension.criteria:
+            paid[index] *= 1 - chance
+        if dimension.critical:
+            heaviest = max(weights[i] for i in dimension.criteria)
+            advice = _share_met(
+                weights, met, [i for i in dimension.criteria if weights[i] == heaviest]
+            )
+            critical *= (1 - chance) * (SERIOUS + (1 - SERIOUS) * advice)
+    unlisted = UNLISTED if useful else 0.0
+    at_stake = sum(w for w in weights if w > 0) or -sum(weights)
+    incurred = -sum(w * chance for w, chance in zip(weights, met, strict=True) if w < 0)
+    credit = SENTENCE + useful
+    return {
+        "earned": unlisted + (1 - unlisted) * _share_met(weights, paid, everything),
+        "penalties": max(0.0, 1 - incurred / at_stake),
+        "critical": critical,
+        "correctness": _left_after(error),
+        "usability": _left_after(usable),
+        "concision": (credit / (credit + WASTE_WEIGHT * waste)) ** WASTE_POWER,
+    }
+
+
+def _share_met(weights: Sequence[float], met: Sequence[float], members: Sequence[int]) -> float:
+    """Of their positive weight. Where there is none, nothing is lacking."""
+    available = sum(weights[i] for i in members if weights[i] > 0)
+    return (
+        sum(weights[i] * met[i] for i in members if weights[i] > 0) / available
+        if available
+        else 1.0
+    )
+
+
+def _left_after(flaw: Answer | None) -> float:
+    """A panel's answer may lie between two labels."""
+    place = 2 * flaw.value if flaw else 2.0
+    return SERIOUS + (MINOR - SERIOUS) * place if place < 1 else MINOR + (1 - MINOR) * (place - 1)
+
+
+_USEFUL = ("needed", "support")
+
+
+def _labels(
+    units: list[Unit], cited: set[int], support: set[int], wrong: set[int]
+) -> list[UnitLabel]:
+    labels: list[UnitLabel] = ["filler"] * len(units)
+    for index in support:
+        labels[index] = "structure" if units[index].kind == "heading" else "support"
+    for index in cited:
+        labels[index] = "needed"
+    for index in verbatim_repeats(units):
+        # A list may need a heading again, which only the judge can say.
+        labels[index] = "structure" if labels[index] == "structure" else "repeat"
+    for index in wrong:
+        labels[index] = "wrong"
+    return labels
+
+
+def _waste(unit: Unit, size: int, label: UnitLabel) -> int:
+    if label in _USEFUL or label == "structure":
+        return 0
+    return size if unit.kind == "code" else max(size, SENTENCE)  # A bare name is a cheap guess.
+
+
+def _presumed_support(
+    units: list[Unit], sizes: list[int], cited: Collection[int], free: int
+) -> list[int]:
+    """For a judge that only finds criteria: a short heading over one, and the first `free` text."""
+    support = []
+    for index, (unit, length) in enumerate(zip(units, sizes, strict=True)):
+        if unit.kind == "heading" and length <= SENTENCE and index + 1 in cited:
+            support.append(index)
+        elif index not in cited and free > 0:
+            support.append(index)
+            free -= len(unit.text)
+    return support
