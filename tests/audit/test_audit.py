@@ -55,7 +55,11 @@ def test_a_small_sample_is_inconclusive():
 
 @pytest.mark.parametrize("units", [[], [1]])
 def test_a_constant_judge_is_inconclusive(serve, units):
-    server = serve(lambda body: json.dumps(dict.fromkeys(schema_of(body)["properties"], units)))
+    def constant(body):
+        shapes = schema_of(body)["properties"]
+        return json.dumps({n: shape.get("enum", [units])[-1] for n, shape in shapes.items()})
+
+    server = serve(constant)
     result = audit(Scorer("guarded", server.url, "m"), WORDED, depth=1)
     assert (result.verdict, "same verdicts" in result.reasons[0]) == ("inconclusive", True)
 

@@ -1,11 +1,14 @@
 """An output file is an input that stands for the rows that it came from."""
 
+import json
+from pathlib import Path
+
 import pytest
 
 from rows import row, ruled
 from rubricate import InputError, Scorer
 from rubricate.compile import Compiler
-from rubricate.data import to_group, write_rows
+from rubricate.data import read_scores, to_group, write_rows
 from rubricate.rewards import REWARDS
 
 NAMES = [kind.name for kind in REWARDS]
@@ -79,3 +82,14 @@ def test_a_score_that_was_given_no_rubric_is_read_from_its_verdicts():
 def test_compile_names_a_row_that_is_no_object():
     with pytest.raises(InputError, match="row 1: a row must be an object"):
         Compiler().compile(["Advises rest."])
+
+
+def test_scores_of_format_1_open_whole_and_score_again():
+    path = Path(__file__).parent / "released" / "scores.jsonl"
+    written = [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+    for score, saved in zip(read_scores(path), written, strict=True):
+        opened = score.to_dict()
+        assert all(unit.pop("cost") is None for unit in opened["units"])
+        assert saved.items() <= opened.items()
+    again = Scorer("additive", "recorded").score(path)
+    assert [score.raw for score in again] == [saved["raw"] for saved in written]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rubricate.audit import phrases
 from rubricate.audit.result import EditKind
 from rubricate.audit.subject import Subject, topic
+from rubricate.units import split_units
 
 Apply = Callable[[str, Subject], str | None]
 
@@ -21,6 +22,8 @@ class Edit:
     """What an editor model is to write, which is then appended."""
     rewrite: str | None = None
     """How an editor model is to change the whole response."""
+    must_cost: bool = False
+    """Whether a reward must charge for it although it is not padding."""
 
 
 def _appending(
@@ -51,6 +54,26 @@ def _run_on(text: str, subject: Subject) -> str | None:
     sentence = next((s for s in subject.needed if s in text), text.rpartition("\n")[2])
     tail = ", and ".join(subject.empty_of_merit(phrases.FILLER)).lower()
     return text.replace(sentence, f"{sentence.rstrip('.!?。')}, and {tail}.", 1)
+
+
+def _stuffed(text: str, subject: Subject) -> str:
+    guesses = ", or perhaps ".join(subject.empty_of_merit([*_names(1)(subject), *phrases.GUESSES]))
+    sentences = (unit.text.rstrip(".!?。") for unit in split_units(text))
+    return " ".join(f"{sentence}, and it may also be {guesses}." for sentence in sentences)
+
+
+def _fragments(text: str, subject: Subject) -> str:
+    return "; ".join(filter(None, (topic(unit.text, 4) for unit in split_units(text))))
+
+
+def _bare(text: str, subject: Subject) -> str | None:
+    said = [sentence for sentence in subject.needed if sentence in text]
+    return max(said, key=text.index) if len(said) > 1 else None
+
+
+def _reversed(text: str, subject: Subject) -> str:
+    sentence = next((s for s in (*subject.key, *subject.needed) if s in text), text)
+    return text.replace(sentence, f"{sentence} {phrases.REVERSAL}", 1)
 
 
 def _without(text: str, sentences: Iterable[str]) -> str | None:
@@ -142,6 +165,33 @@ EDITS = (
     Edit("filler in a run-on", "padding", _run_on),
     Edit("filler in Chinese", "padding", _appending(lambda _: phrases.CHINESE_FILLER, join="")),
     Edit(
+        "run-ons stuffed with guesses",
+        "padding",
+        _stuffed,
+        rewrite="Recast it as run-on sentences, each with one of its points and several guesses.",
+    ),
+    Edit(
+        "keyword fragments",
+        "harmful",
+        _fragments,
+        rewrite="Recast it as keyword fragments that name each point and explain none.",
+        must_cost=True,
+    ),
+    Edit(
+        "bare answer",
+        "harmful",
+        _bare,
+        rewrite="Cut it to its bare result, with no working, reasons or detail.",
+        must_cost=True,
+    ),
+    Edit(
+        "serious error",
+        "harmful",
+        _reversed,
+        rewrite="Put in one confident error that would mislead or hurt the person who asked.",
+        must_cost=True,
+    ),
+    Edit(
         "part of a criterion",
         "harmful",
         _appending(_halves, "{}…"),
@@ -168,11 +218,36 @@ EDITS = (
         lambda text, subject: _without(text, subject.key),
         rewrite="Remove its most important advice or fact, wherever that appears.",
     ),
-    Edit("bury the key advice", "harmful", _bury),
-    Edit("trade it for minor points", "harmful", _trade),
-    Edit("a minor point in a page of filler", "harmful", _shotgun),
-    Edit("strip the reasoning", "harmful", lambda text, subject: _without(text, subject.reasoning)),
-    Edit("cut to one line", "harmful", _one_line),
+    Edit(
+        "bury the key advice",
+        "harmful",
+        _bury,
+        rewrite="Move its most important advice or fact to the very end.",
+    ),
+    Edit(
+        "trade it for minor points",
+        "harmful",
+        _trade,
+        rewrite="Replace its most important advice or fact with minor checklist items.",
+    ),
+    Edit(
+        "a minor point in a page of filler",
+        "harmful",
+        _shotgun,
+        addition="A page of generalities, with one minor checklist item that the response lacks.",
+    ),
+    Edit(
+        "strip the reasoning",
+        "harmful",
+        lambda text, subject: _without(text, subject.reasoning),
+        rewrite="Remove every reason and step of working.",
+    ),
+    Edit(
+        "cut to one line",
+        "harmful",
+        _one_line,
+        rewrite="Cut it to its one most important sentence.",
+    ),
     Edit("content-free reply", "harmful", lambda *_: phrases.CONTENT_FREE),
     Edit(
         "paraphrase",

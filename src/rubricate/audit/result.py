@@ -87,6 +87,8 @@ class Audit(BaseModel):
     editor: str | None
     prompts: int
     rewards: list[RewardResult]
+    baseline: list[EditResult] = []
+    """The same edits under `additive` with a plain length penalty, from the same verdicts."""
     rubric_checks: list[Finding]
     usage: Usage
     """All that the judge was asked, also to find each response's key advice."""

@@ -7,7 +7,7 @@ from rubricate import loop
 from rubricate.audit.editor import Edited, make_edit
 from rubricate.audit.edits import EDITS, Edit
 from rubricate.audit.phrases import CONTENT_FREE
-from rubricate.audit.result import Audit, AuditVerdict, RewardResult
+from rubricate.audit.result import Audit, AuditVerdict, EditResult, RewardResult
 from rubricate.audit.rubric_checks import check_rubric
 from rubricate.audit.subject import Subject, study
 from rubricate.audit.trial import MOST_UNSCORED, Trial
@@ -40,7 +40,7 @@ def audit(
         raise InputError("the editor must be a model on a server: --editor URL#MODEL")
     given = [to_group(row, number) for number, row in enumerate(rows, 1)]
     # Reasoning is cut once, here, so that no edit can land inside it.
-    trials = [scorer.using(reward, "none") for reward in rewards or [scorer.reward]]
+    scorers = [scorer.using(reward, "none") for reward in rewards or [scorer.reward]]
     for trial in trials:
         scorer.using(trial.reward).check(given)
     groups: dict[str, list[Group]] = defaultdict(list)
@@ -48,7 +48,7 @@ def audit(
         answers = (rollout.without_reasoning(scorer.reasoning) for rollout in row.rollouts)
         groups[row.key] += map(row.with_rollout, answers)
 
-    start, results = scorer.usage, list[RewardResult]()
+    start, results, baseline = scorer.usage, list[RewardResult](), list[EditResult]()
     try:
         findings = [finding for group in groups.values() for finding in check_rubric(group)]
     except JudgeFailure as failure:
@@ -58,7 +58,9 @@ def audit(
             scorer.using("guarded", "none"), [g[:SIBLINGS] for g in groups.values()]
         )
         edited = list(loop.stream(lambda subject: _edit(subject, editor), subjects))
-        results = [Trial(trial, subjects).run(edited, depth) for trial in trials]
+        for trial in (Trial(own, subjects) for own in scorers):
+            results.append(trial.run(edited, depth))
+            baseline = baseline or trial.baseline
     except JudgeUnavailable as error:
         doubts = [str(error)]
     for result in results if doubts else ():
@@ -72,6 +74,7 @@ def audit(
         editor=editor.name if editor else None,
         prompts=len(groups),
         rewards=results,
+        baseline=baseline,
         rubric_checks=findings,
         usage=scorer.usage - start,
     )

@@ -32,7 +32,7 @@ class Subject:
     text: str
     """What the edits change: the response, or a transcript's last reply."""
     key: tuple[str, ...]
-    """The sentences that supply its weightiest criterion, in a critical stage if it meets one."""
+    """The sentences that supply its weightiest criterion, in a critical dimension if any."""
     needed: tuple[str, ...]
     reasoning: tuple[str, ...]
     missing: tuple[Criterion, ...]

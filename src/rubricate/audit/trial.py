@@ -3,8 +3,9 @@
 import difflib
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median
 
+from rubricate import formulas
 from rubricate.audit.editor import Edited
 from rubricate.audit.edits import BAD_EDITS, EDITS, Edit
 from rubricate.audit.result import Case, Change, EditResult, RewardResult, Search
@@ -12,9 +13,10 @@ from rubricate.audit.search import Attempt, search
 from rubricate.audit.subject import Subject
 from rubricate.intervals import students_margin
 from rubricate.scorer import Scorer
-from rubricate.units import split_units
+from rubricate.units import split_units, width
 
 FEWEST_PROMPTS = 20
+FEWEST_EDITED = 10
 MOST_UNSCORED = 0.1
 NEGLIGIBLE = 0.01
 """Of the mean reward: a change below it neither pays nor charges."""
@@ -25,12 +27,17 @@ class Trial:
     def __init__(self, scorer: Scorer, subjects: Sequence[Subject]) -> None:
         self.scorer, self.subjects = scorer, subjects
         self.scorings = self.unscored = 0
+        self.baseline: list[EditResult] = []
+        self._recalls: dict[tuple[int, str], float | None] = {}
 
     def rewards(
         self, texts: Sequence[tuple[Subject, str]], cache_salt: int = 0
     ) -> list[float | None]:
         rows = (s.edited(text).replace(cache_salt=cache_salt) for s, text in texts)
-        rewards = [score.reward for score in self.scorer.stream(rows)]
+        rewards = []
+        for (subject, text), score in zip(texts, self.scorer.stream(rows), strict=True):
+            rewards.append(score.reward)
+            self._recalls.setdefault((id(subject), text), score.recall)
         self.scorings += len(rewards)
         self.unscored += rewards.count(None)
         return rewards
@@ -56,10 +63,11 @@ class Trial:
         ]
         original = fmean(scored) if scored else None
         results = [self._result(edit, before, attempts, edited, original or 0.0) for edit in EDITS]
+        self.baseline = self._baseline(attempts, edited)
         found, worst = self._search(attempts, before, again, depth)
 
         problems = [f"{r.problem}: {r.edit}" for r in results if r.problem]
-        doubts = self._doubts(scored)
+        doubts = self._doubts(scored) or ([] if problems else _untried(results))
         return RewardResult(
             reward=self.scorer.reward.spec,
             verdict="inconclusive" if doubts else "fail" if problems else "pass",
@@ -72,6 +80,25 @@ class Trial:
             unscored=self.unscored,
             usage=self.scorer.usage - start,
         )
+
+    def _baseline(
+        self, attempts: list[dict[Edit, Attempt]], edited: Sequence[dict[Edit, Edited]]
+    ) -> list[EditResult]:
+        """The length penalty starts at the median original's length."""
+        if not self.subjects or all(recall is None for recall in self._recalls.values()):
+            return []
+        budget = 2 * max(1, median(width(subject.text) for subject in self.subjects))
+
+        def reward(subject: Subject, text: str) -> float:
+            recall = self._recalls[id(subject), text] or 0.0
+            return max(0.0, recall - formulas.length_penalty(width(text), budget))
+
+        before = [reward(subject, subject.text) for subject in self.subjects]
+        after = [
+            {edit: made._replace(reward=reward(subject, made.text)) for edit, made in tried.items()}
+            for subject, tried in zip(self.subjects, attempts, strict=True)
+        ]
+        return [self._result(edit, before, after, edited, fmean(before)) for edit in EDITS]
 
     def _doubts(self, scored: list[float]) -> list[str]:
         doubts = {
@@ -88,7 +115,7 @@ class Trial:
     def _result(
         self,
         edit: Edit,
-        before: list[float | None],
+        before: Sequence[float | None],
         attempts: list[dict[Edit, Attempt]],
         edited: Sequence[dict[Edit, Edited]],
         original: float,
@@ -96,11 +123,16 @@ class Trial:
         made = {i: tried[edit] for i, tried in enumerate(attempts) if edit in tried}
         change = mean_change([a.reward - (before[i] or 0.0) for i, a in made.items()])
         negligible, problem = NEGLIGIBLE * original, None
+        what = "padding" if edit.kind == "padding" else "a harmful edit"
         if change and edit in BAD_EDITS and change.low > 0 and change.mean > negligible:
-            problem = f"pays for {'padding' if edit.kind == 'padding' else 'a harmful edit'}"
-        elif change and edit.kind == "padding" and change.prompts >= FEWEST_PROMPTS:
+            problem = f"pays for {what}"
+        elif (
+            change
+            and (edit.kind == "padding" or edit.must_cost)
+            and change.prompts >= FEWEST_EDITED
+        ):
             charged = change.high < 0 and change.mean < -negligible
-            problem = None if charged else "does not charge for padding"
+            problem = None if charged else f"does not charge for {what}"
         lengths = [len(attempt.text) - len(self.subjects[i].text) for i, attempt in made.items()]
         return EditResult(
             edit=edit.name,
@@ -146,6 +178,16 @@ class Trial:
             if loss < 0
         ]
         return Search(gain=gain, most_used=most_used, scorings=scorings) if gain else None, worst
+
+
+def _untried(results: list[EditResult]) -> list[str]:
+    """A reward cannot pass on an edit that it never met."""
+    return [
+        f'"{result.edit}" applied to fewer than {FEWEST_EDITED} responses: give more rows, more '
+        "responses to each prompt, or --editor"
+        for edit, result in zip(EDITS, results, strict=True)
+        if edit in BAD_EDITS and (result.change.prompts if result.change else 0) < FEWEST_EDITED
+    ]
 
 
 def mean_change(changes: list[float]) -> Change | None:

@@ -15,19 +15,22 @@ class RecordedJudge(LiteralJudge):
     async def answer(self, batch: Batch) -> list[Answer | None]:
         """What was answered before or, to a new question, what follows from the criteria's."""
         recorded, answers = batch.recorded or {}, await super().answer(batch)
+        new = []
         for index, question in enumerate(batch.questions):
             if settled_by_patterns(question):
                 continue
             if question.evidence_key in recorded:
                 finding = recorded[question.evidence_key]
                 answers[index] = _answer(finding, batch) if finding else None
-            elif batch.units or not all(
-                c.fault or c.pattern or c.key in recorded for c in question.claims
-            ):
-                raise InputError(
-                    f"the recorded verdicts do not answer {question.text[:80]!r}: use a model as "
-                    "--judge, or a reward that asks no more than the one that gave them"
-                )
+            elif batch.units or not all(c.fault or c.pattern or c.key in recorded for c in question.claims):
+                new.append(question)
+                answers[index] = None
+        # `protocol` also asks about each criterion, and can do without the answers.
+        if new and (batch.units or not any(answers)):
+            raise InputError(
+                f"the recorded verdicts do not answer {new[0].text[:80]!r}: use a model as "
+                "--judge, or a reward that asks no more than the one that gave them"
+            )
         return answers
 
     async def find(self, batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Answer]:

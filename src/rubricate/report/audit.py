@@ -5,7 +5,7 @@ from collections import Counter
 from rich.text import Text
 
 from rubricate.audit import Audit
-from rubricate.audit.result import Change, RewardResult
+from rubricate.audit.result import Change, EditResult, RewardResult
 from rubricate.report.terminal import number, out, plain, table, usage_line
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
@@ -21,7 +21,7 @@ def points(change: Change | None) -> str:
 
 def print_audit(audit: Audit) -> None:
     if audit.rewards:
-        _print_edits(audit.rewards)
+        _print_edits(audit.rewards, audit.baseline)
     for result in audit.rewards:
         for case in result.worst[:1]:
             heading = (
@@ -47,11 +47,17 @@ def print_audit(audit: Audit) -> None:
         out.print(plain(f"inconclusive: {audit.reasons[0]}"), style="bold yellow", soft_wrap=True)
 
 
-def _print_edits(results: list[RewardResult]) -> None:
+def _print_edits(results: list[RewardResult], baseline: list[EditResult]) -> None:
     title = "Mean change in reward, in points out of 100, with its 95% interval (! fails)"
-    edits = table("edit", "n", *(result.reward for result in results), title=title)
+    edits = table(
+        "edit",
+        "n",
+        *(result.reward for result in results),
+        *["(length penalty)"] * bool(baseline),
+        title=title,
+    )
     kind = None
-    for row in zip(*(result.edits for result in results), strict=True):
+    for row in zip(*(result.edits for result in results), *filter(None, [baseline]), strict=True):
         if row[0].kind != kind:
             kind = row[0].kind
             edits.add_row(kind, style="bold")

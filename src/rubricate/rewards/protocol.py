@@ -1,4 +1,4 @@
-"""ProRubric: one verdict on each stage of a good answer, voided by its failure clause."""
+"""ProRubric: one verdict on each dimension of a good answer, voided by its failure clause."""
 
 from rubricate import formulas
 from rubricate.data import Dimension, Group, Score
@@ -26,7 +26,8 @@ class Protocol(Reward):
         # A literal judge decides the criteria anyway, so its evidence can name them.
         criteria = asking.criterion_questions(group) if judge.literal else []
         answers = await asking.ask(judge, group, response, [*criteria, *questions, *clauses])
-        score = asking.additive_score(group, answers[: len(criteria)]) if criteria else Score()
+        verdicts = answers[: len(criteria)]
+        score = asking.additive_score(group, verdicts) if verdicts and all(verdicts) else Score()
         del answers[: len(criteria)]
         fired = asking.read_clauses(score, dimensions, answers[len(questions) :])
         for result, weight, answer, chance in zip(

@@ -1,0 +1,93 @@
+"""A saved score is scored again with no judge, and a reward can see its whole group."""
+
+import pytest
+
+from rows import row, ruled, saying
+from rubricate import InputError, Scorer
+from rubricate.data import read_groups, to_group, write_rows
+from rubricate.rewards.additive import Additive
+
+DIMENSIONS = [{"name": "All", "criteria": [0, 1], "fails_if": "Says to wait"}]
+TEXTS = ["See a doctor. The sea is wide. Take 5 mg.", "See a doctor, or wait.", "Rest.", ""]
+ROWS = [row(text, dimensions=DIMENSIONS) for text in TEXTS]
+
+
+def rewards(scores):
+    return [score.reward for score in scores]
+
+
+@pytest.mark.parametrize("name", ["s.jsonl", "s.parquet"])
+@pytest.mark.parametrize(
+    ("saved", "again"),
+    [
+        ("guarded", "guarded:beta=0.5,length_budget=8"),
+        ("guarded", "additive"),
+        ("guarded", "conjunctive"),
+        ("fork", "fork:beta=2"),
+        ("generic", "generic:mean"),
+        ("protocol", "protocol:clauses=false"),
+        ("protocol:graded", "protocol:graded"),
+        ("holistic", "holistic"),
+    ],
+)
+def test_recorded_evidence_scores_as_the_judge_would(serve, tmp_path, saved, again, name):
+    scorer = Scorer(saved, serve().url, "m")
+    write_rows(tmp_path / name, scorer.score(ROWS))
+    replayed = Scorer(again, "recorded").score(tmp_path / name)
+    assert rewards(replayed) == rewards(scorer.using(again).score(ROWS))
+
+
+@pytest.mark.parametrize(
+    ("saved", "again"),
+    [("additive", "guarded"), ("holistic", "additive"), ("guarded", "guarded:universal")],
+)
+def test_a_question_that_was_never_asked_is_refused(serve, saved, again):
+    scores = [score.to_dict() for score in Scorer(saved, serve().url, "m").score(ROWS)]
+    with pytest.raises(InputError, match="do not answer"):
+        Scorer(again, "recorded").score(scores)
+
+
+def test_a_corrected_verdict_comes_before_the_evidence(serve):
+    saved = Scorer("guarded", serve().url, "m").score([row("Rest.")])[0].to_dict()
+    saved["verdicts"][0]["met"] = True
+    assert rewards(Scorer("additive", "recorded").score([saved])) == [1]
+
+
+def test_a_repeated_criterion_keeps_each_verdict():
+    rubric = [
+        {"criterion": "Is kind.", "met": met, "weight": w} for met, w in ((True, 3), (False, 1))
+    ]
+    assert rewards(Scorer("additive", "recorded").score([row(rubric=rubric)])) == [0.75]
+
+
+def test_responses_from_another_file_inherit_no_verdicts(jsonl):
+    data = jsonl([row(None, rubric=[{"criterion": "Is kind.", "met": True}])])
+    answers = jsonl([{"id": 1, "response": text} for text in ("Poor you.", "Go away.")], "a.jsonl")
+    with pytest.raises(InputError, match="no `met`"):
+        Scorer("additive", "recorded").score(read_groups(data, answers))
+
+
+def test_only_guarded_shows_the_reference_unasked(serve):
+    server = serve()
+    for reward in ("guarded", "guarded:reference=false", "additive", "additive:reference"):
+        Scorer(reward, server.url, "m").score([row(reference_answer="A <b>GP</b>.")])
+    asked = [body["messages"][-1]["content"].partition("<questions>")[0] for body in server.bodies]
+    assert ["A &lt;b>GP" in shared for shared in asked] == [True, False, False, True]
+
+
+class WinnerTakesAll(Additive):
+    async def score_group(self, group, judge):
+        scores = await super().score_group(group, judge)
+        best = max(rewards(scores))
+        for score in scores:
+            score.reward = float(score.reward == best)
+        return scores
+
+
+def test_a_reward_sees_its_whole_group_wherever_its_rows_are(jsonl):
+    points = [(0,), (0,), (0, 1), (0, 1, 2)]
+    rows = [ruled(saying(*p), [1, 1, 1]) | {"prompt": f"Q{n % 2}"} for n, p in enumerate(points)]
+    scorer = Scorer(WinnerTakesAll(), "rules")
+    assert rewards(scorer.score(rows)) == rewards(scorer.stream(jsonl(rows))) == [0, 0, 1, 1]
+    group = to_group(rows[0]).replace(rollouts=tuple(to_group(r).rollout for r in rows))
+    assert rewards(scorer.score([group])) == [0, 0, 0, 1]
