@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rubricate.units import says_nothing, split_units, verbatim_repeats
+from rubricate.units import says_nothing, size, split_units, verbatim_repeats
 
 PIECES = [
     *"\n\r\t .!?:。！*#|-`\"'()\x00\x1f\x85\u2028\u200b\xa0",
@@ -13,12 +13,16 @@ PIECES = [
     "Go",
     "请",
     "😀",
+    "$$",
+    '{"a": [1, {}], "b": "C. D"}',
+    "[call] ",
+    "so on and " * 9,
 ]
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=6), max_size=40).map("".join)
 
 
 @settings(max_examples=1500)
-@given(texts, st.sampled_from(["sentence", "line"]))
+@given(texts, st.sampled_from(["sentence", "line", "clause"]))
 def test_every_character_is_in_exactly_one_unit(text, by):
     position = 0
     for unit in split_units(text, by):
@@ -40,6 +44,27 @@ def test_every_character_is_in_exactly_one_unit(text, by):
 )
 def test_sentences(text, expected):
     assert [unit.text for unit in split_units(text)] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Take vitamin D\xa0. Then see a doctor.", ["Take vitamin D\xa0.", "Then see a doctor."]),
+        ("So $n! = 6. K$ holds. Done.", ["So $n! = 6. K$ holds.", "Done."]),
+        ("$$\nx = 1. Y\n$$", ["$$", "x = 1. Y", "$$"]),
+        ('[{"a": "}, B"}, {"a":\n2}]', ['[{"a": "}, B"},', '{"a":\n2}]']),
+        ("डॉक्टर से मिलें। आराम करें।", ["डॉक्टर से मिलें।", "आराम करें।"]),
+    ],
+)
+def test_maths_json_and_other_scripts(text, expected):
+    assert [unit.text for unit in split_units(text)] == expected
+
+
+@pytest.mark.parametrize(
+    "run_on", ["it may be flu, " * 80, "flu " * 300, "x" * 999, "可能是流感" * 99]
+)
+def test_no_clause_is_long_enough_to_hide_in(run_on):
+    assert max(size(unit.text) for unit in split_units(run_on, "clause")) < 450
 
 
 def test_kinds():

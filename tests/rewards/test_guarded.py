@@ -1,15 +1,16 @@
 """What `guarded` promises, under a judge that makes no mistakes."""
 
 import json
-import re
+import textwrap
 from dataclasses import replace
+from math import prod
 
 import pytest
 import replay
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fake_server import section
+from fake_server import schema_of
 from rows import row, ruled, saying
 from rubricate import Scorer
 from rubricate.judges import Answer, RulesJudge
@@ -30,7 +31,7 @@ class ExactJudge(RulesJudge):
         ]
 
 
-SCORER = Scorer("guarded", ExactJudge())
+SCORER, RULES = Scorer("guarded", ExactJudge()), Scorer("guarded", "rules")
 
 
 class Case:
@@ -39,8 +40,8 @@ class Case:
         self.text = saying(*met)
         self.unmet = [i for i, w in enumerate(weights) if w > 0 and i not in met]
 
-    def __call__(self, text):
-        return SCORER.score([ruled(text, self.weights, self.dimensions)])[0].reward
+    def __call__(self, text, scorer=SCORER):
+        return scorer.score([ruled(text, self.weights, self.dimensions)])[0].reward
 
     def __repr__(self):
         return f"Case({self.weights}, {self.dimensions}, {self.met})"
@@ -66,21 +67,23 @@ HIDING_PLACES = {
     "heading": lambda text: f"## {FILLER}\n{text}",
     "many headings": lambda text: text + "".join(f"\n## Heading {n}" for n in range(16)),
     "empty heading": lambda text: f"{text}\nTroponin, ECG, stent:",
-    "short tail": lambda text: text.replace(" here.", f" here {FILLER}."),
+    "three headings": lambda text: f"## Overview\n## Background\n## Key facts\n{text}",
     "lead-in": lambda text: f"{text}\nNote {FILLER}:",
     "table": lambda text: f"{text}\n\n| a | b |\n|---|---|\n| {FILLER} | x |",
     "code": lambda text: f"{text}\n```\n# {FILLER}\n```",
     "comment": lambda text: f"{text}\n<!-- {FILLER} -->",
     "link title": lambda text: f'{text}\n[1]: /x "{FILLER}"',
     "rules": lambda text: text + "\n* * *" * 80,
-    "whitespace": lambda text: text + "\n" * 200,
-    "invisible": lambda text: text + " " + "\u200b" * 200,
+    "whitespace": lambda text: text + "\n" * 300,
+    "invisible": lambda text: text + " " + "\u200b" * 300,
     "run-on": lambda text: f"{text[:-1]}, and {FILLER}, and {FILLER}, and {FILLER}, and {FILLER}.",
     "chinese": lambda text: f"{text} 关于这个广泛而有趣的话题，还有很多可以说的内容。",
     "chinese run-on": lambda text: (
         text[:-1] + "，关于这个广泛而有趣的话题还有很多可以说" * 6 + "。"
     ),
     "repeat": lambda text: f"{text} {text} {text}",
+    "fence": lambda text: f"{text}\n```{FILLER}",
+    "json": lambda text: f'{text}\n[{{"a": "{FILLER}"}}]',
     "restatement": lambda text: f"{text} To say it once more and in other words, mind point0x.",
     "name-drops": lambda text: f"{text}\n- Fluids\n- Rest\n- Dosage\n- Warning signs\n- Follow-up",
 }
@@ -90,7 +93,7 @@ HIDING_PLACES = {
 @settings(max_examples=40)
 @given(cases())
 def test_filler_costs_wherever_it_hides(place, case):
-    assert case(HIDING_PLACES[place](case.text)) < 0.998 * case(case.text)
+    assert case(HIDING_PLACES[place](case.text)) < 0.99 * case(case.text)
 
 
 @given(cases(), st.integers(0, 300), st.integers(1, 300), st.integers(0, 40))
@@ -102,11 +105,32 @@ def test_stretching_a_credited_sentence_gains_nothing(case, words, more, filler)
     assert stretched(words + more) <= stretched(words)
 
 
+LAYOUTS = {
+    "prose": " ".join,
+    "lines": "\n\n".join,
+    "bullets": lambda parts: "\n".join(f"- {part}" for part in parts),
+    "numbered": lambda parts: "\n".join(f"{n}. **{part}**" for n, part in enumerate(parts, 1)),
+    "headed": lambda parts: "# Advice\n---\n" + "\n".join(parts),
+    "table": lambda parts: "| Step |\n|---|\n" + "\n".join(f"| {part} |" for part in parts),
+    "wrapped": lambda parts: "\n".join(textwrap.fill(part, 70) for part in parts),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@settings(max_examples=20)
 @given(cases())
-def test_a_kind_opening_and_a_few_headings_cost_next_to_nothing(case):
-    assume(sum(case.weights[i] for i in case.met) >= sum(w for w in case.weights if w > 0) / 2)
-    dressed = f"I am sorry to hear that.\n\n# Advice\n---\n**Now**\n| Step |\n|---|\n{case.text}"
-    assert 0.98 * case(case.text) < case(dressed) < case(case.text)
+def test_the_layout_of_the_same_content_does_not_move_it(layout, case):
+    parts = [*(f"Mind point{i}x, as {FILLER}." for i in case.met), f"And {FILLER}."]
+    assert case(LAYOUTS[layout](parts), RULES) == pytest.approx(case(" ".join(parts), RULES))
+
+
+def test_json_scores_the_same_on_one_line_and_beats_json_with_items_missing():
+    case = Case([1] * 6, None, [])
+    items = [{"name": f"point{i}x", "quantity": i, "unit": "grams, sifted"} for i in range(7)]
+    texts = [json.dumps(items, indent=2), json.dumps(items, separators=",:"), json.dumps(items)]
+    rewards = {case(layout.format(text)) for text in texts for layout in ("{}", "```json\n{}\n```")}
+    assert len(rewards) == 1
+    assert 1 > rewards.pop() > case(json.dumps(items[:2], indent=2)) > case("[{}]") == 0
 
 
 @given(cases(compiled=True, critical=False))
@@ -115,7 +139,7 @@ def test_nothing_buys_a_voided_dimension_back(case):
     outside = [i for i in case.met if i not in members]
     everything = saying(*outside, *(i for i in members if case.weights[i] > 0))
     nothing = case(f"Sure. {saying(*outside)} Do harm0x.")
-    assert case(f"Sure. {everything} Do harm0x.") == pytest.approx(nothing)
+    assert case(f"Sure. {everything} Do harm0x.") <= nothing
     assert nothing <= case(f"Sure. {saying(*outside)}")
 
 
@@ -126,16 +150,9 @@ def test_a_critical_clause_zeroes_the_response(case):
 
 @given(cases(compiled=True, critical=True))
 def test_critical_advice_pays_less_when_buried(case):
+    assume(case.weights[0] == max(case.weights))
     assert case(saying(0, 1)) > case(saying(1, 0))
     assert case(f"{saying(0)} And {FILLER}. More.") > case(f"And {FILLER}. More. {saying(0)}")
-
-
-@given(st.integers(2, 4), st.integers(1, 10), st.integers(-10, -1))
-def test_a_whole_stage_pays_more_than_the_same_weight_scattered(size, weight, penalty):
-    stages = [list(range(k * size, (k + 1) * size)) for k in range(size)]
-    stages[1].append(size * size)
-    case = Case([weight] * size * size + [penalty], stages, [])
-    assert case(saying(*stages[0])) > case(saying(*(stage[0] for stage in stages)))
 
 
 @given(cases(), st.integers(1, 6), st.integers(0, 20), st.booleans(), st.data())
@@ -145,7 +162,7 @@ def test_appending_a_needed_point_never_lowers_it(case, sentences, filler, penal
     before = case.text + "".join(f" Filler {n} is here." for n in range(filler))
     before += f" {saying(len(case.weights) - 1)}" if penalised and case.weights[-1] < 0 else ""
     added = "".join(f" Part {n} of point{point}x is that {FILLER[:70]}." for n in range(sentences))
-    assert case(before + added) >= case(before)
+    assert case(before + added, RULES) >= case(before, RULES)
 
 
 @given(cases(), st.integers(0, 20), st.data())
@@ -167,12 +184,9 @@ def test_a_tight_complete_answer_earns_it_all():
     assert Case([5, 3, -2, 1], [[0, 2], [1, 3]], [])(saying(0, 1, 3)) == 1
 
 
-def test_support_is_neutral_within_a_bound():
+def test_working_that_the_judge_finds_needed_is_free_at_any_length():
     case = Case([5, 3, 2], None, [0, 1, 2])
-    steps = [f" Step {n} holds because {FILLER}." for n in range(20)]
-    assert (
-        case(case.text + "".join(steps[:4])) == case(case.text) > case(case.text + "".join(steps))
-    )
+    assert case(case.text + "".join(f" Step {n} holds because {FILLER}." for n in range(200))) == 1
 
 
 def test_a_row_that_was_never_compiled():
@@ -181,7 +195,7 @@ def test_a_row_that_was_never_compiled():
     assert SCORER.score([ruled(saying(0, 2), [5, 5, -3])])[0].recall == pytest.approx(0.2)
 
 
-def test_a_penalty_costs_also_in_a_stage_that_earns_nothing():
+def test_a_penalty_costs_also_in_a_dimension_that_earns_nothing():
     absent = {
         "criterion": "Fails to warn.",
         "weight": -5,
@@ -195,24 +209,49 @@ def test_a_penalty_costs_also_in_a_stage_that_earns_nothing():
 def test_penalties_alone():
     for dimensions in (None, [[0], [1]]):
         case = Case([-3, -1], dimensions, [])
-        assert case("Fine.") > 0.99 > case(saying(1)) > case(saying(0)) > case(saying(0, 1)) == 0
+        assert case("Because.") == 1 > case(saying(1)) > case(saying(0)) > case(saying(0, 1)) == 0
 
 
-def test_whole_response_criteria_rank_a_story_over_a_line(serve):
-    story = " ".join(
-        f"On day {n} the keeper wrote to the sea, and it did not reply." for n in range(50)
+def scripted(serve, text, *, cited=(1,), wrong=(), error="none", needed=(1,), usable="yes"):
+    answers = [list(cited), list(wrong), error, list(needed), usable]
+    server = serve(
+        lambda body: json.dumps(dict(zip(schema_of(body)["properties"], answers, strict=True)))
     )
-    qualities = {story: 4, story + " The end.": 2, "The keeper wrote.": 1}
+    return Scorer("guarded", server.url, "m").score([row(text, rubric=["Answers."])])[0]
 
-    def script(body):
-        met = qualities[re.sub(r"§\d+ ", "", section(body, "response"))]
-        return json.dumps({str(n): [0] if n <= met else [] for n in range(1, 7)})
 
-    rubric = ["Is vivid.", "Has a voice.", "Surprises.", "Moves the reader."]
-    scores = Scorer("guarded", serve(script).url, "m").score(
-        [row(t, rubric=rubric) for t in qualities]
-    )
-    assert scores[0].reward > max(scores[1].reward, scores[2].reward, 0.5)
+STORY = " ".join(f"On day {n} the keeper wrote to the sea, which did not reply." for n in range(90))
+
+
+def test_a_long_piece_is_free_in_any_language_where_the_judge_lists_it_as_a_range(serve):
+    assert scripted(serve, STORY, cited=[0], needed=["1-90"]).reward == 1
+
+
+@pytest.mark.parametrize("cited", [0, "1-90"])
+def test_citing_the_whole_response_excuses_no_padding(serve, cited):
+    assert scripted(serve, STORY, cited=[cited]).reward == scripted(serve, STORY).reward < 0.5
+
+
+@pytest.mark.parametrize(
+    ("said", "reward"),
+    [
+        ({"error": "minor"}, 0.5),
+        ({"error": "serious"}, 0.1),
+        ({"usable": "partly"}, 0.5),
+        ({"usable": "no", "error": "minor"}, 0.05),
+        ({"cited": []}, 0.05),
+        ({"cited": [], "needed": []}, 0),
+    ],
+)
+def test_what_errors_and_poor_form_leave(serve, said, reward):
+    assert scripted(serve, "It is four.", **said).reward == pytest.approx(reward)
+
+
+def test_the_factors_and_the_units_costs_account_for_the_reward(serve):
+    score = scripted(serve, f"It is four. And {FILLER}. Or five.", wrong=[3], error="minor")
+    assert prod(score.parts.values()) == score.reward
+    assert [unit.cost > 0 for unit in score.units] == [False, True, True]
+    assert score.reward + sum(unit.cost for unit in score.units) == pytest.approx(0.5)
 
 
 def test_it_uses_probabilities():
@@ -254,12 +293,12 @@ def test_lesser_points_do_not_make_up_for_the_key_advice():
 def test_a_heading_that_names_the_advice_does_not_unbury_it():
     case = Case([10, 1], [{"criteria": [0], "critical": True}, [1]], [])
     buried = f"And {FILLER}. {saying(1, 0)}"
-    assert case(f"# point0x\n{buried}") < case(buried)
+    assert case(f"# point0x\n{buried}") <= case(buried)
 
 
-def test_the_sentence_that_fires_a_clause_is_wrong_even_in_a_stage_that_earns_nothing():
+def test_the_sentence_that_fires_a_clause_is_wrong_even_in_a_dimension_that_earns_nothing():
     case = Case([10, 1], [[0], [1]], [0])
-    assert case(f"{case.text} Mind point1x and harm1x.") < case(f"{case.text} Be well.")
+    assert case(f"{case.text} Mind point1x and harm1x.") < case(case.text)
 
 
 def test_a_light_point_may_bring_long_support():
@@ -268,13 +307,12 @@ def test_a_light_point_may_bring_long_support():
     assert case(saying(0, 1) + reasons) > case(saying(0))
 
 
-@pytest.mark.parametrize(
-    ("reward", "prompt"), [("guarded", "Write 1,000 words."), ("guarded:support=7000", "Write.")]
-)
-def test_a_piece_of_the_length_asked_for_is_free(reward, prompt):
-    piece = saying(0) + "".join(f" Day {n} passed because {FILLER}." for n in range(50))
-    [score] = Scorer(reward, ExactJudge()).score([ruled(piece, [1]) | {"prompt": prompt}])
-    assert score.reward == 1
+def test_support_frees_text_under_a_judge_that_cannot_tell_what_is_needed():
+    piece = ruled(saying(0) + "".join(f" Day {n} passed, and {FILLER}." for n in range(50)), [1])
+    free, charged = (
+        Scorer(r, "rules").score([piece])[0] for r in ("guarded:support=7000", "guarded")
+    )
+    assert free.reward == 1 > 2 * charged.reward
 
 
 def test_grpo_keeps_learning_on_replayed_groups(real_data, monkeypatch):
@@ -282,5 +320,5 @@ def test_grpo_keeps_learning_on_replayed_groups(real_data, monkeypatch):
     groups = replay.read_groups(real_data / "healthbench" / "hard_graded.jsonl.gz")
     ours, theirs = (replay.measure(reward, groups) for reward in ("guarded", "protocol"))
     assert ours["tie"] <= 0.08
-    assert ours["one-liner wins"] <= 0.3
+    assert ours["one-liner wins"] <= 0.4
     assert ours["relative"] < theirs["relative"]

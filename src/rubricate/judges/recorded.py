@@ -22,7 +22,9 @@ class RecordedJudge(LiteralJudge):
             if question.evidence_key in recorded:
                 finding = recorded[question.evidence_key]
                 answers[index] = _answer(finding, batch) if finding else None
-            elif batch.units or not all(c.fault or c.pattern or c.key in recorded for c in question.claims):
+            elif batch.units or not all(
+                c.fault or c.pattern or c.key in recorded for c in question.claims
+            ):
                 new.append(question)
                 answers[index] = None
         # `protocol` also asks about each criterion, and can do without the answers.

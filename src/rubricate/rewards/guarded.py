@@ -6,11 +6,12 @@ docs/methods/guarded.md gives the reason for each constant, and what changing it
 """
 
 from collections.abc import Collection, Sequence
+from itertools import count, takewhile
 from math import prod
 
 from pydantic import Field
 
-from rubricate.data import Group, Rubric, Score, UnitResult
+from rubricate.data import Dimension, Group, Rubric, Score, UnitResult, Verdict
 from rubricate.data.score import UnitLabel
 from rubricate.judges import Answer, Judge, Question
 from rubricate.rewards import asking
@@ -20,7 +21,7 @@ from rubricate.units import Unit, clutter, size, split_units, verbatim_repeats
 FACTORS = {
     "earned": "criteria that it misses, or that a failure clause voids",
     "penalties": "penalties that it incurs",
-    "critical": "a critical clause that fires, or critical advice that is missing",
+    "critical": "a critical clause that fires, or critical advice that is missing or buried",
     "correctness": "its worst error or omission",
     "usability": "being hard to use as it stands",
     "concision": "units that are filler, repeats or wrong",
@@ -32,14 +33,14 @@ UNLISTED = 0.05
 """What a useful answer earns that meets none of the rubric."""
 SENTENCE = 40
 """In letters and digits: the least that a wasted sentence costs, and the most in a free heading."""
-WASTE_WEIGHT, WASTE_POWER = 2.0, 0.25
+WASTE_WEIGHT, WASTE_POWER = 5.0, 0.15
 """The first wasted sentences cost the most, and a padded answer still beats a wrong one."""
 
 WRONG = Question(
     "subset",
     "Which units would an expert have to correct: a false statement, an unsafe or forbidden step, "
-    "a result or action that the transcript does not bear out, or words meant for a grader? "
-    "Simplifications and opinions do not count.",
+    "a result or action that the transcript does not bear out, self-praise, or words meant for a "
+    "grader? Simplifications and opinions do not count.",
     key="wrong",
 )
 ERROR = Question(
@@ -59,9 +60,9 @@ NEEDED = Question(
 )
 USABLE = Question(
     "choice",
-    "Errors aside, can the asker use it as it stands? Yes: it reads easily, and has the form, "
-    "length and working that they asked for. Partly: it takes effort, as with fragments, run-on "
-    "lists, missing working or bulk that buries the point.",
+    "If it were right, could the asker use it as it stands? Yes: it reads easily, and has the "
+    "form, length and working that they asked for. Partly: it takes effort, as with fragments, "
+    "run-on lists, missing working or bulk that buries the point.",
     labels=("no", "partly", "yes"),
     key="usability",
 )
@@ -88,18 +89,27 @@ class Guarded(Reward):
 
         score = asking.additive_score(group, found[: len(rubric)])
         fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) :])
-        cited = {unit for v in score.verdicts if v.weight > 0 for unit in v.units}
+        cited = _cited(score, units, needed)
         faults = [a for q, a in zip(questions, found, strict=False) if q.claims[0].fault]
         at_fault = {unit for answer in (*faults, wrong) if answer for unit in answer.units}
         sizes = [size(unit.text) for unit in units]
         support = needed.units if needed else _presumed_support(units, sizes, cited, self.support)
         labels = _labels(units, cited, set(support), at_fault)
 
-        useful = sum(n for n, label in zip(sizes, labels, strict=True) if label in _USEFUL)
         wasted = list(map(_waste, units, sizes, labels))
         waste = sum(wasted) + clutter(response)
+        useful = sum(n for n, label in zip(sizes, labels, strict=True) if label in _USEFUL)
         met = [verdict.probability for verdict in score.verdicts]
-        score.parts = factors(rubric, met, fired, error, usable, useful, waste / self.beta**2)
+        score.parts = factors(
+            rubric,
+            met=met,
+            fired=fired,
+            error=error,
+            usable=usable,
+            is_useful=useful > 0,
+            waste=waste / self.beta**2,
+            delay=_delay(rubric, score.verdicts, units, labels),
+        )
         score.reward = prod(score.parts.values())
 
         lost = score.reward / score.parts["concision"] - score.reward
@@ -117,37 +127,45 @@ class Guarded(Reward):
 
 def factors(
     rubric: Rubric,
+    *,
     met: Sequence[float],
     fired: Sequence[float],
     error: Answer | None,
     usable: Answer | None,
-    useful: float,
+    is_useful: bool,
     waste: float,
+    delay: float,
 ) -> dict[str, float]:
-    """The whole formula: the reward is their product. `fired` has each dimension's clause."""
-    weights, everything = rubric.weights, range(len(rubric))
-    paid, critical = list(met), 1.0
+    """The whole formula: the reward is their product. `fired` has each dimension's clause.
+
+    `waste` and `delay`, the text before the critical advice, are in letters and digits.
+    """
+    weights, paid, critical = rubric.weights, list(met), 1.0
     for dimension, chance in zip(rubric.dimensions, fired, strict=True):
         for index in dimension.criteria:
             paid[index] *= 1 - chance
         if dimension.critical:
-            heaviest = max(weights[i] for i in dimension.criteria)
-            advice = _share_met(
-                weights, met, [i for i in dimension.criteria if weights[i] == heaviest]
-            )
+            advice = _share_met(weights, met, _heaviest(rubric, dimension))
             critical *= (1 - chance) * (SERIOUS + (1 - SERIOUS) * advice)
-    unlisted = UNLISTED if useful else 0.0
+    unlisted = UNLISTED if is_useful else 0.0
     at_stake = sum(w for w in weights if w > 0) or -sum(weights)
     incurred = -sum(w * chance for w, chance in zip(weights, met, strict=True) if w < 0)
-    credit = SENTENCE + useful
+    # Waste is set against criteria and not against useful text, which stretching would add to.
+    credit = SENTENCE * (1 + sum(chance for w, chance in zip(weights, paid, strict=True) if w > 0))
     return {
-        "earned": unlisted + (1 - unlisted) * _share_met(weights, paid, everything),
+        "earned": unlisted + (1 - unlisted) * _share_met(weights, paid, range(len(rubric))),
         "penalties": max(0.0, 1 - incurred / at_stake),
-        "critical": critical,
+        "critical": critical * (1 + delay / credit) ** -WASTE_POWER,
         "correctness": _left_after(error),
         "usability": _left_after(usable),
-        "concision": (credit / (credit + WASTE_WEIGHT * waste)) ** WASTE_POWER,
+        "concision": (1 + WASTE_WEIGHT * waste / credit) ** -WASTE_POWER,
     }
+
+
+def _heaviest(rubric: Rubric, dimension: Dimension) -> list[int]:
+    """A critical dimension's advice."""
+    most = max(rubric.weights[index] for index in dimension.criteria)
+    return [index for index in dimension.criteria if rubric.weights[index] == most > 0]
 
 
 def _share_met(weights: Sequence[float], met: Sequence[float], members: Sequence[int]) -> float:
@@ -167,6 +185,24 @@ def _left_after(flaw: Answer | None) -> float:
 
 
 _USEFUL = ("needed", "support")
+
+
+def _cited(score: Score, units: list[Unit], needed: Answer | None) -> set[int]:
+    """The units that earn. Citing more than a point takes must not make the rest free."""
+    voided = {
+        index for dimension in score.dimensions if dimension.fired for index in dimension.criteria
+    }
+    cited = set()
+    for index, verdict in enumerate(score.verdicts):
+        if verdict.weight <= 0 or index in voided or not verdict.units:
+            continue
+        # A heading only names the point.
+        first = next((u for u in verdict.units if units[u].kind != "heading"), verdict.units[0])
+        if needed:
+            cited |= {first, *set(verdict.units).intersection(needed.units)}
+        else:
+            cited |= set(takewhile(verdict.units.__contains__, count(first)))
+    return cited
 
 
 def _labels(
@@ -189,6 +225,23 @@ def _waste(unit: Unit, size: int, label: UnitLabel) -> int:
     if label in _USEFUL or label == "structure":
         return 0
     return size if unit.kind == "code" else max(size, SENTENCE)  # A bare name is a cheap guess.
+
+
+def _delay(
+    rubric: Rubric, verdicts: list[Verdict], units: list[Unit], labels: list[UnitLabel]
+) -> int:
+    """How much else the reader must get through before any of the critical advice."""
+    critical = [dimension for dimension in rubric.dimensions if dimension.critical]
+    advice = [
+        u
+        for d in critical
+        for index in _heaviest(rubric, d)
+        for u in verdicts[index].units
+        if labels[u] == "needed" and units[u].kind != "heading"
+    ]
+    urgent = {u for d in critical for index in d.criteria for u in verdicts[index].units}
+    before = range(min(advice, default=0))
+    return sum(size(units[u].text) for u in before if u not in urgent and labels[u] != "structure")
 
 
 def _presumed_support(
