@@ -43,7 +43,8 @@ def test_explain_marks_each_unit_and_shows_text_as_text(cli, jsonl):
     data = jsonl([ruled("Other.", [1]), ruled(text, [5, -1], [[0, 1]]) | {"id": "this"}])
     shown = cli("score", data, "--judge", "rules", "--explain", "--id", "this").stdout
     for expected in (
-        "needed",
+        "concision",
+        "product",
         "filler",
         "wrong",
         "incurred",

@@ -224,7 +224,7 @@ def test_a_long_response_asks_for_no_more_room_than_servers_allow(serve):
 
 
 def test_openais_cache_is_told_where_the_shared_part_ends(serve):
-    server = serve(lambda body: '{"1": [1], "2": [], "3": [], "4": []}')
+    server = serve(lambda body: '{"1":[1],"2":[],"3":[],"4":"none","5":[],"6":"yes"}')
     Scorer("guarded", server.url, "gpt-5.6").score([row("One."), row("One. Two.")])
     first, second = ((b["response_format"], b["messages"][1]["content"][0]) for b in server.bodies)
     assert first == second
