@@ -41,8 +41,8 @@ def audit(
     given = [to_group(row, number) for number, row in enumerate(rows, 1)]
     # Reasoning is cut once, here, so that no edit can land inside it.
     scorers = [scorer.using(reward, "none") for reward in rewards or [scorer.reward]]
-    for trial in trials:
-        scorer.using(trial.reward).check(given)
+    for own in scorers:
+        scorer.using(own.reward).check(given)
     groups: dict[str, list[Group]] = defaultdict(list)
     for row in given:
         answers = (rollout.without_reasoning(scorer.reasoning) for rollout in row.rollouts)
