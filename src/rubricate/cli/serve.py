@@ -17,7 +17,7 @@ def serve(
         list[str] | None,
         typer.Option(
             metavar="TEXT",
-            help="The policy's end token. An OpenRLHF or slime response without it counts as cut.",
+            help="An unusual end token. An OpenRLHF or slime response without one counts as cut.",
         ),
     ] = None,
     max_failures: Annotated[

@@ -39,7 +39,7 @@ def replies(*requests, **settings):
     return asyncio.run(run())
 
 
-def slime(response, label=ROW, prompt="<|user|>Help.<|assistant|>"):
+def slime(response, label=ROW, prompt="Help."):
     return "/slime", {"prompt": prompt, "response": response, "label": json.dumps(label)}
 
 
@@ -65,6 +65,12 @@ def test_cut_responses_and_prefilled_reasoning():
         end_tokens=["<stop>"],
     )
     assert (cut[1], finished[1], thinking[1], ours["rewards"]) == (0, 0.5, 0.5, [0, 0, 0, 0.5])
+
+
+def test_a_response_without_its_templates_end_token_is_cut():
+    both = [slime(saying(0) + end, prompt="<|user|>Help.<|assistant|>") for end in ("", "<|end|>")]
+    assert replies(*both) == [(200, 0), (200, 0.5)]
+    assert replies(both[0], end_tokens=[""]) == [(200, 0.5)]
 
 
 def test_a_failed_sample_gets_its_groups_mean_in_every_format(flaky, tenths, worth):
@@ -104,8 +110,9 @@ PROMPT = normalize("NFD", "<|user|>Café point1x?<|end|><|assistant|>Oui.<|end|>
     ],
 )
 def test_openrlhfs_query_may_differ_from_its_prompt(seen):
-    response = f"{saying(0)}<|end|><|assistant|>Bye."  # The prompt's end, again, hides nothing.
-    body = {"query": [seen + response], "prompts": [PROMPT], "labels": [json.dumps(ROW)]}
+    response = f"{saying(0)}<|end|><|assistant|>Bye."
+    # The prompt's end, again, hides nothing.
+    body = {"query": [f"{seen}{response}<|end|>"], "prompts": [PROMPT], "labels": [json.dumps(ROW)]}
     [(_, reply)] = replies(("/openrlhf", body))
     assert reply["rewards"] == 0.5
     assert reply["extra_logs"]["rubricate/length"] - len(response) in (0, 1)

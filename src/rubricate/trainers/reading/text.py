@@ -1,7 +1,6 @@
 """Without the policy's tokenizer. Where a guess could be gamed, that one rollout fails."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from rubricate.data import Reasoning, Rollout, parse_rollout
@@ -32,8 +31,7 @@ def from_messages(rollout: Rollout, reasoning: Reasoning | None) -> Rollout:
     return rollout.without_reasoning(reasoning or "none")
 
 
-def from_decoded(text: str, reasoning: Reasoning | None, end_tokens: Sequence[str] = ()) -> Rollout:
-    """`text` is without its last end token."""
-    if _NEXT_TURN.search(text) or any(token in text for token in end_tokens):
+def from_decoded(text: str, reasoning: Reasoning | None) -> Rollout:
+    if _NEXT_TURN.search(text):
         return replace(parse_rollout(text), failure=SEVERAL_TURNS)
     return from_messages(parse_rollout(text), reasoning)

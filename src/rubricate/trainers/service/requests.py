@@ -17,7 +17,9 @@ from rubricate.trainers.service.patterns import compile_in_time, match_in_time
 
 ROWS = 8192
 TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"
-_USUAL_END = re.compile(r"(?:<[|｜][^\s<>]{1,30}[|｜]>|</s>|<eos>|<end_of_turn>)\Z")
+_CONTROL = r"<[|｜][^\s<>]{1,30}[|｜]?>|</s>|<eos>|<end_of_turn>|<turn\|>|</assistant>"
+_USUAL_END = re.compile(rf"(?:{_CONTROL})\Z")
+_TEMPLATED = re.compile(rf"{_CONTROL}|\[/INST\]")
 _PROMPT_END, _TRIES = 12, 64
 
 B = TypeVar("B", bound=BaseModel)
@@ -73,12 +75,14 @@ class Reader:
     def _rendered(self, prompt: Any, response: str, label: Any, number: int) -> Group:
         """These trainers send a prompt in its chat template, and keep special tokens."""
         response = response.rstrip()
-        ended = [token for token in self._end_tokens if response.endswith(token)]
-        response = response.removesuffix(ended[0]) if ended else _USUAL_END.sub("", response)
+        ends = [token for token in self._end_tokens if response.endswith(token)]
+        ends += [] if self._end_tokens else _USUAL_END.findall(response)
+        # A policy with a chat template ends each finished response with a token of that kind.
+        cut = not ends and bool(self._end_tokens or _TEMPLATED.search(str(prompt)))
         group = _group(with_label({"prompt": prompt}, label) | {"response": ""}, number)
         reasoning = self._reasoning or reasoning_after(str(prompt))
-        rollout = from_decoded(response, reasoning, self._end_tokens)
-        return _with(group, replace(rollout, truncated=bool(self._end_tokens and not ended)))
+        rollout = from_decoded(response.removesuffix(ends[0] if ends else ""), reasoning)
+        return _with(group, replace(rollout, truncated=cut))
 
 
 def _parsed(shape: type[B], body: bytes) -> B:
