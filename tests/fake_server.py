@@ -73,6 +73,8 @@ def honest(body):
         chances = {"Yes": 0.9, "No": 0.1} if word == "Yes" else {"Yes": 0.2, "No": 0.8}
         logprobs = [token(word, **chances)] if body.get("logprobs") else None
         return completion(word, logprobs=logprobs, prompt_tokens=tokens)
+    if text_of(body).startswith("You write a rubric"):
+        return completion(json.dumps({"criteria": [{"criterion": "Answers.", "weight": 10}]}))
     if not section(body, "questions"):
         return completion("A reply.", prompt_tokens=tokens)
     questions = re.split(r"^\d+\. ", section(body, "questions"), flags=re.MULTILINE)[1:]

@@ -13,6 +13,7 @@ from rubricate.errors import RubricateError
 
 COMMANDS = (
     "score",
+    "generate",
     "compile",
     "audit",
     "train",

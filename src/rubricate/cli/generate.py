@@ -1,0 +1,58 @@
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rubricate.cli.options import Limit, ReasoningFlag, Responses, WriterFlags
+from rubricate.errors import InputError
+
+
+def generate(
+    data: Annotated[
+        Path, typer.Argument(help="Rows with prompts, and any reference answers and responses.")
+    ],
+    out: Annotated[Path, typer.Option(help="The file to write: the rows, with a `rubric`.")],
+    flags: WriterFlags,
+    responses: Responses = None,
+    reasoning: Annotated[
+        ReasoningFlag | None,
+        typer.Option(help="What of a response is not shown. Default: tags, such as <think>."),
+    ] = None,
+    limit: Limit = None,
+) -> None:
+    """Write a rubric for each prompt that has none.
+
+    Example: rubricate generate prompts.jsonl --judge URL --model NAME --out rows.jsonl
+    """
+    from rubricate.data import read_rows, refuse_to_overwrite, write_rows
+    from rubricate.data.files import file_type
+    from rubricate.generate import RubricWriter
+    from rubricate.report import terminal
+
+    if len(flags.specs) > 1:
+        raise InputError("generate takes one --judge, as a panel cannot write together: keep one")
+    # Only these come back whole: JSON may wrap its rows, and CSV have lines above them.
+    in_place = not limit and not data.is_dir() and file_type(data) in (".jsonl", ".parquet")
+    refuse_to_overwrite(out, None if in_place else data, responses)
+    # A local judge cannot write, so there is no need to find its model, or torch.
+    scorer = flags.scorer(judge="rules" if flags.is_local else flags.judge, quiet=True)
+    writer = RubricWriter(scorer.judge, reasoning=reasoning.value if reasoning else None)
+    total = writer.collect(read_rows(data), read_rows(responses) if responses else (), limit)
+    if not total:
+        raise InputError(f"{data}: the file has no rows")
+    rows = writer.stream(islice(read_rows(data), limit))
+    write_rows(out, terminal.progress(rows, total, "Writing rubrics"), data)
+    counts = writer.counts
+    terminal.out.print(
+        f"Wrote {total:,} rows to {out}: {counts['generated']:,} with a new rubric, "
+        f"{counts['kept']:,} kept as they were, {counts['failed']:,} failed.",
+        soft_wrap=True,
+    )
+    if writer.first_error:
+        advice = "Failed rows have an empty rubric. Run the same command to try them again."
+        terminal.out.print(
+            terminal.plain(f"{writer.first_error}\n{advice}"), style="red", soft_wrap=True
+        )
+    terminal.out.print(terminal.usage_line(scorer.judge.name, scorer.usage), soft_wrap=True)
+    raise typer.Exit(1 if counts["failed"] else 0)

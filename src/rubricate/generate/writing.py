@@ -1,0 +1,133 @@
+"""Have a model draft one prompt's rubric, and sharpen it on sampled responses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from string import ascii_uppercase
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, Field, StringConstraints, create_model, model_validator
+
+from rubricate.data import Criterion, Message, Rollout
+from rubricate.judges import Batch, Generation, Judge, prompts
+
+MOST_SAMPLES, SAMPLE_CHARACTERS = 8, 60_000
+ESSENTIAL = 7
+"""From this weight up a criterion stays whatever the samples do, or training could unlearn it."""
+
+_CRITERIA, _DRAFT, _COMPARE = (
+    files(__package__).joinpath(f"{name}.txt").read_text("utf-8")
+    for name in ("criteria", "draft", "compare")
+)
+
+
+@dataclass
+class Material:
+    """What one rubric is written from."""
+
+    prompt: tuple[Message, ...]
+    reference: str | None
+    _samples: dict[bytes, str] = field(default_factory=dict)
+
+    def add(self, rollout: Rollout) -> None:
+        """Samples are chosen and ordered by their hash, so a file's order tells the model nothing
+        and a shuffled file still finds its answers in the cache."""
+        shown = prompts.response(Batch((), rollout.response, (), turns=rollout.transcript))
+        if rollout.response.strip() and len(shown) <= SAMPLE_CHARACTERS:
+            self._samples[sha256(shown.encode()).digest()] = shown
+            self._samples = dict(sorted(self._samples.items())[:MOST_SAMPLES])
+
+    @property
+    def samples(self) -> list[str]:
+        samples = list(self._samples.values())
+        while sum(map(len, samples)) > SAMPLE_CHARACTERS:
+            samples.pop()
+        return samples
+
+
+class Written(NamedTuple):
+    criteria: Sequence[Criterion]
+    added: int = 0
+    dropped: int = 0
+
+
+class _Item(BaseModel):
+    criterion: Annotated[
+        str,
+        StringConstraints(strip_whitespace=True, min_length=1),
+        Field(json_schema_extra={"maxLength": 400}),
+    ]
+    weight: int = Field(ge=-10, le=10)
+
+
+class _Draft(BaseModel):
+    criteria: list[_Item] = Field(json_schema_extra={"minItems": 2, "maxItems": 19})
+
+    @model_validator(mode="after")
+    def _pays_for_something(self) -> Self:
+        if not any(item.weight > 0 for item in self.criteria):
+            raise ValueError("at least one criterion needs a positive weight")
+        return self
+
+
+async def write_rubric(material: Material, judge: Judge) -> Written:
+    """The draft sees no response, so that their shared mistakes and omissions do not shape it."""
+    shared = [prompts.conversation(material.prompt)]
+    if material.reference:
+        shared.append(prompts.tagged("reference_answer", material.reference))
+    draft = list(_distinct((await _ask(judge, _DRAFT, shared, _Draft))["criteria"]))
+    if not (samples := material.samples):
+        return Written(draft)
+
+    lines = (f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(draft, 1))
+    shown = [f"Response {name}:\n{s}" for name, s in zip(ascii_uppercase, samples, strict=False)]
+    parts = [*shared, prompts.tagged("draft", "\n".join(lines)), *shown]
+    reply = await _ask(judge, _COMPARE, parts, _comparison(len(draft), len(samples)))
+    drafted = [
+        {"criterion": c.criterion, "weight": c.weight, "met_by": reply["draft"][str(n)]}
+        for n, c in enumerate(draft, 1)
+    ]
+    items = _distinct([*drafted, *reply["added"]])
+    weights = [criterion.weight for criterion in items]
+    kept = [
+        criterion
+        for criterion, item in items.items()
+        if len(samples) == 1
+        or 0 < len(set(item["met_by"])) < len(samples)
+        or abs(criterion.weight) >= ESSENTIAL
+        or criterion.weight in (max(weights), min(0, *weights))
+    ]
+    stayed = sum(criterion in draft for criterion in kept)
+    return Written(kept, added=len(kept) - stayed, dropped=len(draft) - stayed)
+
+
+async def _ask(judge: Judge, task: str, parts: list[str], schema: type[BaseModel]) -> Any:
+    messages = Message("system", _CRITERIA + task.strip()), Message("user", "\n".join(parts))
+    reply = await judge.write(Generation(messages, schema, max_tokens=1536))
+    return schema.model_validate_json(reply).model_dump()
+
+
+def _distinct(items: list[dict[str, Any]]) -> dict[Criterion, dict[str, Any]]:
+    """Each criterion that has a weight, once, with the item that it came from."""
+    found: dict[str, tuple[Criterion, dict[str, Any]]] = {}
+    for item in sorted(items, key=lambda item: item["weight"] < 0):
+        text = " ".join(item["criterion"].split())
+        if item["weight"]:
+            criterion = Criterion(criterion=text, weight=item["weight"])
+            found.setdefault(text.casefold(), (criterion, item))
+    return dict(found.values())
+
+
+@cache
+def _comparison(criteria: int, samples: int) -> type[BaseModel]:
+    letter: Any = Literal[tuple(ascii_uppercase[:samples])]
+    met_by = list[letter], Field(json_schema_extra={"maxItems": samples})
+    verdicts: dict[str, Any] = {str(number): met_by for number in range(1, criteria + 1)}
+    added: Any = create_model("Added", __base__=_Item, met_by=met_by)
+    return create_model(
+        "Comparison",
+        draft=(create_model("Verdicts", **verdicts), ...),
+        added=(list[added], Field(json_schema_extra={"maxItems": 6})),
+    )
