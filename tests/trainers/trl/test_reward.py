@@ -72,6 +72,13 @@ def test_reasoning_that_trl_moved_follows_the_same_rule(reasoning, reward):
     assert call(additive(reasoning), [[message]])[0] == [reward]
 
 
+@pytest.mark.parametrize("reasoning", [None, "none", "tags", "prefilled"])
+def test_an_empty_block_that_trl_moved_leaves_the_answer(reasoning):
+    message = {"role": "assistant", "reasoning_content": "", "content": saying(0)}
+    rewards, logged = call(additive(reasoning), [[message]])
+    assert (rewards, logged["length"]) == ([0.25], len(saying(0)))
+
+
 def test_a_think_block_of_an_unknown_policy_is_not_guessed_at():
     thinking = f"<think>{saying(0)}</think>{saying(1)}"
     assert call(additive(), [thinking, saying(1)])[0] == [0, 0.25]

@@ -5,7 +5,7 @@ TRL and verl keep their masks of tool results from a reward, so the turns are fo
 
 import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import groupby
@@ -191,19 +191,21 @@ class TokenReader:
         position = 0
         for tokens, own in zip(turns, pieces, strict=True):
             text = self.template.decode(ids[tokens.start : tokens.stop])
-            for index, (first, last) in zip(tokens, self._offsets(ids, tokens), strict=True):
+            places = {
+                piece: _places_in(turn.content, text[piece.start : piece.end], dropped)
+                for piece in own
+                if piece.turns and (turn := rollout.turns[piece.turns[0]]).role == "assistant"
+            }
+            for index, span in zip(tokens, self._offsets(ids, tokens), strict=True):
+                first, last = span
                 piece = next((p for p in own if p.turns and first < p.end and last > p.start), None)
                 if piece is None:
                     spans[index] = "reasoning" if first < own[0].start else (position, position)
                     continue
-                (role, content), start, _ = placed[piece.turns[0]]
+                _, start, _ = placed[piece.turns[0]]
                 position = placed[piece.turns[-1]][2]
-                if role == "assistant":
-                    raw = text[piece.start : piece.end]
-                    start, position = (
-                        start + _offset_in(content, raw, at - piece.start, dropped)
-                        for at in (first, last)
-                    )
+                if piece in places:
+                    start, position = (start + places[piece](at - piece.start) for at in span)
                 spans[index] = start, position
         return spans
 
@@ -229,8 +231,13 @@ def _trimmed(text: str) -> str:
     return text.strip() if len(text) - len(text.strip()) <= 4 else text
 
 
-def _offset_in(content: str, raw: str, at: int, dropped: re.Pattern[str]) -> int:
-    """Where a position in the raw text lies in the content that was made of it."""
-    if (lead := raw.find(content)) < 0:
-        lead, at = _printed(raw, dropped).find(content), len(_printed(raw[: max(at, 0)], dropped))
-    return min(max(at - lead, 0), len(content))
+def _places_in(content: str, raw: str, dropped: re.Pattern[str]) -> Callable[[int], int]:
+    """From a position in the raw text to one in the content that was made of it."""
+    verbatim = content in raw
+    lead = (raw if verbatim else _printed(raw, dropped)).find(content)
+
+    def place(at: int) -> int:
+        at = at if verbatim else len(_printed(raw[: max(at, 0)], dropped))
+        return min(max(at - lead, 0), len(content))
+
+    return place

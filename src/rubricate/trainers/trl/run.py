@@ -72,7 +72,8 @@ class Run:
             reasoning = self._stated or (
                 reasoning_after(prompt) if isinstance(prompt, str) else None
             )
-            return from_messages(parse_rollout([_unparsed(m) for m in completion]), reasoning)
+            whole = [_unparsed(message, reasoning) for message in completion]
+            return from_messages(parse_rollout(whole), reasoning)
         if not self._reader or not (self.trainer or self._limit):
             raise InputError(
                 "the trainer passed no `log_metric`, through which the policy is found: pass it on "
@@ -133,10 +134,10 @@ def _calls_and_results(completion: Sequence[Row]) -> list[tuple[list[Message], l
     return found
 
 
-def _unparsed(message: Row) -> Row:
+def _unparsed(message: Row, reasoning: Reasoning | None) -> Row:
     """Put back what a parser took for reasoning, so that one rule decides whether it is graded."""
     moved = message.get("reasoning_content", message.get("thinking"))
-    if moved is None:
+    if moved is None or (not moved and reasoning in (None, "none")):
         return message
     block = f"<think>{moved.replace('</think>', '')}</think>"
     return {**message, "content": block + (message.get("content") or "")}
