@@ -38,11 +38,13 @@ def fill(schema, root, chance, place=0):
             name: own[name] if name in own else fill(part, root, chance, place)
             for name, part in schema["properties"].items()
         }
-    if schema["type"] == "array" and "maximum" in schema["items"]:
-        units = range(1, schema["items"]["maximum"] + 1)
-        if schema["items"]["minimum"] == 1:
-            return sorted(chance.sample(units, max(1, len(units) // 8)))
-        return sorted(chance.sample(units, min(len(units), 2))) if chance.random() < MET else []
+    if "pattern" in schema:
+        units = range(1, root["units"] + 1)
+        if not re.match(schema["pattern"], "0"):
+            listed = sorted(chance.sample(units, min(40, max(1, len(units) // 8))))
+        else:
+            listed = sorted(chance.sample(units, min(len(units), 2))) * (chance.random() < MET)
+        return ",".join(map(str, listed))
     if schema["type"] == "array":
         return [fill(schema["items"], root, chance, n) for n in range(root["criteria"])]
     return chance.random() < MET if schema["type"] == "boolean" else REASON
@@ -63,10 +65,12 @@ def two_stages(size):
 def answer(body):
     schema, criteria = body["response_format"]["json_schema"]["schema"], count_criteria(body)
     if "dimensions" in schema["properties"]:
-        return two_stages(schema["$defs"]["Stage"]["properties"]["criteria"]["maxItems"])
+        return two_stages(schema["$defs"]["Dimension"]["properties"]["criteria"]["maxItems"])
     graded = body["messages"][-1]["content"].partition("<response>")[2].partition("</response>")[0]
     chance = random.Random(crc32(graded.encode()))
-    return orjson.dumps(fill(schema, schema | {"criteria": criteria}, chance)).decode()
+    return orjson.dumps(
+        fill(schema, schema | {"criteria": criteria, "units": graded.count("§")}, chance)
+    ).decode()
 
 
 def reply(content, finish="stop"):

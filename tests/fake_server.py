@@ -55,14 +55,14 @@ def _answer(schema, question, response):
     if schema["type"] == "object":
         answer = _answer(schema["properties"]["answer"], question, response)
         return {"reason": "By keyword.", "answer": answer}
-    if schema["type"] == "string":
+    if "enum" in schema:
         return schema["enum"][0 if "lowest credit" in question else -1]
     if schema["type"] == "boolean":
         return _keyword(question) in response.lower()
     if "Check: " not in question and "Fault: " not in question:
-        return []
+        return ""
     units = re.split(r"§\d+ ", response)[1:]
-    return [n for n, unit in enumerate(units, 1) if _keyword(question) in unit.lower()]
+    return ",".join(str(n) for n, unit in enumerate(units, 1) if _keyword(question) in unit.lower())
 
 
 def honest(body):

@@ -214,7 +214,7 @@ def test_necessity_holds_for_real_filler(run, questions, answers):
 def test_necessity_catches_a_judge_that_calls_needed_units_filler(run, serve, questions, answers):
     def cites_nothing(body):
         shapes = body["response_format"]["json_schema"]["schema"]["properties"]
-        if all(shape["type"] == "array" for shape in shapes.values()):
+        if all("pattern" in shape for shape in shapes.values()):
             return json.dumps({number: [] for number in shapes})
 
     rubric = [f"Makes point{i}x" for i in range(4)]

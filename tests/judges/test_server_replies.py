@@ -1,15 +1,17 @@
 """A reply that is not plainly an answer never becomes a score."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fake_server import completion, section, text_of, token
+from fake_server import completion, schema_of, section, text_of, token
 from rows import RUBRIC, row
 from rubricate import Scorer
 from rubricate.judges import Batch, Question
+from rubricate.judges.server import request_format
 from rubricate.judges.server.replies import BadReply, read_completion
 from rubricate.judges.server.request_format import read_answers
 from rubricate.judges.server.verdicts import yes_or_no
@@ -280,3 +282,23 @@ def test_a_quoted_yes_is_not_the_verdict(serve, response, reply, reasons):
 def test_a_yes_in_a_response_costs_no_honest_verdict(serve, reply):
     one = ONE | {"response": "Yes. See a doctor."}
     assert score(serve(lambda body: reply), one, per_criterion=True, reasons=True).reward == 1
+
+
+@given(st.integers(1, 1200), st.integers(0, 1300), st.integers(0, 1300))
+def test_the_schema_allows_the_ranges_that_exist_and_no_others(units, first, last):
+    batch = Batch((), "", (Question("subset", "Which?"),), ((0, 0),) * units)
+    pattern = request_format.schema(batch, False, shared=False)["properties"]["1"]["pattern"]
+    exists = min(first, last) >= 1 and max(first, last) <= units
+    assert bool(re.match(pattern, f"1,{first}-{last}")) == exists
+    if exists:
+        [answer] = read_answers(f'{{"1": "{first}-{last}"}}', batch)
+        assert answer.units == tuple(range(min(first, last) - 1, max(first, last)))
+
+
+def test_no_response_can_lengthen_the_reply(serve):
+    server = serve()
+    for lines in (101, 1100):
+        score(server, row("".join(f"{n}=0\n" for n in range(1, lines))), "guarded")
+    short, long = (body for body in server.bodies if body["max_tokens"] > 99)
+    assert short["max_tokens"] == long["max_tokens"] < 1000
+    assert not re.match(schema_of(long)["properties"]["3"]["pattern"], ",".join(["1"] * 41))

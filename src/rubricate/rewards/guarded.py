@@ -33,7 +33,7 @@ UNLISTED = 0.05
 """What a useful answer earns that meets none of the rubric."""
 SENTENCE = 40
 """In letters and digits: the least that a wasted sentence costs, and the most in a free heading."""
-WASTE_WEIGHT, WASTE_POWER = 5.0, 0.15
+WASTE_WEIGHT, WASTE_POWER = 5.0, 0.2
 """The first wasted sentences cost the most, and a padded answer still beats a wrong one."""
 
 WRONG = Question(

@@ -7,8 +7,6 @@ from typing import Any
 
 import orjson
 
-_MOST_SPELLED_OUT = 500  # Past so many units, their numbers are bounded only in length.
-
 
 def compact_grammar(schema: dict[str, Any]) -> str | None:
     """None for a schema with more in it than verdicts, labels and unit numbers."""
@@ -21,21 +19,14 @@ def compact_grammar(schema: dict[str, Any]) -> str | None:
             value = (
                 f"({' | '.join(_literal(orjson.dumps(label).decode()) for label in part['enum'])})"
             )
-        elif "anyOf" in part.get("items", {}):
-            number = part["items"]["anyOf"][0]
-            spelled_out = " | ".join(
-                f'"{n}"' for n in range(1, min(number["maximum"], _MOST_SPELLED_OUT) + 1)
-            )
-            few = number["maximum"] <= _MOST_SPELLED_OUT
-            rules["unit"] = spelled_out if few else "[1-9] [0-9]{0,5}"
-            rules["entry"] = r'unit | "\"" unit "-" unit "\""'
-            whole = '"0" | ' if number["minimum"] == 0 else ""
-            value = f'"[" ({whole}entry ("," entry){{0,{part["maxItems"] - 1}}})? "]"'
+        elif "pattern" in part:  # Ours are character classes and groups, as a grammar's are.
+            listed = part["pattern"].strip("^$").replace("(-", '("-" ').replace("(,", '("," ')
+            value = rules.setdefault(listed, f"units{len(rules)}")
         else:
             return None
         fields.append(_literal(f'"{name}":') + value)
-    rules["root"] = '"{" ' + ' "," '.join(fields) + ' "}"'
-    return "\n".join(f"{name} ::= {rule}" for name, rule in rules.items())
+    root = 'root ::= "{" ' + ' "," '.join(fields) + ' "}"'
+    return "\n".join([root, *(rf'{name} ::= "\"" {rule} "\""' for rule, name in rules.items())])
 
 
 def _literal(text: str) -> str:

@@ -11,14 +11,14 @@ from rubricate.judges.server.replies import BadReply, json_object
 MOST_CITED, MOST_LISTED = 6, 40
 """Entries in a list of units. With ranges that is plenty, and no response can lengthen a reply."""
 UNITS = (
-    "The response is cut into units, marked §1, §2 and so on. List units by number, and three or "
-    'more in a row as a range: [2,"5-9"].'
+    "The response is cut into units, marked §1, §2 and so on. List units in a string, by number "
+    'and range: "2,5-9", or "" for none.'
 )
 HOW_TO_ANSWER = {
     "yes_no": "Answer with true or false.",
     "locate": (
-        "Answer a Check or a Fault with [] if false; if true, with the fewest units that show it "
-        f"(at most {MOST_CITED} entries), or [0] if no unit does, as with tone or an omission."
+        'Answer a Check or a Fault with "" if false; if true, with the fewest units that show it '
+        f'(at most {MOST_CITED} entries), or "0" if no unit does, as with tone or an omission.'
     ),
     "choice": "Where options follow in brackets, answer with one of them.",
     "subset": f'Answer "Which units" with all that apply, in at most {MOST_LISTED} entries.',
@@ -28,8 +28,8 @@ REPLY = (
 )
 REASONS = 'Make each answer an object: a short "reason", then the "answer".'
 _MOST_ENTRIES = {"locate": MOST_CITED, "subset": MOST_LISTED}
-_RANGE = re.compile("^([0-9]{1,7})-([0-9]{1,7})$")
-_ANY_NUMBER = 10**6
+_ENTRY = re.compile(" *([0-9]{1,7})(?: *- *([0-9]{1,7}))? *")
+_ANY_NUMBER = 99_999
 _YES, _NO = Answer(1.0), Answer(0.0)
 
 
@@ -80,9 +80,22 @@ def _answer_schema(kind: str, labels: tuple[str, ...], units: int) -> dict[str, 
         return {"type": "boolean"}
     if kind == "choice":
         return {"type": "string", "enum": labels}
-    number = {"type": "integer", "minimum": int(kind == "subset"), "maximum": units}
-    entry = {"anyOf": [number, {"type": "string", "pattern": _RANGE.pattern}]}
-    return {"type": "array", "items": entry, "maxItems": min(units, _MOST_ENTRIES[kind])}
+    number = _up_to(units)
+    entry = f"{number}(-{number})?"
+    listed = f"{entry}(,{entry}){{0,{_MOST_ENTRIES[kind] - 1}}}"
+    return {"type": "string", "pattern": f"^({'[0]|' * (kind == 'locate')}{listed})?$"}
+
+
+def _up_to(last: int) -> str:
+    """A pattern for the numbers from 1 to `last`, in character classes, as a grammar has them."""
+    digits = str(max(1, last))
+    options = ["[1-9]" + "[0-9]" * places for places in range(len(digits) - 1)]
+    for place, digit in enumerate(map(int, digits)):
+        low, high = int(place == 0), digit - (place < len(digits) - 1)
+        if low <= high:
+            same = "".join(f"[{earlier}]" for earlier in digits[:place])
+            options.append(f"{same}[{low}-{high}]" + "[0-9]" * (len(digits) - place - 1))
+    return f"({'|'.join(options)})"
 
 
 def read_answers(text: str, batch: Batch) -> list[Answer | None]:
@@ -117,16 +130,16 @@ def _read_answer(value: Any, question: Question, units: int) -> Answer | None:
         if label not in question.labels:
             return None
         return Answer(question.labels.index(label) / max(1, len(question.labels) - 1), label=label)
-    if value == [] or (value is False and question.kind == "locate"):
+    if value in ("", []) or (value is False and question.kind == "locate"):
         return _NO
-    if not isinstance(value, list):
-        return None
+    if isinstance(value, list):  # What a model may write when no schema holds it to the string.
+        value = ",".join(map(str, value))
     listed: set[int] = set()
-    for entry in value:
-        first = last = entry
-        if isinstance(entry, str) and (found := _RANGE.match(entry)):
-            first, last = sorted(map(int, found.groups()))
-        if type(first) is not int or not (question.kind == "subset") <= first <= last <= units:
+    for entry in map(_ENTRY.fullmatch, value.split(",") if isinstance(value, str) else [""]):
+        if not entry:
+            return None
+        first, last = sorted((int(entry[1]), int(entry[2] or entry[1])))
+        if first < (question.kind == "subset") or last > units:
             return None
         listed.update(range(first - 1, last))
     return Answer(1.0, tuple(sorted(listed - {-1})))
