@@ -295,16 +295,15 @@ def test_text_that_packs_well_is_not_taken_for_cut(serve):
 def test_llama_cpp_gets_a_group_in_turn_and_a_grammar_without_whitespace(serve):
     async def script(body):
         await asyncio.sleep(0.01)
-        return completion('{"1":[1],"2":[],"3":[],"4":[]}') | {"timings": {"predicted_n": 20}}
+        return completion('{"1":"1","2":"","3":"","4":"none","5":"1","6":"yes"}') | {
+            "timings": {"predicted_n": 20}
+        }
 
     server = serve(script)
     assert {s.reward for s in Scorer("guarded", server.url, "m").score(many(8, prompts=1))} == {1}
     assert server.most_running == 1
     assert "response_format" in server.bodies[0]
-    assert (
-        'from0 ::= "0" | "1"\nfrom1 ::= "1"\nroot ::= "{" "\\"1\\":""["'
-        in server.bodies[1]["grammar"]
-    )
+    assert server.bodies[1]["grammar"].startswith('root ::= "{" "\\"1\\":"units0 ","')
 
 
 def test_hopeless_rows_that_fail_last_are_no_streak(serve, tmp_path):

@@ -18,7 +18,7 @@ from rubricate.judges.server.verdicts import yes_or_no
 
 
 def score(server, one=None, reward="additive", **options):
-    return Scorer(reward, server.url, "m", **options).score([one or row()])[0]
+    return Scorer(reward, server.url, "m", reasoning="tags", **options).score([one or row()])[0]
 
 
 @pytest.mark.parametrize(
@@ -296,9 +296,9 @@ def test_the_schema_allows_the_ranges_that_exist_and_no_others(units, first, las
 
 
 def test_no_response_can_lengthen_the_reply(serve):
-    server = serve()
-    for lines in (101, 1100):
-        score(server, row("".join(f"{n}=0\n" for n in range(1, lines))), "guarded")
-    short, long = (body for body in server.bodies if body["max_tokens"] > 99)
+    servers = serve(), serve()
+    for server, lines in zip(servers, (100, 1100), strict=True):
+        score(server, row("1=2\n" * lines), "guarded")
+    short, long = (server.bodies[0] for server in servers)
     assert short["max_tokens"] == long["max_tokens"] < 1000
     assert not re.match(schema_of(long)["properties"]["3"]["pattern"], ",".join(["1"] * 41))
