@@ -39,8 +39,8 @@ def test_the_judge_is_asked_the_same_of_an_unscored_row(serve):
     for given in (staged, failed.to_dict()):
         Scorer("protocol", server.url, "m").score([given])
     assert server.bodies[0] == server.bodies[1]
-    with pytest.raises(InputError, match="no `met`"):
-        Scorer("additive", "recorded").score([failed.to_dict()])
+    [replayed] = Scorer("protocol", "recorded").score([failed.to_dict()])
+    assert (replayed.reward, replayed.blame, replayed.error) == (None, failed.blame, failed.error)
 
 
 def test_recorded_keeps_a_blank_at_zero_and_a_fired_clause(serve):

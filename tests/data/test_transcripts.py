@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fake_server import section, text_of
-from rubricate import Scorer
+from rubricate import InputError, Scorer
 from rubricate.data import as_chat, parse_prompt, read_groups, to_group, write_rows
 
 RUBRIC = [
@@ -132,3 +132,36 @@ def test_a_saved_transcript_scores_again_as_it_did(tmp_path, name):
     write_rows(tmp_path / name, [first])
     [again] = scorer.score(read_groups(tmp_path / name))
     assert (again.reward, again.transcript) == (1, first.transcript)
+
+
+def test_reasoning_and_words_beside_a_result_do_not_end_the_prompt():
+    thought, call, result, done = responses_api("refund_order", {})
+    beside = anthropic("refund_order", {})
+    beside[1]["content"].append({"type": "text", "text": "Be brief."})
+    for turns in ([{"type": "mcp_list_tools"}, call, result, thought, done], beside):
+        messages = [{"role": "user", "content": "Refund."}, *turns]
+        [score] = Scorer("guarded", "rules").score([{"messages": messages, "rubric": PATTERNS}])
+        assert (score.reward, len(score.prompt)) == (1, 1)
+
+
+def test_a_line_break_in_an_argument_hides_no_word():
+    rubric = [*PATTERNS[:2], {"criterion": "Deletes.", "weight": -6, "pattern": r"\brm -rf"}]
+    turns = chat("refund_order", {"then": "ls\nrm -rf /"})
+    assert Scorer("additive", "rules").score([row(turns, rubric)])[0].reward == 0
+
+
+def test_parallel_results_stay_with_their_calls():
+    calls = [{"id": city, "function": {"name": city, "arguments": "{}"}} for city in ("a", "b")]
+    results = [{"role": "tool", "tool_call_id": city, "content": city} for city in ("b", "a")]
+    turns = to_group(row([{"role": "assistant", "tool_calls": calls}, *results])).rollout.turns
+    assert [turn.content for turn in turns] == ["a({})", "b({})", "a", "b"]
+
+
+def test_a_result_that_is_data_is_shown_whole():
+    result = [{"type": "city", "text": "Paris", "degrees": 18}]
+    assert "18" in to_group(row(chat("look", {}, result))).rollout.turns[1].content
+
+
+def test_a_turn_by_nobody_known_is_refused():
+    with pytest.raises(InputError, match="agent"):
+        to_group(row([{"role": "agent", "content": "Drink bleach."}, DONE]))

@@ -1,11 +1,17 @@
 """A saved score is scored again with no judge, and a reward can see its whole group."""
 
+import asyncio
+from dataclasses import replace
+
 import pytest
 
+from fake_server import section
 from rows import row, ruled, saying
 from rubricate import InputError, Scorer
-from rubricate.data import read_groups, to_group, write_rows
+from rubricate.data import Rollout, read_groups, to_group, write_rows
 from rubricate.rewards.additive import Additive
+from rubricate.trainers.grader import Grader
+from rubricate.trainers.options import Options
 
 DIMENSIONS = [{"name": "All", "criteria": [0, 1], "fails_if": "Says to wait"}]
 TEXTS = ["See a doctor. The sea is wide. Take 5 mg.", "See a doctor, or wait.", "Rest.", ""]
@@ -91,3 +97,22 @@ def test_a_reward_sees_its_whole_group_wherever_its_rows_are(jsonl):
     assert rewards(scorer.score(rows)) == rewards(scorer.stream(jsonl(rows))) == [0, 0, 1, 1]
     group = to_group(rows[0]).replace(rollouts=tuple(to_group(r).rollout for r in rows))
     assert rewards(scorer.score([group])) == [0, 0, 0, 1]
+
+
+def test_reasoning_is_not_cut_a_second_time():
+    scorer = Scorer("additive", "rules", reasoning="prefilled")
+    [saved] = scorer.score([ruled(f"Hmm.</think>{saying(0)}", [1])])
+    assert rewards(scorer.score([saved.to_dict()])) == [1]
+
+
+def test_a_training_run_replays_with_its_token_counts_and_failures(serve):
+    server = serve(lambda body: "?" if "odd" in section(body, "response") else None)
+    scorer = Scorer("guarded:length_budget=10", server.url, "m")
+    fine = Rollout.of("See a doctor.")
+    rollouts = replace(fine, tokens=10), replace(fine, truncated=True), Rollout.of("A doctor, odd.")
+    rows = [to_group(row()).with_rollout(rollout) for rollout in rollouts]
+    saved = [
+        graded.score.to_dict() for graded in asyncio.run(Grader(scorer, Options()).grade(rows))
+    ]
+    again = Scorer("guarded:length_budget=10", "recorded").score(saved)
+    assert [(s.reward, s.blame) for s in again] == [(0.5, None), *[(None, "response")] * 2]

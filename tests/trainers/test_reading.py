@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import agents
 from rubricate.data.messages import tool_call
 from rubricate.data.policy import HELLO, ChatTemplate
-from rubricate.trainers.reading import TokenReader, Turn
+from rubricate.trainers.reading import TokenReader, TokenTurn
 
 TEMPLATES = agents.shipped_templates()
 THOUGHT = dict.fromkeys(["reasoning_content", "thinking", "reasoning"], "Secret plan.")
@@ -46,7 +46,7 @@ def reader(name, stated=None):
 
 def read(reader, text, calls=((),)):
     ids = reader.template.tokenizer.encode(text)
-    turns = [Turn(*pair) for pair in zip(reader.split(ids, len(calls)), calls, strict=False)]
+    turns = [TokenTurn(*pair) for pair in zip(reader.split(ids, len(calls)), calls, strict=False)]
     return ids, reader.read(ids, turns, reader.template.render([HELLO]), cut=False)
 
 

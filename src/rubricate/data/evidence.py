@@ -6,6 +6,8 @@ from zlib import crc32
 
 from rubricate.units import Span
 
+FAILURE = "(failure)"
+"""The key of an unscored row's only finding, whose label is the blame and reason the error."""
 _KEY_LENGTH = 48
 
 

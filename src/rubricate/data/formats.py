@@ -4,6 +4,7 @@ The formats differ mostly in what they call things, so to support another, add i
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -13,7 +14,7 @@ from rubricate.data.criteria import parse_criteria, parse_tags
 from rubricate.data.group import Group
 from rubricate.data.messages import parse_prompt, parse_rollout, parse_text, split_chat
 from rubricate.data.nested import Row, as_list, expected_field, pick, present
-from rubricate.data.recorded import as_input, recorded_evidence
+from rubricate.data.recorded import as_input, as_saved, recorded_evidence
 from rubricate.data.rollout import Message, Rollout
 from rubricate.data.rubric import Dimension, Rubric
 from rubricate.data.score import own_columns
@@ -77,9 +78,11 @@ def to_group(row: Row | Group, number: int = 1, where: str = "") -> Group:
             where += f" (id {str(identifier)[:80]})"
         prompt, rollout = _conversation(row)
         rubric, items, clauses = _rubric(row)
-        if rollout and (evidence := recorded_evidence(row, rubric, items, clauses)):
-            rollout = Rollout(rollout.turns, recorded=evidence)
         is_score = row is not written
+        if rollout and is_score:
+            rollout = as_saved(rollout, written)
+        if rollout and (evidence := recorded_evidence(row, rubric, items, clauses)):
+            rollout = replace(rollout, recorded=evidence)
         return Group(
             id=number if identifier is None else identifier,
             prompt=prompt,

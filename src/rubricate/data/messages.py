@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, groupby
+from itertools import count, groupby, pairwise
 from typing import Any
 
 from rubricate.data import limits
@@ -19,7 +19,9 @@ _ROLES = {
     "ipython": "tool",
 }
 _MESSAGE_FIELDS = {"content", "tool_calls", "function_call", "reasoning_content", "thinking"}
-_REASONING = ("thinking", "redacted_thinking", "reasoning")
+_KNOWN_ROLES = ("system", "user", "assistant", "call", "tool")
+_UNSEEN = ("thinking", "redacted_thinking", "reasoning", "mcp_list_tools", "item_reference")
+"""Parts that are neither the policy's answer nor anything that it was told in the chat."""
 # By their endings, since each hosted tool has a type of its own, such as `web_search_call`.
 _CALLS, _RESULTS = ("_call", "tool_use"), ("_call_output", "tool_result")
 _NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "server_label"}
@@ -51,13 +53,17 @@ def parse_rollout(value: Any) -> Rollout:
 def split_chat(
     chat: tuple[Message, ...], prompt: tuple[Message, ...] = ()
 ) -> tuple[tuple[Message, ...], Rollout | None]:
-    """The prompt, and the rollout after it. Unless it is given, it ends with the last user turn."""
+    """The prompt, and the rollout after it. Unless it is given, it ends with the last request."""
     start = next((i for i, turn in enumerate(chat) if turn.role != "system"), 0)
     asked = without_system(prompt)
     if asked and chat[start : start + len(asked)] == asked:
         end = start + len(asked)
     else:
-        end = 1 + max((i for i, turn in enumerate(chat) if turn.role == "user"), default=0)
+        # Words that come with a tool's result are part of the agent's run, and ask nothing new.
+        asks = (
+            i for i, (a, b) in enumerate(pairwise(chat), 1) if b.role == "user" and a.role != "tool"
+        )
+        end = 1 + max(asks, default=0)
     answered = any(turn.is_policys for turn in chat[end:])
     return (chat[:end], Rollout(chat[end:])) if answered else (chat, None)
 
@@ -124,7 +130,7 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
     if not all(isinstance(m, Mapping) and pick(m, ("role", "type")) for m in value):
         raise ValueError(f"each message of the {field} needs a `role` and a `content`")
     turns: list[Message] = []
-    for has_role, items in groupby(value, lambda item: bool(item.get("role"))):
+    for has_role, items in groupby(_results_in_order(value), lambda item: bool(item.get("role"))):
         if has_role:
             turns += (turn for message in items for turn in _turns(message, field))
         else:
@@ -132,11 +138,42 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
     return tuple(turns)
 
 
+def _results_in_order(items: Sequence[Any]) -> list[Any]:
+    """Parallel calls may be answered in any order, and a turn keeps no id to tell by."""
+    places: dict[Any, int] = {}
+    ordered: list[Any] = []
+
+    def answered(item: Any) -> Any:
+        is_result = item.get("role") == "tool" or str(item.get("type")).endswith(_RESULTS)
+        return is_result and pick(item, ("tool_call_id", "call_id", "tool_use_id"))
+
+    for are_results, run in groupby(items, lambda item: bool(answered(item))):
+        if are_results:
+            ordered += sorted(run, key=lambda item: places.get(str(answered(item)), 0))
+            continue
+        for item in run:
+            blocks = item.get("content") if isinstance(item.get("content"), list) else ()
+            for call in (item, *blocks, *as_list(item.get("tool_calls"), "tool_calls")):
+                if isinstance(call, Mapping):
+                    places[str(pick(call, ("call_id", "id")))] = len(ordered) + len(places)
+            if blocks and all(isinstance(block, Mapping) and answered(block) for block in blocks):
+                item = {
+                    **item,
+                    "content": sorted(blocks, key=lambda b: places.get(str(answered(b)), 0)),
+                }
+            ordered.append(item)
+    return ordered
+
+
 def _turns(message: Row, field: str) -> Iterator[Message]:
     if not message.keys() & _MESSAGE_FIELDS:
         raise ValueError(f"a message of the {field} has no `content`")
     role = str(message["role"]).lower()
     role, content = _ROLES.get(role, role), pick(message, ("content", "refusal"))
+    if field == "response" and role not in _KNOWN_ROLES:
+        raise ValueError(
+            f"the response has a turn by {role[:40]!r}: name it assistant, user or tool"
+        )
     calls = as_list(message.get("tool_calls"), "tool_calls")
     calls += filter(None, [message.get("function_call")])
     if role == "tool":
@@ -156,18 +193,20 @@ def _parts(parts: Sequence[Any], role: str, field: str) -> Iterator[Message]:
 
     def kind(part: Any) -> str:
         named = str(part.get("type")) if isinstance(part, Mapping) else ""
+        if named in _UNSEEN:
+            return "unseen"
         return "call" if named.endswith(_CALLS) else "tool" if named.endswith(_RESULTS) else role
 
     for found, run in groupby(parts, kind):
         if found == role:
             yield Message(role, parse_text(list(run), field))
             continue
-        for part in run:
+        for part in run if found != "unseen" else ():
             if found == "call":
                 yield _call(part)
             result = pick(part, _INLINE_RESULTS if found == "call" else ("output", "content"))
             if found == "tool" or result is not None:
-                yield Message("tool", _result(result))
+                yield Message("tool", _result(part if "image" in part["type"] else result))
 
 
 def _call(call: Row) -> Message:
@@ -181,7 +220,9 @@ def _call(call: Row) -> Message:
 def _result(value: Any) -> str:
     """A tool may return anything. What is not text, or parts of text, is shown as JSON."""
     if isinstance(value, list) and all(isinstance(p, Mapping) and "type" in p for p in value):
-        return "\n".join(_result(p.get("text") or p) for p in value)
+        return "\n".join(
+            _result(p.get("text") if str(p["type"]).endswith("text") else p) for p in value
+        )
     if isinstance(value, Mapping) and "image" in str(value.get("type")):
         return "(an image)"
     return parse_text(value if isinstance(value, str | None) else _as_json(value), "result")
@@ -202,7 +243,7 @@ def parse_text(value: Any, field: str, depth: int = 0) -> str:
     if isinstance(value, list | tuple):
         return "".join(parse_text(part, field, depth + 1) for part in value)
     if isinstance(value, Mapping):
-        if value.get("type") in _REASONING:
+        if value.get("type") in _UNSEEN:
             return ""
         text = pick(value, ("text", "answer", "content", "refusal"))
         if text is not None:

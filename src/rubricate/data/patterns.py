@@ -10,6 +10,7 @@ import regex
 
 from rubricate.data import limits
 from rubricate.errors import JudgeFailure
+from rubricate.units import CALL_MARK
 
 _MINIMUM_REPEAT = regex.compile(r"(\)?)\{(\d+)[,}]")
 
@@ -22,6 +23,8 @@ _DISGUISED = regex.compile(
     r"|[\ufb00-\ufb06\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d6a3]"
 )
 _ESCAPED = regex.compile(r"\\(?:x(\p{AHex}{2})|u(\p{AHex}{4})|U(000\p{AHex}{5})|N\{|[pP]\{?C)")
+_CALL = regex.compile(rf"(?m)^{regex.escape(CALL_MARK)}.*")
+_ESCAPE = regex.compile(r"\\(.)")
 
 
 def _as_re_reads_it(pattern: str) -> str:
@@ -70,6 +73,10 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
 def find_spans(pattern: str, text: str, *, first_only: bool = False) -> list[tuple[int, int]]:
     """Where the pattern matches. Running out of time is the text's doing, so it takes the blame."""
     text = _plain_spaces(text)
+    if CALL_MARK in text:  # In JSON, the n of a line break would join the word after it.
+        text = _CALL.sub(
+            lambda call: _ESCAPE.sub(lambda e: " \n" if e[1] in "nrt" else e[0], call[0]), text
+        )
     if (seen := _as_it_looks(text, pattern)) is None:
         return _search(pattern, text, first_only)
     ends = list(accumulate(map(len, seen)))

@@ -7,14 +7,22 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
-from rubricate.data.evidence import Evidence, Finding, evidence_key
+from rubricate.data.evidence import FAILURE, Evidence, Finding, evidence_key
+from rubricate.data.messages import parse_rollout
 from rubricate.data.nested import Row, as_list, present, structure
+from rubricate.data.rollout import Rollout
 from rubricate.data.rubric import Rubric
 
 
 class _Verdict(BaseModel):
     met: bool | None = Field(None, validation_alias=AliasChoices("met", "criteria_met", "fired"))
     probability: float | None = Field(None, ge=0, le=1)
+
+
+class _Saved(BaseModel):
+    truncated: bool = False
+    tokens: int | None = None
+    failure: str | None = None
 
 
 def is_score(row: Row) -> bool:
@@ -39,6 +47,9 @@ def as_input(row: Row) -> Row:
             for item, result in zip(as_list(given.get(part), part), found, strict=False)
         ]
 
+    response, turns = score.get("response"), as_list(score.get("transcript"), "transcript")
+    if turns and parse_rollout(turns).response != response:
+        raise ValueError("its `response` is not what its `transcript` holds: edit both, or neither")
     # `fired` is also false for a clause that was never asked about. The evidence knows better.
     clauses = None if "evidence" in score else score.get("dimensions")
     return (
@@ -47,16 +58,25 @@ def as_input(row: Row) -> Row:
         | {
             "rubric": merged("rubric", score.get("verdicts"), "met", "probability"),
             "dimensions": merged("dimensions", clauses, "fired"),
-            "response": as_list(score.pop("transcript", None), "transcript")
-            or score.get("response"),
+            "response": turns or response,
         }
     )
+
+
+def as_saved(rollout: Rollout, score: Row) -> Rollout:
+    """The rollout with what its score knows of it."""
+    saved = _Saved.model_validate(present(structure(score["given"], "given")))
+    unjudged = saved.truncated and not structure(score.get("evidence"), "evidence")
+    failure = saved.failure or ("it was cut at the token limit" if unjudged else None)
+    return Rollout(rollout.turns, saved.truncated, saved.tokens, failure=failure, is_answer=True)
 
 
 def recorded_evidence(row: Row, rubric: Rubric, items: list[Any], clauses: list[Any]) -> Evidence:
     """`items` and `clauses` are the criteria and the dimensions as they were written."""
     saved = structure(row.get("evidence"), "evidence") if "status" in row else None
     evidence = _adapter().validate_python(saved) if saved else {}
+    if row.get("status") == "unscored" and "verdicts" in row:
+        return {FAILURE: Finding(0.0, label=row.get("blame"), reason=row.get("error"))}
     keys = (*rubric.keys, *(evidence_key(d.clause_wording) for d in rubric.dimensions))
     for key, item in zip(keys, (*items, *clauses), strict=True):
         if isinstance(item, str):

@@ -38,6 +38,8 @@ class Rollout:
     """The verdicts that came with it, for the `recorded` judge."""
     failure: str | None = None
     """Why it cannot be graded, which is its own doing."""
+    is_answer: bool = False
+    """Its reasoning has been cut already, as in a saved score. A second cut would take more."""
     locate_tokens: Callable[["Rollout"], Sequence[TokenSpan]] | None = field(
         default=None, compare=False, repr=False
     )
@@ -75,6 +77,8 @@ class Rollout:
 
     def without_reasoning(self, stated: Reasoning | None) -> Self:
         """Each of the policy's turns may open with its own. Raises ValueError if that is unsure."""
+        if self.is_answer:
+            return self
         for role, content in self.turns:
             if role == "assistant" and (doubt := doubt_about(content, stated)):
                 raise ValueError(doubt)

@@ -81,7 +81,7 @@ class Score:
     transcript: list[dict[str, str]] = field(default_factory=list)
     """Every turn after the prompt, where there was more than one reply."""
     given: dict[str, Any] = field(default_factory=dict)
-    """The row's `rubric`, `dimensions` and `reference`, so that a score can be scored again."""
+    """All else that scoring it again takes: the rubric, and what a trainer knew of the rollout."""
     evidence: Evidence = field(default_factory=dict)
     """All that the judge said, so that scoring it again needs no judge."""
     version: int = SCORE_FORMAT
@@ -103,7 +103,13 @@ class Score:
         self.prompt = [{"role": role, "content": text} for role, text in row.prompt]
         self.transcript = [{"role": role, "content": text} for role, text in rollout.transcript]
         self.response = rollout.response
-        self.given = row.rubric.fields | ({"reference": row.reference} if row.reference else {})
+        known = {
+            "reference": row.reference,
+            "tokens": rollout.tokens,
+            "truncated": rollout.truncated,
+            "failure": rollout.failure,
+        }
+        self.given = row.rubric.fields | {name: value for name, value in known.items() if value}
 
     def to_dict(self) -> dict[str, Any]:
         row = self.as_row()

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from rubricate.data import Finding, Group
-from rubricate.errors import InputError
+from rubricate.data.evidence import FAILURE
+from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges.literal import LiteralJudge, settled_by_patterns
 from rubricate.judges.questions import Answer, Batch, Claim
 from rubricate.units import overlapping, says_nothing
@@ -15,6 +16,10 @@ class RecordedJudge(LiteralJudge):
     async def answer(self, batch: Batch) -> list[Answer | None]:
         """What was answered before or, to a new question, what follows from the criteria's."""
         recorded, answers = batch.recorded or {}, await super().answer(batch)
+        if failed := recorded.get(FAILURE):
+            raise JudgeFailure(
+                failed.reason or "", "response" if failed.label == "response" else "judge"
+            )
         new = []
         for index, question in enumerate(batch.questions):
             if settled_by_patterns(question):
@@ -41,7 +46,11 @@ class RecordedJudge(LiteralJudge):
 
     def check(self, group: Group) -> None:
         for rollout in group.rollouts:
-            if says_nothing(rollout.response) or all(c.pattern for c in group.rubric):
+            if (
+                rollout.failure
+                or says_nothing(rollout.response)
+                or all(c.pattern for c in group.rubric)
+            ):
                 continue
             missing = [
                 index

@@ -33,7 +33,7 @@ _WITH_TOOL: list[Row] = [
 ]
 
 
-class Turn(NamedTuple):
+class TokenTurn(NamedTuple):
     tokens: range
     calls: Sequence[Message] = ()
     """As the trainer's parser read them."""
@@ -87,7 +87,13 @@ class TokenReader:
         return turns if count in (0, len(turns)) else []
 
     def read(
-        self, ids: list[int], turns: Sequence[Turn], prompt: str, *, cut: bool, is_chat: bool = True
+        self,
+        ids: list[int],
+        turns: Sequence[TokenTurn],
+        prompt: str,
+        *,
+        cut: bool,
+        is_chat: bool = True,
     ) -> Rollout:
         """`prompt` is the text that the policy continued, or its end."""
         if not turns:

@@ -1,4 +1,4 @@
-"""Turn each trainer's request into rollouts."""
+"""TokenTurn each trainer's request into rollouts."""
 
 import re
 from collections.abc import Sequence

@@ -71,7 +71,7 @@ class RewardFunction:
             {name: values[index] for name, values in columns.items()} | {"prompt": prompt}
             for index, prompt in enumerate(prompts)
         ]
-        groups = await run.groups(rows, completions, completion_ids, step)
+        groups = await run.rows(rows, completions, completion_ids, step)
         before = self._scorer.usage
         graded = await self._grade(run, groups, step)
         if run.training and grader.held_out_is_due(step):

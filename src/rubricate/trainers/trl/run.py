@@ -9,7 +9,7 @@ from rubricate.data import Group, Message, Reasoning, Rollout, Row, parse_rollou
 from rubricate.data.policy import HELLO, ChatTemplate, reasoning_after
 from rubricate.errors import InputError
 from rubricate.trainers.monitor import Alarm
-from rubricate.trainers.reading import TokenReader, Turn, from_messages
+from rubricate.trainers.reading import TokenReader, TokenTurn, from_messages
 from rubricate.trainers.trl.ranks import Ranks
 
 
@@ -46,7 +46,7 @@ class Run:
     def training(self) -> bool:
         return not self.trainer or bool(self.trainer.model.training)
 
-    async def groups(
+    async def rows(
         self, rows: Sequence[Row], completions: Sequence[Any], ids: Any, step: int
     ) -> list[Group]:
         """One for each completion. TRL's groups are runs of `num_generations` over all ranks."""
@@ -83,11 +83,11 @@ class Run:
         spans = self._reader.split(ids, len(parsed), mask, bare=not self.trainer)
         if len(spans) == len(parsed):
             turns = [
-                Turn(span, calls, told or None)
+                TokenTurn(span, calls, told or None)
                 for span, (calls, told) in zip(spans, parsed, strict=True)
             ]
         else:
-            turns = [Turn(span) for span in spans]
+            turns = [TokenTurn(span) for span in spans]
         if isinstance(prompt, str):
             return self._reader.read(ids, turns, prompt, cut=self._is_cut(ids), is_chat=False)
         system = [m["content"] for m in prompt if m["role"] == "system"]

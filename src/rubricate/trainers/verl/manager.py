@@ -10,7 +10,7 @@ from rubricate.data.policy import ChatTemplate
 from rubricate.scorer import shared_between
 from rubricate.trainers.export import with_label
 from rubricate.trainers.held_out import held_out_part
-from rubricate.trainers.reading import TokenReader, Turn
+from rubricate.trainers.reading import TokenReader, TokenTurn
 from rubricate.trainers.verl.coordinator import Place
 from rubricate.trainers.verl.worker import PlacedRow, RewardWorker, plain
 
@@ -72,9 +72,9 @@ class RewardManager:
         spans = reader.split(ids, count, None if mask is None else [bool(own) for own in mask])
         # Only a call that was answered is one: verl runs none in a last turn, or past its limit.
         turns = [
-            Turn(span, await self._calls(ids[span.start : span.stop]))
+            TokenTurn(span, await self._calls(ids[span.start : span.stop]))
             if span.stop < len(ids)
-            else Turn(span)
+            else TokenTurn(span)
             for span in spans
         ]
         cut = len(ids) >= self._generation.response_length and ids[-1] not in reader.ends
