@@ -115,7 +115,7 @@ class Scorer:
             try:
                 if not row.rollouts:
                     raise ValueError(
-                        "no response: put it in a field named `response`, or pass --responses FILE. "
+                        "no response: put it in a field `response`, or pass --responses FILE. "
                         "In `messages`, it is what follows the user's last turn"
                     )
                 answers = tuple(r.without_reasoning(self.reasoning) for r in row.rollouts)
