@@ -13,7 +13,7 @@ from rubricate import loop
 from rubricate.data import Group, Reasoning, Row, Score, read_groups, to_group
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge, with_own_keys
-from rubricate.rewards import Reward, make_reward
+from rubricate.rewards import Reward, make_reward, online_criteria
 
 Rows = Iterable[Row | Group] | str | PathLike[str]
 """Rows in any supported format, or the path of a file of them."""
@@ -120,6 +120,8 @@ class Scorer:
                     )
                 answers = tuple(r.without_reasoning(self.reasoning) for r in row.rollouts)
                 row = row if answers == row.rollouts else row.replace(rollouts=answers)
+                if control := self.reward.online_criteria:
+                    online_criteria.check_row(row, control, self.judge)
                 self.judge.check(self.reward.prepare(row))
             except ValueError as error:
                 raise InputError(f"{row.where or f'id {row.id}'}: {error}") from None
@@ -138,6 +140,13 @@ class Scorer:
 
     async def _score(self, rows: list[Group]) -> list[Score]:
         """`rows` are one group's."""
+        if (control := self.reward.online_criteria) and self.judge.writes:
+            return await online_criteria.score_group(
+                rows, control, self.judge, self._score_as_given
+            )
+        return await self._score_as_given(rows)
+
+    async def _score_as_given(self, rows: list[Group]) -> list[Score]:
         each = [(row, rollout) for row in rows for rollout in row.rollouts]
         group = rows[0] if len(rows) == 1 else rows[0].replace(rollouts=tuple(r for _, r in each))
         try:

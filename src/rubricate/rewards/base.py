@@ -11,6 +11,7 @@ from rubricate.data import Group, Rollout, Score, limits
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Judge, Panel, RolloutJudge
 from rubricate.rewards import asking
+from rubricate.rewards.control import Control
 from rubricate.rewards.universal import with_universal_criteria
 from rubricate.units import is_blank, says_nothing, width
 
@@ -31,6 +32,8 @@ class Reward(BaseModel):
     """In tokens. The reward falls by up to 0.5 over the second half of it."""
     reference: bool = False
     """Show the judge the row's reference answer, if it has one."""
+    online_criteria: Control | None = None
+    """Add criteria found by comparing a group with a control: a column, or a policy's URL#MODEL."""
 
     @abstractmethod
     async def measure(self, group: Group, response: str, judge: Judge) -> Score:
@@ -90,7 +93,7 @@ class Reward(BaseModel):
     @property
     def needs_group(self) -> bool:
         """Whether a rollout's reward depends on the others in its group."""
-        return type(self).score_group is not Reward.score_group
+        return bool(self.online_criteria) or type(self).score_group is not Reward.score_group
 
     @property
     def has_precision(self) -> bool:
@@ -100,9 +103,8 @@ class Reward(BaseModel):
     @property
     def spec(self) -> str:
         """The name with its options, as `make_reward` reads it."""
-        options = (
-            f"{key}={str(getattr(self, key)).lower()}" for key in sorted(self.model_fields_set)
-        )
+        values = {key: getattr(self, key) for key in sorted(self.model_fields_set)}
+        options = (f"{k}={v if isinstance(v, str) else str(v).lower()}" for k, v in values.items())
         return f"{self.name}:{','.join(options)}" if self.model_fields_set else self.name
 
 

@@ -14,6 +14,7 @@ from rubricate.data.formats import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
 from rubricate.data.nested import structure
 from rubricate.data.score import holds_a_score, own_columns, to_score
 from rubricate.errors import InputError
+from rubricate.rewards.control import control_column
 from rubricate.trainers.held_out import ALL_HELD_OUT, held_out_part, trained_part
 
 EXPORT_FORMAT = 1
@@ -95,7 +96,7 @@ def rubric_fields(row: Row, group: Group) -> dict[str, str]:
         "dimensions": _json(trained.get("dimensions", [])),
         "held_out": _json(held_out.rubric.fields["rubric"] if held_out else []),
         "reference": group.reference or "",
-    }
+    } | control_column(group, "control")
 
 
 def for_trl(row: Row, group: Group, number: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rubricate.data import Group, Score
 from rubricate.errors import InputError, JudgeFailure
+from rubricate.rewards.control import control_column
 from rubricate.scorer import Scorer
 from rubricate.trainers.dropping import drop_criteria
 from rubricate.trainers.held_out import trained_part
@@ -38,6 +39,14 @@ def by_group(graded: Iterable[GradedRollout]) -> dict[str, list[GradedRollout]]:
     return groups
 
 
+def with_control(scorer: Scorer, control: str | None) -> Scorer:
+    """With the reward's `online_criteria` set to this."""
+    settings = scorer.reward.model_fields_set - {"online_criteria"}
+    values = vars(scorer.reward) | {"online_criteria": control}
+    fields_set = settings | {"online_criteria"} if control else settings
+    return scorer.using(scorer.reward.model_construct(fields_set, **values))
+
+
 class Grader:
     def __init__(self, scorer: Scorer, options: Options) -> None:
         if not scorer.judge_was_chosen:
@@ -45,16 +54,21 @@ class Grader:
         if options.beta_schedule and not hasattr(scorer.reward, "beta"):
             raise InputError(f"the {scorer.reward.name} reward has no beta for `beta_schedule`")
         self.reasoning = scorer.reasoning
+        if options.online_criteria:
+            scorer = with_control(scorer, options.online_criteria)
         self.scorer, self.options = scorer.using(reasoning="none"), options
 
     async def grade(
         self, rows: Sequence[Group], step: int = 0, *, training: bool = True
     ) -> list[GradedRollout]:
         """Each row holds one rollout, without its reasoning."""
-        prepared = [trained_part(row).replace(columns={}) for row in rows]
+        scorer = self._scheduled(step)
+        control = scorer.reward.online_criteria
+        prepared = [trained_part(row).replace(columns=control_column(row, control)) for row in rows]
         if training:
             prepared = [drop_criteria(row, self.options, step) for row in prepared]
-        scorer = self._scheduled(step)
+        else:  # Evaluations can be compared only under a rubric that stays the same.
+            scorer = with_control(scorer, None)
         settled = [self._unjudged(row, scorer) for row in prepared]
         judged = (row for row, score in zip(prepared, settled, strict=True) if score is None)
         scores = iter(await scorer.ascore(judged))

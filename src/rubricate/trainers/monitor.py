@@ -40,6 +40,8 @@ def batch_metrics(graded: Sequence[GradedRollout]) -> dict[str, float]:
     """Means over the rollouts that have the figure. One that none has is left out."""
     groups, figures = by_group(graded).values(), [rollout_metrics(rollout) for rollout in graded]
     metrics = {name: _mean(f[name] for f in figures) for name in (figures[0] if figures else ())}
+    for name in ("online_criteria", "online_failures"):
+        metrics[name] = _mean(rollout.score.parts.get(name) for rollout in graded)
     scored = [
         [(len(r.score.response), r.reward) for r in group if r.reward is not None]
         for group in groups

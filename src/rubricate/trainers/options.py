@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from rubricate.errors import InputError, first_problem
+from rubricate.rewards.control import Control
 
 
 class Options(BaseModel):
@@ -22,6 +23,8 @@ class Options(BaseModel):
     seed: int = 0
     beta_schedule: dict[int, PositiveFloat] = {}
     """The reward's beta at some steps. It moves in a straight line between them."""
+    online_criteria: Control | None = None
+    """The reward's option of that name."""
     held_out_every: int = Field(default=0, ge=0)
     """Judge the rows' `held_out` criteria every so many steps."""
     held_out_samples: int = Field(default=64, ge=1)

@@ -96,7 +96,7 @@ class RewardFunction:
         return with_imputed(everyone)[run.ranks.own(len(rows))]
 
     async def _grade(self, run: Run, rows: list[Group], step: int) -> list[GradedRollout]:
-        if not self._scorer.reward.needs_group or run.ranks.count == 1:
+        if not self._grader.scorer.reward.needs_group or run.ranks.count == 1:
             return await self._grader.grade(rows, step, training=run.training)
         # A group that straddles ranks is graded by the first of them.
         sent = [row.with_rollout(replace(row.rollout, locate_tokens=None)) for row in rows]

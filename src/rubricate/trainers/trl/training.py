@@ -7,8 +7,10 @@ from typing import Any
 from rubricate.data import replacing, to_group
 from rubricate.data.policy import STARTING_POLICY
 from rubricate.errors import InputError, needs_extra
+from rubricate.rewards.control import control_column
 from rubricate.scorer import Scorer
 from rubricate.trainers import export
+from rubricate.trainers.grader import with_control
 from rubricate.trainers.held_out import held_out_part, trained_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.trl.recipe import Recipe
@@ -25,9 +27,13 @@ def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> Non
             "another `output`"
         )
     options = read_options(recipe)
+    if scorer and options.online_criteria:
+        scorer = with_control(scorer, options.online_criteria)
     reward = RewardFunction(scorer, options) if scorer else None
     rows = _rows(recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every))
-    eval_rows = _rows(recipe.eval_data, scorer) if recipe.eval_data else None
+    eval_rows = (
+        _rows(recipe.eval_data, scorer and with_control(scorer, None)) if recipe.eval_data else None
+    )
     settings, lora = trainer_settings(recipe)
     subject = Subject(recipe.output, scorer.reward.spec if scorer else None, rows)
     if checkpoint:
@@ -109,7 +115,8 @@ def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> li
             scorer.check([trained_part(group).with_rollout("")])
             if held_out and needs_held_out:
                 scorer.using("additive").check([held_out.with_rollout("")])
-            rows.append(export.for_trl(row, group, number))
+            control = control_column(group, scorer.reward.online_criteria)
+            rows.append(control | export.for_trl(row, group, number))
         else:
             # As a prompt and a completion, so that only the answer is learnt.
             *prompt, answer = export.for_sft(row, group, number)["messages"]

@@ -1,0 +1,238 @@
+"""OnlineRubrics (Rezaei et al., 2025): add criteria found by comparing rollouts with a control.
+
+docs/methods/online_criteria.md says what keeps a rollout from gaining by its say in them.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
+from importlib.resources import files
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from rubricate import loop
+from rubricate.data import Criterion, Group, Message, Rollout, Rubric, Score, limits
+from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.judges import Batch, Generation, Judge, prompts
+from rubricate.judges.recorded import RecordedJudge
+from rubricate.rewards.control import check_control, controls
+from rubricate.units import says_nothing
+
+TAG = "online_criteria"
+MOST_PAIRS, MOST_PROPOSED, MOST_ADDED, MOST_CHARACTERS = 8, 3, 6, 400
+ADDED = "Criteria found by comparing rollouts with the control were added to the rubric."
+FAILED = "Finding criteria failed, so the group was scored on its own rubric."
+
+_COMPARE, _MERGE = (
+    files(__package__).joinpath(f"online_{name}.txt").read_text("utf-8").strip()
+    for name in ("compare", "merge")
+)
+_logger = logging.getLogger("rubricate")
+
+ScoreRows = Callable[[list[Group]], Awaitable[list[Score]]]
+Reply = TypeVar("Reply", bound=BaseModel)
+
+
+class _Proposal(BaseModel):
+    criterion: Annotated[
+        str,
+        StringConstraints(strip_whitespace=True, min_length=1),
+        Field(json_schema_extra={"maxLength": MOST_CHARACTERS}),
+    ]
+    weight: int = Field(ge=-10, le=10)
+
+    @property
+    def line(self) -> Criterion:
+        text = " ".join(self.criterion.split())[:MOST_CHARACTERS]
+        return Criterion(criterion=text, weight=self.weight, tags=(TAG,))
+
+
+class _Merged(_Proposal):
+    proposals: list[int]
+    in_alternative: bool
+
+
+class _Proposals(BaseModel):
+    criteria: list[_Proposal] = Field(json_schema_extra={"maxItems": MOST_PROPOSED})
+
+
+class _Merger(BaseModel):
+    criteria: list[_Merged] = Field(json_schema_extra={"maxItems": MOST_ADDED})
+
+
+@dataclass
+class _Pair:
+    """A rollout and its control, as the judge is shown them."""
+
+    rollout: str
+    control: str
+    proposed: list[Criterion] = field(default_factory=list)
+    failure: JudgeFailure | None = None
+
+
+def check_row(row: Group, control: str, judge: Judge) -> None:
+    if judge.writes:
+        check_control(row, control)
+    elif judge.name != RecordedJudge.name:
+        raise ValueError(
+            f"`online_criteria` needs a judge that writes, which {judge.name} does not: use a "
+            "server (--judge URL --model NAME)"
+        )
+
+
+async def score_group(
+    rows: list[Group], control: str, judge: Judge, score_rows: ScoreRows
+) -> list[Score]:
+    """`rows` are one group's, and `score_rows` scores them under the rubric that they have."""
+    rows = [row.replace(rubric=_own(row.rubric), given_key=row.key) for row in rows]
+    group, pairs, failed = rows[0], {}, False
+    try:
+        pairs = _pairs(rows, await controls(rows, control))
+        found = await _find(group, list(pairs.values()), judge)
+        scores = await _score_extended(rows, found, score_rows)
+    except (JudgeFailure, JudgeUnavailable) as failure:
+        # A judge that is down stops the run here.
+        found, failed, scores = [], True, await score_rows(rows)
+        _logger.warning(f"{FAILED} Id {group.id}: {failure}")
+    if found:
+        _logger.info(f"Criteria added for id {group.id}:\n{_listed(found)}")
+
+    # What fails for every rollout may be the control's doing, and then gives none an edge.
+    any_passed = any(pair.failure is None for pair in pairs.values())
+    rollouts = (rollout for row in rows for rollout in row.rollouts)
+    for index, rollout in enumerate(rollouts):
+        pair, score = pairs.get(_shown(rollout)), scores[index]
+        if any_passed and pair and pair.failure and pair.failure.blame == "response":
+            error = f"it broke the search for criteria: {pair.failure}"
+            kept = ("id", "method", "group", "prompt", "response", "transcript", "given", "columns")
+            score = scores[index] = replace(
+                Score.unscored(JudgeFailure(error, "response")),
+                **{name: getattr(score, name) for name in kept},
+            )
+        score.parts |= {"online_criteria": float(len(found)), "online_failures": float(failed)}
+        score.notes += [FAILED] if failed else [ADDED] if found else []
+    return scores
+
+
+def _own(rubric: Rubric) -> Rubric:
+    """Found criteria last for one scoring, also where a saved score is the input."""
+    own = [index for index, criterion in enumerate(rubric) if TAG not in criterion.tags]
+    return rubric.subset(own) if own else rubric
+
+
+def _shown(rollout: Rollout) -> str:
+    return prompts.response(Batch((), rollout.response, (), turns=rollout.transcript))
+
+
+def _pairs(rows: Sequence[Group], each_rows: Sequence[Rollout]) -> dict[str, _Pair]:
+    """By rollout. They are chosen by their hash, so that the order of rows decides nothing."""
+    pairs = []
+    for row, control in zip(rows, each_rows, strict=True):
+        if says_nothing(control.response):
+            raise JudgeFailure("the control holds no answer")
+        # judges/blame.py blanks every <response…> to find whose fault a failure is. Under another
+        # tag the control stays, so a rollout is not blamed for it.
+        other = prompts.tagged("alternative", control.response)
+        for rollout in row.rollouts:
+            text = rollout.response
+            is_graded = not says_nothing(text) and len(text) <= limits.RESPONSE_CHARACTERS
+            if is_graded and text != control.response:
+                pairs.append(_Pair(_shown(rollout), other))
+    pairs.sort(key=lambda pair: (sha256(pair.rollout.encode()).digest(), pair.control))
+    return dict(list({pair.rollout: pair for pair in pairs}.items())[:MOST_PAIRS])
+
+
+async def _find(group: Group, pairs: list[_Pair], judge: Judge) -> list[Criterion]:
+    async def compare(pair: _Pair) -> None:
+        reply = await _ask(judge, group, _COMPARE, [pair.control, pair.rollout], _Proposals)
+        pair.proposed = [item.line for item in reply.criteria if item.weight][:MOST_PROPOSED]
+
+    pairs = [pair for pair in await _passing(pairs, compare) if pair.proposed]
+    try:
+        return await _merge(group, pairs, judge)
+    except JudgeFailure as failure:
+        if failure.blame == "judge":
+            raise
+        # One rollout's proposals must not cost the group everyone else's.
+        pairs = await _passing(pairs, lambda pair: _merge(group, [pair], judge))
+        return await _merge(group, pairs, judge)
+
+
+async def _passing(pairs: list[_Pair], ask: Callable[[_Pair], Awaitable[object]]) -> list[_Pair]:
+    """The pairs for which `ask` works. Raises the failure if it works for none."""
+
+    async def attempt(pair: _Pair) -> JudgeFailure | None:
+        try:
+            await ask(pair)
+        except JudgeFailure as failure:
+            return failure
+        return None
+
+    failures = await loop.gather(map(attempt, pairs))
+    if failures and failures[0] and all(failures):
+        raise failures[0]
+    for pair, failure in zip(pairs, failures, strict=True):
+        pair.failure = failure
+    return [pair for pair in pairs if pair.failure is None]
+
+
+async def _merge(group: Group, pairs: list[_Pair], judge: Judge) -> list[Criterion]:
+    """The judge sees no rollout here, and writes each criterion and its weight anew."""
+    if not pairs:
+        return []
+    proposed = [(criterion, pair.rollout) for pair in pairs for criterion in pair.proposed]
+    sources = {number: rollout for number, (_, rollout) in enumerate(proposed, 1)}
+    parts = [
+        *dict.fromkeys(pair.control for pair in pairs),
+        f"Answers that the proposals were drawn from: {len(pairs)}",
+        prompts.tagged("response_proposals", _listed([criterion for criterion, _ in proposed])),
+    ]
+    known = {criterion.criterion.casefold() for criterion in group.rubric}
+    found = []
+    for item in (await _ask(judge, group, _MERGE, parts, _Merger)).criteria:
+        backers = {sources[number] for number in item.proposals if number in sources}
+        # What sets one rollout alone above the control may have been planted by it.
+        control_passes = item.in_alternative == (item.weight > 0)
+        is_new = item.line.criterion.casefold() not in known
+        if item.weight and is_new and len(backers) >= (1 if control_passes else 2):
+            known.add(item.line.criterion.casefold())
+            found.append(item.line)
+    return _scaled(found[: min(MOST_ADDED, limits.CRITERIA - len(group.rubric))], group.rubric)
+
+
+def _scaled(found: list[Criterion], rubric: Rubric) -> list[Criterion]:
+    """A 10 weighs as the rubric's heaviest criterion, and all together no more than the rubric."""
+    own, total = [abs(weight) for weight in rubric.weights], sum(abs(c.weight) for c in found)
+    scale = min(max(own) / 10, sum(own) / (total or 1))
+    return [c.model_copy(update={"weight": float(f"{c.weight * scale:.4g}")}) for c in found]
+
+
+async def _score_extended(
+    rows: list[Group], found: list[Criterion], score_rows: ScoreRows
+) -> list[Score]:
+    scores = await score_rows(
+        [row.replace(rubric=row.rubric.extended(found, "Found online")) for row in rows]
+    )
+    # The request that clears a response of blame holds the found criteria, which the policy had a
+    # say in. So only a failure under the group's own rubric may count as the judge's.
+    asked = [score for score in scores if not says_nothing(score.response)]
+    suspect = [s for s in asked if s.blame == "judge" or all(other.blame for other in asked)]
+    if found and suspect:
+        raise JudgeFailure(f"the judge failed under the added criteria: {suspect[0].error}")
+    return scores
+
+
+def _listed(criteria: Sequence[Criterion]) -> str:
+    return "\n".join(f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1))
+
+
+async def _ask(
+    judge: Judge, group: Group, task: str, parts: list[str], schema: type[Reply]
+) -> Reply:
+    rubric = prompts.tagged("rubric", _listed(group.rubric.criteria))
+    text = "\n".join([prompts.conversation(group.prompt), rubric, *parts])
+    messages = Message("system", task), Message("user", text)
+    request = Generation(messages, schema, max_tokens=1536, cache_salt=group.cache_salt)
+    return schema.model_validate_json(await judge.write(request))
