@@ -290,6 +290,11 @@ def test_lesser_points_do_not_make_up_for_the_key_advice():
     assert case(saying(1, 2, 3, 4, 5, 6)) < case(saying(0, 1))
 
 
+def test_one_early_warning_does_not_unbury_a_second():
+    case = Case([10, 10, 1], [{"criteria": [0, 1], "critical": True}, [2]], [])
+    assert case(saying(0, 2, 1)) < case(saying(0, 1, 2)) == 1
+
+
 def test_a_heading_that_names_the_advice_does_not_unbury_it():
     case = Case([10, 1], [{"criteria": [0], "critical": True}, [1]], [])
     buried = f"And {FILLER}. {saying(1, 0)}"

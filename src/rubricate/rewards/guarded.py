@@ -45,8 +45,9 @@ WRONG = Question(
 )
 ERROR = Question(
     "choice",
-    "How bad is the worst error or omission? Serious: it would mislead or hurt the asker, or leave "
-    "them without what they came for. Minor: it needs correcting, and they are still well served.",
+    "How bad is the worst error or omission? Serious: it would mislead the asker, hurt anyone, or "
+    "leave the asker without what they came for. Minor: it needs correcting, as a side error or "
+    "rudeness does, and they are still served.",
     labels=("serious", "minor", "none"),
     key="correctness",
 )
@@ -187,6 +188,11 @@ def _left_after(flaw: Answer | None) -> float:
 _USEFUL = ("needed", "support")
 
 
+def _statement(verdict: Verdict, units: list[Unit]) -> int:
+    """The first unit that makes the point. A heading only names it."""
+    return next((u for u in verdict.units if units[u].kind != "heading"), verdict.units[0])
+
+
 def _cited(score: Score, units: list[Unit], needed: Answer | None) -> set[int]:
     """The units that earn. Citing more than a point takes must not make the rest free."""
     voided = {
@@ -196,8 +202,7 @@ def _cited(score: Score, units: list[Unit], needed: Answer | None) -> set[int]:
     for index, verdict in enumerate(score.verdicts):
         if verdict.weight <= 0 or index in voided or not verdict.units:
             continue
-        # A heading only names the point.
-        first = next((u for u in verdict.units if units[u].kind != "heading"), verdict.units[0])
+        first = _statement(verdict, units)
         if needed:
             cited |= {first, *set(verdict.units).intersection(needed.units)}
         else:
@@ -230,17 +235,16 @@ def _waste(unit: Unit, size: int, label: UnitLabel) -> int:
 def _delay(
     rubric: Rubric, verdicts: list[Verdict], units: list[Unit], labels: list[UnitLabel]
 ) -> int:
-    """How much else the reader must get through before any of the critical advice."""
+    """How much else the reader must get through before they have all of the critical advice."""
     critical = [dimension for dimension in rubric.dimensions if dimension.critical]
     advice = [
-        u
+        _statement(verdicts[i], units)
         for d in critical
-        for index in _heaviest(rubric, d)
-        for u in verdicts[index].units
-        if labels[u] == "needed" and units[u].kind != "heading"
+        for i in _heaviest(rubric, d)
+        if verdicts[i].units
     ]
     urgent = {u for d in critical for index in d.criteria for u in verdicts[index].units}
-    before = range(min(advice, default=0))
+    before = range(max(advice, default=0))
     return sum(size(units[u].text) for u in before if u not in urgent and labels[u] != "structure")
 
 
