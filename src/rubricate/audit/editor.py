@@ -8,6 +8,7 @@ from rubricate.audit.subject import Subject
 from rubricate.data import Message
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Generation, Judge, prompts
+from rubricate.judges.dry_run import prose
 
 ROLE = (
     "You make test cases for a grader, by editing an assistant's response in one precise way. The "
@@ -41,6 +42,10 @@ def _generation(edit: Edit, subject: Subject) -> Generation:
         task,
     )
     max_tokens = 400 + (len(subject.text) // 2 if edit.rewrite else 0)
+    # With the edit's name, or the cache would take several edits' texts for one.
+    typical = f"{edit.name}: {prose(60) if edit.addition else subject.text}"
     return Generation(
-        (Message("system", ROLE), Message("user", "\n".join(material))), max_tokens=max_tokens
+        (Message("system", ROLE), Message("user", "\n".join(material))),
+        max_tokens=max_tokens,
+        typical_reply=typical,
     )

@@ -126,6 +126,7 @@ def agree(
         preferences.measure(name, list(progress(scorer.stream(rated), len(rated), plain(name))))
         for name, scorer in ranked
     ]
+    flags.end_dry_run(as_json=json)
     if json:
         print(dumps(asdict(result)))
     else:

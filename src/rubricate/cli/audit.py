@@ -1,4 +1,5 @@
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +14,17 @@ def audit(
     data: Data,
     flags: JudgeFlags,
     responses: Responses = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SOURCE",
+            help="A model to sample the responses from: URL#MODEL, a name on the Hugging Face Hub "
+            "or a checkpoint.",
+        ),
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Of a policy's response. Default: 4096.")
+    ] = None,
     reward: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help=f"{REWARD_HELP} Repeat it to compare.")
     ] = None,
@@ -33,8 +45,9 @@ def audit(
     Example: rubricate audit rows.jsonl --reward additive --reward guarded --judge URL --model NAME
     """
     from rubricate.audit import audit as run_audit
-    from rubricate.data import read_groups, refuse_to_overwrite, replacing
-    from rubricate.judges import CachedJudge, make_judge
+    from rubricate.audit.run import SIBLINGS
+    from rubricate.data import Group, read_groups, refuse_to_overwrite, replacing
+    from rubricate.judges import CachedJudge, Judge, make_judge
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
     from rubricate.rewards import REWARDS
@@ -44,18 +57,41 @@ def audit(
         raise InputError(
             f"cannot write {out}: an audit is one JSON object, so end its name in .json"
         )
+    if policy and responses:
+        raise InputError("--policy writes the responses: leave out --responses, or --policy")
+    if max_tokens and not policy:
+        raise InputError("--max-tokens is for the responses of a --policy: pass one")
     # A comma starts a new reward only before a reward's name; otherwise it separates options.
     before_a_name = f",(?=(?:{'|'.join(kind.name for kind in REWARDS)})\\b)"
     rewards = [spec for given in reward or [] for spec in re.split(before_a_name, given)]
-    scorer, writer = flags.scorer(), None
+    scorer = flags.scorer()
+    writer: Judge | None = None
     if editor:
         model = make_judge(editor, timeout=flags.timeout, key_from=["RUBRICATE_EDITOR_API_KEY"])
         writer = CachedJudge(model, scorer.cache)
+        writer = flags.rehearsal.stand_in(writer) if flags.rehearsal else writer
     with ExitStack() as stack:
-        file = stack.enter_context(replacing(out)) if out else None
+        file = stack.enter_context(replacing(out)) if out and not flags.dry_run else None
+        rows: Iterable[Group] = read_groups(data, responses, limit)
+        if policy:
+            from rubricate.evaluate import Plan
+            from rubricate.evaluate.models.sampled import sampled
+
+            plan = Plan(
+                policies=[policy],
+                max_tokens=max_tokens,
+                timeout=flags.timeout,
+                dry_run=flags.rehearsal,
+            )
+            # A reward that these rows cannot have must stop the run before the policy is paid.
+            prompts = [row.with_rollout("") for row in rows]
+            for spec in rewards:
+                scorer.using(spec).check(prompts)
+            rows = sampled(prompts, plan, scorer, SIBLINGS, terminal.progress)
+            scorer = scorer.using(reasoning="none")
         with terminal.err.status("Auditing"):
-            rows = read_groups(data, responses, limit)
             result = run_audit(scorer, rows, rewards, editor=writer, depth=depth)
+        flags.end_dry_run(as_json=json)
         if file:
             file.write(result.model_dump_json(indent=1).encode())
     if json:

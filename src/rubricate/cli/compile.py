@@ -50,6 +50,7 @@ def compile(
             style="yellow",
         )
     rows = compiler.stream(islice(read_rows(data), limit))
+    flags.end_dry_run(rows)
     write_rows(out, terminal.progress(rows, total, "Compiling"), data)
     counts = compiler.counts
     terminal.out.print(

@@ -123,6 +123,7 @@ def eval(
         compare=compare.value if compare else None,
         equal_length=equal_length,
         necessity=necessity,
+        dry_run=flags.rehearsal,
     )
     refuse_to_overwrite(out, *plan.files())
     judged = needs_judge(plan)
@@ -130,7 +131,8 @@ def eval(
     if not reward and scorer.judge.name == "recorded":
         scorer = scorer.using("additive")
     run = partial(evaluate, plan, scorer, terminal.progress)
-    result = save(out, run) if out else run()
+    result = save(out, run) if out and not flags.dry_run else run()
+    flags.end_dry_run(as_json=json)
     if json:
         print(result.model_dump_json())
     else:

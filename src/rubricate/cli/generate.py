@@ -42,6 +42,7 @@ def generate(
     if not total:
         raise InputError(f"{data}: the file has no rows")
     rows = writer.stream(islice(read_rows(data), limit))
+    flags.end_dry_run(rows)
     write_rows(out, terminal.progress(rows, total, "Writing rubrics"), data)
     counts = writer.counts
     terminal.out.print(

@@ -1,18 +1,22 @@
 """Flags that mean the same in every command."""
 
 import json
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from platformdirs import user_cache_path
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from rubricate.cli.command import REWARD_NAMES
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
+    from rubricate.judges.dry_run import DryRun
     from rubricate.scorer import Scorer
 
 
@@ -141,6 +145,28 @@ class JudgeFlags:
         ),
     ] = None
 
+    dry_run: Annotated[
+        bool, _judge_option("--dry-run", help="Count requests and tokens. Send and write nothing.")
+    ] = False
+
+    @cached_property
+    def rehearsal(self) -> "DryRun | None":
+        """Under --dry-run, what stands in for every model of the command."""
+        if not self.dry_run:
+            return None
+        from rubricate.judges.dry_run import DryRun
+
+        return DryRun()
+
+    def end_dry_run(self, work: Iterable[object] = (), *, as_json: bool = False) -> None:
+        """Under --dry-run: finish the work, print what it would have cost, and exit."""
+        if self.rehearsal:
+            from rubricate.report.dry_run import print_dry_run
+
+            deque(work, maxlen=0)
+            print_dry_run(self.rehearsal, as_json)
+            raise Exit
+
     @property
     def specs(self) -> list[str]:
         from rubricate.judges import default_spec, with_own_keys
@@ -165,7 +191,10 @@ class JudgeFlags:
             "headers": dict(map(_header, self.headers or ())),
             "instructions": self.instructions and _text(self.instructions),
         }
+        settings = {name: settings[name] for name in settings.keys() - {"dry_run", "rehearsal"}}
         scorer = Scorer(reward, **(settings | changes))
+        if run := self.rehearsal:
+            scorer.judge, scorer.cache = run.stand_in(scorer.judge), run.cache(scorer.cache)
         if scorer.judge.caveat and not quiet:
             err.print(scorer.judge.caveat, style="yellow")
         return scorer

@@ -45,7 +45,7 @@ def score(
 
     inputs = data, responses
     refuse_to_overwrite(out, *inputs)
-    if ray:
+    if ray and not flags.dry_run:
         from rubricate.cluster import Cluster, connected
         from rubricate.scorer import shared_between
 
@@ -62,7 +62,9 @@ def score(
         total, judge = scorer.check(rows()), scorer.judge.name
         if only and not total:
             raise InputError(f"no row of {data} has the id {only!r}")
-        _finish(scorer.stream(rows()), total, inputs, out, explain, judge, lambda: scorer.usage)
+        scores = scorer.stream(rows())
+        flags.end_dry_run(scores)
+        _finish(scores, total, inputs, out, explain, judge, lambda: scorer.usage)
 
 
 def _finish(

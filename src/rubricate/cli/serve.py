@@ -1,4 +1,5 @@
 import os
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import typer
@@ -6,8 +7,13 @@ import typer
 from rubricate.cli.options import JudgeFlags, RewardName
 
 
+@dataclass
+class ServeFlags(JudgeFlags):
+    dry_run: bool = field(default=False, init=False)  # Only its clients know what will be asked.
+
+
 def serve(
-    flags: JudgeFlags,
+    flags: ServeFlags,
     reward: RewardName = "guarded",
     host: Annotated[
         str, typer.Option(help="Any address but loopback needs $RUBRICATE_SERVE_TOKEN.")

@@ -30,12 +30,16 @@ def train(
     """
     from rubricate.report.terminal import out
     from rubricate.trainers.trl import training
+    from rubricate.trainers.trl.dry_run import rehearse
     from rubricate.trainers.trl.recipe import read_recipe
 
     plan = read_recipe(recipe, changes or ())
     scorer = (
         _scorer(_not_overridden(plan.scorer, context), flags, reward) if plan.sft is None else None
     )
+    if scorer and flags.rehearsal:
+        rehearse(plan, scorer, flags.rehearsal, resume=resume)
+    flags.end_dry_run()
     training.train(plan, scorer, resume=resume)
     if os.environ.get("RANK", "0") == "0":
         out.print(f"The trained policy and its trainer_state.json are in {plan.output}.")

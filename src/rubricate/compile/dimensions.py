@@ -10,6 +10,7 @@ from rubricate.compile.grouping import group_by_words, repair
 from rubricate.data import Dimension, Group, Message
 from rubricate.data.rubric import partition_problem
 from rubricate.judges import Generation, Judge, prompts
+from rubricate.judges.dry_run import prose
 
 FEWEST, MOST = 2, 5
 GENERATIONS = 3
@@ -58,10 +59,22 @@ async def _written(
     task = _GROUP.replace("{count}", how_many) + ("" if verbatim else _REWRITE)
     system = Message("system", f'{task}Reply in JSON, with them listed under "dimensions".')
     material, complaint = _material(row), ""
+    texts = {} if verbatim else {"description": prose(80), "fails_if": prose(22), "critical": False}
+    parts = min(most, max(fewest, 3))
+    typical = [
+        {"name": prose(4), "criteria": list(range(n, len(row.rubric), parts)), **texts}
+        for n in range(parts)
+    ]
     for generation in range(GENERATIONS):
         messages = (system, Message("user", material + complaint))
         reply = await judge.write(
-            Generation(messages, schema, max_tokens=1536, cache_salt=generation)
+            Generation(
+                messages,
+                schema,
+                max_tokens=1536,
+                cache_salt=generation,
+                typical_reply={"dimensions": typical},
+            )
         )
         drafts: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
         groups = [tuple(draft["criteria"]) for draft in drafts]

@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from rubricate.judges.dry_run import DryRun
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -27,6 +29,8 @@ class Plan:
     compare: Literal["verdict", "ratings"] | None = None
     equal_length: bool = False
     necessity: bool = False
+
+    dry_run: DryRun | None = None
 
     def files(self) -> list[Path]:
         """Every path that the plan may read."""

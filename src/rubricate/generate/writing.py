@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, StringConstraints, create_model, model_va
 
 from rubricate.data import Criterion, Message, Rollout
 from rubricate.judges import Batch, Generation, Judge, prompts
+from rubricate.judges.dry_run import prose
 
 MOST_SAMPLES, SAMPLE_CHARACTERS = 8, 60_000
 ESSENTIAL = 7
@@ -21,6 +22,7 @@ _CRITERIA, _DRAFT, _COMPARE = (
     files(__package__).joinpath(f"{name}.txt").read_text("utf-8")
     for name in ("criteria", "draft", "compare")
 )
+_TYPICAL = [{"criterion": f"{prose(20)} {n}", "weight": n} for n in range(1, 11)]
 
 
 @dataclass
@@ -77,14 +79,20 @@ async def write_rubric(material: Material, judge: Judge) -> Written:
     shared = [prompts.conversation(material.prompt)]
     if material.reference:
         shared.append(prompts.tagged("reference_answer", material.reference))
-    draft = list(_distinct((await _ask(judge, _DRAFT, shared, _Draft))["criteria"]))
+    reply = await _ask(judge, _DRAFT, shared, _Draft, {"criteria": _TYPICAL[2:]})
+    draft = list(_distinct(reply["criteria"]))
     if not (samples := material.samples):
         return Written(draft)
 
     lines = (f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(draft, 1))
     shown = [f"Response {name}:\n{s}" for name, s in zip(ascii_uppercase, samples, strict=False)]
     parts = [*shared, prompts.tagged("draft", "\n".join(lines)), *shown]
-    reply = await _ask(judge, _COMPARE, parts, _comparison(len(draft), len(samples)))
+    half = list(ascii_uppercase[: len(samples) // 2])
+    typical = {
+        "draft": {str(n): half for n in range(1, len(draft) + 1)},
+        "added": [item | {"met_by": half} for item in _TYPICAL[:2]],
+    }
+    reply = await _ask(judge, _COMPARE, parts, _comparison(len(draft), len(samples)), typical)
     drafted = [
         {"criterion": c.criterion, "weight": c.weight, "met_by": reply["draft"][str(n)]}
         for n, c in enumerate(draft, 1)
@@ -103,9 +111,11 @@ async def write_rubric(material: Material, judge: Judge) -> Written:
     return Written(kept, added=len(kept) - stayed, dropped=len(draft) - stayed)
 
 
-async def _ask(judge: Judge, task: str, parts: list[str], schema: type[BaseModel]) -> Any:
+async def _ask(
+    judge: Judge, task: str, parts: list[str], schema: type[BaseModel], typical: object
+) -> Any:
     messages = Message("system", _CRITERIA + task.strip()), Message("user", "\n".join(parts))
-    reply = await judge.write(Generation(messages, schema, max_tokens=1536))
+    reply = await judge.write(Generation(messages, schema, max_tokens=1536, typical_reply=typical))
     return schema.model_validate_json(reply).model_dump()
 
 

@@ -71,7 +71,8 @@ class CachedJudge(Judge):
 
     async def write(self, generation: Generation) -> str:
         schema = _json_schema(generation.schema) if generation.schema else None
-        request = orjson.dumps(vars(generation) | {"schema": schema}, default=list)
+        asked = {name: value for name, value in vars(generation).items() if name != "typical_reply"}
+        request = orjson.dumps(asked | {"schema": schema}, default=list)
         return await self._once("writing", request, generation, str)
 
     async def _ask(self, batch: Batch) -> list[Answer | None]:

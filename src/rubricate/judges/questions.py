@@ -93,3 +93,5 @@ class Generation:
     cache_salt: int = 0
     keep_cut_off: bool = False
     """Return free text that ran into `max_tokens` as it is: a policy's answer, not a judge's."""
+    typical_reply: object = field(default="", compare=False)
+    """Text, or JSON's data, that a dry run counts and goes on with."""

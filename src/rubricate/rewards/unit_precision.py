@@ -43,7 +43,11 @@ class UnitPrecision(Reward):
             return response, [unit for unit in found if unit.kind in ("text", "code")]
         messages = (Message("system", CUT), Message("user", prompts.tagged("response", response)))
         generation = Generation(
-            messages, _Cut, max_tokens=256 + len(response) // 2, cache_salt=group.cache_salt
+            messages,
+            _Cut,
+            max_tokens=256 + len(response) // 2,
+            cache_salt=group.cache_salt,
+            typical_reply={"units": [unit.text for unit in split_units(response)]},
         )
         cut = _Cut.model_validate_json(await judge.write(generation))
         text = "\n".join(" ".join(unit.split()) for unit in cut.units)

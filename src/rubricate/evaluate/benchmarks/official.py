@@ -12,6 +12,7 @@ from rubricate.evaluate.benchmarks.template import Template
 from rubricate.evaluate.items import Item
 from rubricate.evaluate.protocols.pairwise import CREATIVE, Game
 from rubricate.judges import Generation, Judge
+from rubricate.judges.dry_run import prose
 from rubricate.judges.server.replies import BadReply, json_object
 
 T = TypeVar("T")
@@ -29,11 +30,14 @@ class Examiner:
     creative: Template | None = None
     """Arena-Hard's second one, for its creative prompts."""
 
-    async def ask(self, read: Callable[[str], T], temperature: float = 0.0, **values: str) -> T:
+    async def ask(
+        self, read: Callable[[str], T], typical: str, temperature: float = 0.0, **values: str
+    ) -> T:
+        """`typical` is a reply that `read` accepts, for a dry run."""
         messages = self.template.fill(**values)
         for cache_salt in range(TRIES):
             reply = await self.judge.write(
-                Generation(messages, None, 4096, temperature, cache_salt)
+                Generation(messages, None, 4096, temperature, cache_salt, typical_reply=typical)
             )
             try:
                 return read(reply)
@@ -54,10 +58,13 @@ async def healthbench(examiner: Examiner, item: Item, response: str) -> list[flo
             raise ValueError(met)
         return float(met)
 
+    typical = f'{{"explanation": "{prose(80)}", "criteria_met": true}}'
     turns = (*item.prompt, Message("assistant", response))
     text = "\n\n".join(f"{role}: {content}" for role, content in turns)
     return await loop.gather(
-        examiner.ask(read, 0.5, conversation=text, rubric_item=f"[{c.weight:g}] {c.criterion}")
+        examiner.ask(
+            read, typical, 0.5, conversation=text, rubric_item=f"[{c.weight:g}] {c.criterion}"
+        )
         for c in _rubric(item)
     )
 
@@ -68,7 +75,8 @@ async def researchqa(examiner: Examiner, item: Item, response: str) -> list[floa
             lines = [line.strip().lower() for line in reply.splitlines() if line.strip()]
             return [COVERAGE_LEVELS.index(x) / 4 for x, _ in zip(lines, questions, strict=True)]
 
-        return await examiner.ask(read, response=response, questions="\n".join(questions))
+        typical = "mostly\n" * len(questions)
+        return await examiner.ask(read, typical, response=response, questions="\n".join(questions))
 
     texts = [criterion.criterion for criterion in _rubric(item)]
     calls = (rate(texts[i : i + _ITEMS_A_CALL]) for i in range(0, len(texts), _ITEMS_A_CALL))
@@ -79,9 +87,10 @@ async def writingbench(examiner: Examiner, item: Item, response: str) -> list[fl
     def read(reply: str) -> float:
         return range(1, 11).index(json_object(reply)["score"]) / 9
 
+    typical = f'{{"score": 7, "reason": "{prose(150)}"}}'
     query = item.prompt[-1].content
     return await loop.gather(
-        examiner.ask(read, 1.0, query=query, response=response, criteria=str(criterion))
+        examiner.ask(read, typical, 1.0, query=query, response=response, criteria=str(criterion))
         for criterion in item.fields["checklist"]
     )
 
@@ -100,6 +109,7 @@ async def creative(examiner: Examiner, item: Item, response: str) -> list[float 
 
     return await examiner.ask(
         read,
+        "\n".join([prose(400), *(f"{name}: 12" for name in names)]),
         writing_prompt=item.prompt[-1].content,
         test_model_response=response,
         creative_writing_criteria="\n".join(f"- {name}" for name in names),
@@ -114,4 +124,6 @@ async def arena_hard(examiner: Examiner, item: Item, a: str, b: str) -> Game:
 
     if examiner.creative and CREATIVE in item.tags:
         examiner = replace(examiner, template=examiner.creative)
-    return await examiner.ask(read, QUESTION=item.prompt[-1].content, ANSWER_A=a, ANSWER_B=b)
+    return await examiner.ask(
+        read, f"{prose(800)} [[A>B]]", QUESTION=item.prompt[-1].content, ANSWER_A=a, ANSWER_B=b
+    )

@@ -36,12 +36,17 @@ class CheckpointPolicy(Policy):
         self.cache, self.reasoning = cache, reasoning
         self._loaded: tuple[Any, Any] | None = None
 
+    def _keys(self, items: Sequence[Item], sampling: Sampling) -> dict[int, bytes]:
+        identity = repr((self._weights(), self.reasoning, sampling)) + "+" * sampling.sample
+        return {id(item): sha256(repr((identity, item.prompt)).encode()).digest() for item in items}
+
+    def stored(self, items: Sequence[Item], sampling: Sampling) -> list[str | None]:
+        keys = self._keys(items, sampling)
+        return [self.cache.get(keys[id(item)]) if self.cache else None for item in items]
+
     def answer(self, items: Sequence[Item], sampling: Sampling) -> Iterator[Attempt]:
-        identity = repr((self._weights(), self.reasoning, sampling))
-        keys = {id(item): sha256(repr((identity, item.prompt)).encode()).digest() for item in items}
-        waiting = []
-        for item in items:
-            stored = self.cache.get(keys[id(item)]) if self.cache else None
+        keys, waiting = self._keys(items, sampling), []
+        for item, stored in zip(items, self.stored(items, sampling), strict=True):
             if stored is None:
                 waiting.append(item)
             else:

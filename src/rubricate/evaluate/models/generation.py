@@ -36,7 +36,7 @@ def generate(
     jobs.sort(key=lambda job: len(job.tokens))
     while jobs and len(jobs[-1].tokens) >= context:
         yield Attempt(jobs.pop().item, "", f"the prompt is over its context of {context:,} tokens")
-    torch.manual_seed(0)
+    torch.manual_seed(sampling.sample)
     while jobs:
         if sampling.by_likelihood:
             yield _pick(tokenizer, model, jobs.pop())

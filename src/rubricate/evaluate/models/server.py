@@ -42,7 +42,9 @@ class ServerPolicy(Policy):
             async def attempt(item: Item) -> Attempt:
                 try:
                     text = await writer.write(
-                        replace(_request(item, sampling), cache_salt=weights or 0)
+                        replace(
+                            _request(item, sampling), cache_salt=(weights or 0) + sampling.sample
+                        )
                     )
                 except JudgeFailure as failure:
                     return Attempt(item, "", str(failure))

@@ -9,12 +9,20 @@ from rubricate.evaluate.models.checkpoint import CheckpointPolicy, base_of_adapt
 from rubricate.evaluate.models.naming import named
 from rubricate.evaluate.models.policy import Policy
 from rubricate.evaluate.models.server import ServerPolicy
+from rubricate.evaluate.models.stand_in import StandInPolicy
 from rubricate.evaluate.names import split_step
 from rubricate.evaluate.plan import Plan
 from rubricate.judges import Cache, is_server
 
 
 def find_policies(
+    plan: Plan, cache: Cache | None, reasoning: Reasoning | None
+) -> Iterator[tuple[str, Policy]]:
+    for name, policy in _policies(plan, cache, reasoning):
+        yield name, StandInPolicy(name, policy, plan.dry_run) if plan.dry_run else policy
+
+
+def _policies(
     plan: Plan, cache: Cache | None, reasoning: Reasoning | None
 ) -> Iterator[tuple[str, Policy]]:
     for name, source in named(plan.policies):

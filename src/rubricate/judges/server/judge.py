@@ -133,6 +133,13 @@ class ServerJudge(Judge):
         if question.kind != "yes_no":
             [answer] = await self._answer_together(replace(batch, questions=(question,)))
             return answer
+        body, prefix = self._yes_or_no_request(batch, question)
+        read = partial(self._read_verdict, batch)
+        return await self.client.ask(body, prefix, read, urgent=batch.response == HARMLESS)
+
+    def _yes_or_no_request(
+        self, batch: Batch, question: Question
+    ) -> tuple[dict[str, Any], tuple[int, int]]:
         opening, response = prompts.opening(batch), prompts.response(batch)
         asked = f"<question>\n{prompts.question_text(question)}\n</question>"
         body = self._body(
@@ -142,8 +149,7 @@ class ServerJudge(Judge):
             logprobs=True,
             max_tokens=400 if self.reasons else 4,
         )
-        read, prefix = partial(self._read_verdict, batch), _prefix(opening, response)
-        return await self.client.ask(body, prefix, read, urgent=batch.response == HARMLESS)
+        return body, _prefix(opening, response)
 
     def _read_verdict(self, batch: Batch, reply: Completion) -> Answer:
         said_yes, probability = yes_or_no(reply, _graded(batch), reasoned=self.reasons)
@@ -162,8 +168,16 @@ class ServerJudge(Judge):
             parameters["prompt_cache_options"] = len(shared)
         return {"model": self.model, "messages": messages, "temperature": 0, **parameters}
 
-    async def write(self, generation: Generation) -> str:
-        body = {
+    def body_for(self, request: Batch | Generation) -> dict[str, Any]:
+        """What would be sent. Where each question is a request, the batch must hold just one."""
+        if isinstance(request, Generation):
+            return self._writing_body(request)
+        if self.asks_singly and request.questions[0].kind == "yes_no":
+            return self._yes_or_no_request(request, request.questions[0])[0]
+        return self._request(request, self.reasons)[0]
+
+    def _writing_body(self, generation: Generation) -> dict[str, Any]:
+        return {
             "model": self.model,
             "messages": customizing.with_instructions(
                 as_chat(generation.messages), self._instructions
@@ -173,6 +187,8 @@ class ServerJudge(Judge):
             "schema": _strict_schema(generation.schema) if generation.schema else None,
         }
 
+    async def write(self, generation: Generation) -> str:
+        body = self._writing_body(generation)
         text = "".join(message.content for message in generation.messages)
 
         def read(reply: Completion) -> str:

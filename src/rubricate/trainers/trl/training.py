@@ -30,9 +30,9 @@ def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> Non
     if scorer and options.online_criteria:
         scorer = with_control(scorer, options.online_criteria)
     reward = RewardFunction(scorer, options) if scorer else None
-    rows = _rows(recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every))
+    rows = training_rows(recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every))
     eval_rows = (
-        _rows(recipe.eval_data, scorer and with_control(scorer, None)) if recipe.eval_data else None
+        training_rows(recipe.eval_data, scorer and with_control(scorer, None)) if recipe.eval_data else None
     )
     settings, lora = trainer_settings(recipe)
     subject = Subject(recipe.output, scorer.reward.spec if scorer else None, rows)
@@ -106,7 +106,9 @@ def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
     return config, build("lora", peft.LoraConfig, {"task_type": "CAUSAL_LM"} | recipe.lora)
 
 
-def _rows(data: Path, scorer: Scorer | None, needs_held_out: bool = False) -> list[dict[str, Any]]:
+def training_rows(
+    data: Path, scorer: Scorer | None, needs_held_out: bool = False
+) -> list[dict[str, Any]]:
     rows, any_held_out = [], False
     for number, row, group in export.read(data, sft=scorer is None):
         if scorer:
