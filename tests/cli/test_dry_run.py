@@ -13,6 +13,7 @@ from fake_server import text_of
 from rows import row
 from rubricate.cli import app
 from rubricate.judges.dry_run import estimate_tokens
+from rubricate.rewards import REWARDS
 
 ROWS = [
     row(f"See a doctor within {n} days. Rest.", prompt=f"Pain {n // 2}.", rating=n)
@@ -100,12 +101,22 @@ def test_an_audits_later_requests_are_guessed(run, dry, serve, jsonl):
     assert counted == pytest.approx(len(server.bodies), rel=0.15)
 
 
-def test_no_policy_or_editor_is_asked_either(dry, serve):
+def test_no_policy_editor_or_control_is_asked_either(dry, serve):
     server = serve()
     others = "--policy", f"{server.url}#p", "--editor", f"{server.url}#e"
     counted = dry(server, "audit", "rows.jsonl", *others)
     assert (counted["p (policy)"][0], counted["e"][0] > 0, counted["m"][0] > 16) == (16, True, True)
     assert dry(server, "eval", "rows.jsonl", *others[:2])["p (policy)"][0] == 4
+    counted = dry(
+        server, "score", "rows.jsonl", "--reward", f"additive:online_criteria={server.url}#c"
+    )
+    assert (counted["c"][0], counted["m"][0]) == (4, 8 + 4 + 8)
+
+
+@pytest.mark.parametrize("reward", ["fork:units=model", *(kind.name for kind in REWARDS)])
+def test_every_reward_runs_on_the_guesses(dry, serve, jsonl, reward):
+    data = jsonl([row(dimensions=[{"name": "All", "criteria": [0, 1], "fails_if": "Delays."}])])
+    assert 1 <= dry(serve(), "score", data, "--reward", reward)["m"][0] <= 5
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from rubricate.cli.command import REWARD_NAMES
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
-    from rubricate.judges.dry_run import DryRun
+    from rubricate.judges.dry_run.run import DryRun
     from rubricate.scorer import Scorer
 
 
@@ -154,7 +154,7 @@ class JudgeFlags:
         """Under --dry-run, what stands in for every model of the command."""
         if not self.dry_run:
             return None
-        from rubricate.judges.dry_run import DryRun
+        from rubricate.judges.dry_run.run import DryRun
 
         return DryRun()
 

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from rubricate.judges.dry_run import DryRun
+from rubricate.judges.dry_run.run import DryRun
 
 
 @dataclass(frozen=True)

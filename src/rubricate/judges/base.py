@@ -83,6 +83,10 @@ class Judge(ABC):
             f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
         )
 
+    def alongside(self, model: "Judge") -> "Judge":
+        """A reward asks any further model through this, so that a dry run stands in for it too."""
+        return model
+
     async def fingerprint(self) -> Fingerprint | None:
         """For a judge whose weights can change while its `identity` stays the same."""
         return None

@@ -51,6 +51,9 @@ class CachedJudge(Judge):
     def check(self, group: Group) -> None:
         self.judge.check(group)
 
+    def alongside(self, model: Judge) -> Judge:
+        return self.judge.alongside(model)
+
     async def close(self) -> None:
         await self.judge.close()
 

@@ -44,6 +44,9 @@ class Panel(Judge):
     async def write(self, generation: Generation) -> str:
         return await next((m for m in self.members if m.writes), self.members[0]).write(generation)
 
+    def alongside(self, model: Judge) -> Judge:
+        return next((m for m in self.members if m.writes), self.members[0]).alongside(model)
+
     async def close(self) -> None:
         await loop.gather(member.close() for member in self.members)
 

@@ -2,7 +2,7 @@
 
 import json
 
-from rubricate.judges.dry_run import DryRun
+from rubricate.judges.dry_run.run import DryRun
 from rubricate.report import terminal
 
 

@@ -41,13 +41,13 @@ def check_control(row: Group, control: str) -> None:
         _from_column(row, control)
 
 
-async def controls(rows: Sequence[Group], control: str) -> list[Rollout]:
+async def controls(rows: Sequence[Group], control: str, judge: Judge) -> list[Rollout]:
     """One for each row of a group. A server answers once for all of them."""
     if not is_server(control):
         return [_from_column(row, control) for row in rows]
     request = Generation(rows[0].prompt, max_tokens=MAX_TOKENS, keep_cut_off=True)
     try:
-        text = await _server(control).write(request)
+        text = await judge.alongside(_server(control)).write(request)
     except (JudgeFailure, JudgeUnavailable) as error:
         said = str(error).replace("RUBRICATE_API_KEY", KEY).replace("--judge", "online_criteria")
         raise JudgeFailure(f"the control's server did not answer: {said}") from None

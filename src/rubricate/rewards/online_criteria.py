@@ -16,6 +16,7 @@ from rubricate import loop
 from rubricate.data import Criterion, Group, Message, Rollout, Rubric, Score, limits
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges import Batch, Generation, Judge, prompts
+from rubricate.judges.dry_run import prose
 from rubricate.judges.recorded import RecordedJudge
 from rubricate.rewards.control import check_control, controls
 from rubricate.units import says_nothing
@@ -29,6 +30,10 @@ _COMPARE, _MERGE = (
     files(__package__).joinpath(f"online_{name}.txt").read_text("utf-8").strip()
     for name in ("compare", "merge")
 )
+_TYPICAL = [
+    {"criterion": f"{prose(20)} {n}", "weight": 3, "proposals": [n], "in_alternative": True}
+    for n in (1, 2)
+]
 _logger = logging.getLogger("rubricate")
 
 ScoreRows = Callable[[list[Group]], Awaitable[list[Score]]]
@@ -89,7 +94,7 @@ async def score_group(
     rows = [row.replace(rubric=_own(row.rubric), given_key=row.key) for row in rows]
     group, pairs, failed = rows[0], {}, False
     try:
-        pairs = _pairs(rows, await controls(rows, control))
+        pairs = _pairs(rows, await controls(rows, control, judge))
         found = await _find(group, list(pairs.values()), judge)
         scores = await _score_extended(rows, found, score_rows)
     except (JudgeFailure, JudgeUnavailable) as failure:
@@ -234,5 +239,7 @@ async def _ask(
     rubric = prompts.tagged("rubric", _listed(group.rubric.criteria))
     text = "\n".join([prompts.conversation(group.prompt), rubric, *parts])
     messages = Message("system", task), Message("user", text)
-    request = Generation(messages, schema, max_tokens=1536, cache_salt=group.cache_salt)
+    request = Generation(
+        messages, schema, 1536, cache_salt=group.cache_salt, typical_reply={"criteria": _TYPICAL}
+    )
     return schema.model_validate_json(await judge.write(request))

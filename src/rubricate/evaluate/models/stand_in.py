@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Policy, Sampling
-from rubricate.judges.dry_run import DryRun
+from rubricate.judges.dry_run.run import DryRun
 
 
 class StandInPolicy(Policy):

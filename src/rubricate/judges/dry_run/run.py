@@ -96,6 +96,9 @@ class _StandIn(Judge):
     def check(self, group: Group) -> None:
         self.judge.check(group)
 
+    def alongside(self, model: Judge) -> Judge:
+        return _StandIn(model, self.run)
+
     async def fingerprint(self) -> Fingerprint | None:
         if isinstance(self.judge, ServerJudge):  # So the cache goes by the last weights seen.
             raise JudgeUnavailable("a dry run sends nothing")
@@ -120,6 +123,8 @@ class _StandIn(Judge):
         if not isinstance(self.judge, ServerJudge):
             return await super().write(generation)
         reply = generation.typical_reply
+        if generation.keep_cut_off:  # A policy's.
+            reply = self.run.response((), generation.max_tokens, generation.messages)
         text = reply if isinstance(reply, str) else orjson.dumps(reply).decode()
         self._count(self.judge.body_for(generation), text)
         return text

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from rubricate.data import to_group
-from rubricate.judges.dry_run import DryRun
+from rubricate.judges.dry_run.run import DryRun
 from rubricate.scorer import Scorer
+from rubricate.trainers.grader import with_control
 from rubricate.trainers.trl.recipe import Recipe
 from rubricate.trainers.trl.resuming import last_checkpoint
 from rubricate.trainers.trl.reward import RewardFunction
@@ -19,8 +20,10 @@ SAMPLED_ROLLOUTS = 2048
 
 def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool) -> None:
     options = read_options(recipe).model_copy(update={"rollouts": None})
+    plain = with_control(scorer, None)
+    scorer = with_control(scorer, options.online_criteria) if options.online_criteria else scorer
     rows = training_rows(recipe.data, scorer, needs_held_out=bool(options.held_out_every))
-    eval_rows = training_rows(recipe.eval_data, scorer) if recipe.eval_data else []
+    eval_rows = training_rows(recipe.eval_data, plain) if recipe.eval_data else []
     config, _ = trainer_settings(recipe)
     size = config.num_generations
     prompts = config.generation_batch_size // size
@@ -54,7 +57,7 @@ def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool) -> No
         times = config.eval_on_start + (ceil(steps / gap) - done // gap if gap else 0)
         sample = draw.sample(eval_rows, min(len(eval_rows), SAMPLED_ROLLOUTS))
         run.repeats = times * (config.num_generations_eval or size) * len(eval_rows) / len(sample)
-        score(RewardFunction(scorer, type(options)()), sample, 0)
+        score(RewardFunction(plain, type(options)()), sample, 0)
     run.notes[
         f"{steps - done:,} steps on {config.world_size} process(es), with {len(batches):,} batches "
         f"of {prompts * size:,} rollouts. Each further process adds a batch's worth to a step."

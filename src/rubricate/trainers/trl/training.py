@@ -30,9 +30,13 @@ def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> Non
     if scorer and options.online_criteria:
         scorer = with_control(scorer, options.online_criteria)
     reward = RewardFunction(scorer, options) if scorer else None
-    rows = training_rows(recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every))
+    rows = training_rows(
+        recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every)
+    )
     eval_rows = (
-        training_rows(recipe.eval_data, scorer and with_control(scorer, None)) if recipe.eval_data else None
+        training_rows(recipe.eval_data, scorer and with_control(scorer, None))
+        if recipe.eval_data
+        else None
     )
     settings, lora = trainer_settings(recipe)
     subject = Subject(recipe.output, scorer.reward.spec if scorer else None, rows)
