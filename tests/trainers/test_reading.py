@@ -69,7 +69,7 @@ def test_every_family_that_marks_reasoning_is_graded_on_its_answer():
             assert "set `reasoning`" in rollout.failure
             unsure.add(name)
             _, rollout = read(reader(name, "tags"), text)
-        assert (name, rollout.response) == (name, "Hi.")
+        assert (name, rollout.response, rollout.reasoning) == (name, "Hi.", ((0, "Secret plan."),))
         found.add(name)
     assert {"gptoss", "gemma4_v5", "mistral_large_4", "muse_spark", "inkling"} <= found - unsure
     assert {"qwen3", "qwen3_5_think", "glm4moe", "glm5_3", "laguna"} <= found - unsure

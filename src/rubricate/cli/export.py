@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rubricate.cli.options import Data, Limit
+from rubricate.errors import InputError
 
 
 class Trainer(StrEnum):
@@ -14,24 +15,48 @@ class Trainer(StrEnum):
     openrlhf = "openrlhf"
     slime = "slime"
     sft = "sft"
+    dpo = "dpo"
 
 
 def export(
     data: Data,
     out: Annotated[Path, typer.Option(help="The file to write: .parquet or .jsonl.")],
     trainer: Annotated[Trainer, typer.Option("--for", help="Who will read it.")] = Trainer.verl,
+    floor: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="For sft and dpo: the least reward of a group's best."),
+    ] = None,
+    margin: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="For sft and dpo: its least lead over the group's worst."),
+    ] = None,
     limit: Limit = None,
 ) -> None:
-    """Write rows of any format as a trainer loads them.
+    """Write rows of any format as a trainer loads them, or pick from scores for SFT or DPO.
 
     Example: rubricate export compiled.jsonl --out train.parquet
     """
     from rubricate.data import refuse_to_overwrite, write_rows
+    from rubricate.data.files import file_type
     from rubricate.report import terminal
     from rubricate.trainers import export as shapes
+    from rubricate.trainers.selection import Selection
 
     refuse_to_overwrite(out, data)
-    found = shapes.read(data, limit, sft=trainer == Trainer.sft)
-    rows = [shapes.exported(trainer, row, group, n) for n, row, group in found]
+    selection = None if floor is margin is None else Selection(floor or 0, margin or 0)
+    if trainer == Trainer.sft:
+        rows = list(shapes.sft_rows(data, limit, selection))
+    elif trainer == Trainer.dpo:
+        rows = list(shapes.dpo_rows(data, limit, selection or Selection()))
+    elif selection:
+        raise InputError("--floor and --margin pick responses: pass --for sft or --for dpo")
+    else:
+        rows = [shapes.exported(trainer, row, g, n) for n, row, g in shapes.read(data, limit)]
+    if (
+        file_type(out) == ".parquet"
+        and trainer in (Trainer.sft, Trainer.dpo)
+        and any(map(shapes.has_calls, rows))
+    ):
+        raise InputError("parquet would give every tool call the others' arguments: write .jsonl")
     write_rows(out, rows, data, strict=True)
     terminal.out.print(f"Wrote {len(rows):,} rows for {trainer} to {out}.", soft_wrap=True)

@@ -129,7 +129,7 @@ def _conversation(row: Row) -> tuple[tuple[Message, ...], Rollout | None]:
         raise ValueError(f"no prompt: {expected_field(PROMPT, row)}")
     prompt, rollout = parse_prompt(asked), None if response is None else parse_rollout(response)
     if rollout is None and chat is not None:
-        before, rollout = split_chat(parse_prompt(chat), () if asked is chat else prompt)
+        before, rollout = split_chat(chat, () if asked is chat else prompt)
         prompt = before if rollout else prompt
     # Anthropic's requests have `system` beside `messages`. Elsewhere it may name a model.
     if system := pick(row, SYSTEM_PROMPT if chat is None else (*SYSTEM_PROMPT, "system")):

@@ -8,7 +8,7 @@ from typing import Any
 
 from rubricate.data import limits
 from rubricate.data.nested import Row, as_list, is_null, pick, present, structure
-from rubricate.data.rollout import Message, Rollout
+from rubricate.data.rollout import REASONING, Message, Rollout
 
 _WRITTEN_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|type)["']\s*:""")
 _ROLES = {
@@ -22,6 +22,7 @@ _MESSAGE_FIELDS = {"content", "tool_calls", "function_call", "reasoning_content"
 _KNOWN_ROLES = ("system", "user", "assistant", "call", "tool")
 _UNSEEN = ("thinking", "redacted_thinking", "reasoning", "mcp_list_tools", "item_reference")
 """Parts that are neither the policy's answer nor anything that it was told in the chat."""
+_REASONING_TEXT = ("thinking", "text", "content", "summary")
 # By their endings, since each hosted tool has a type of its own, such as `web_search_call`.
 _CALLS, _RESULTS = ("_call", "tool_use"), ("_call_output", "tool_result")
 _NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "server_label"}
@@ -30,11 +31,19 @@ _INLINE_RESULTS = ("output", "outputs", "result", "results", "error")
 
 def parse_prompt(value: Any) -> tuple[Message, ...]:
     """Text, or messages in a list, an array or a JSON string."""
+    return _without_reasoning(_chat(value))
+
+
+def _without_reasoning(turns: Sequence[Message]) -> tuple[Message, ...]:
+    return tuple(turn for turn in turns if turn.role != REASONING)
+
+
+def _chat(value: Any) -> tuple[Message, ...]:
     if isinstance(value, str) and _WRITTEN_MESSAGES.match(value) and value.rstrip().endswith("]"):
         items = as_list(value, "prompt")
         value = items if any(isinstance(m, dict) and "role" in m for m in items) else value
     messages = _messages(value, "prompt", "user")
-    if sum(len(message.content) for message in messages) > limits.PROMPT_CHARACTERS:
+    if sum(len(m.content) for m in messages if m.role != REASONING) > limits.PROMPT_CHARACTERS:
         raise ValueError(f"the prompt is over the limit of {limits.PROMPT_CHARACTERS:,} characters")
     return messages
 
@@ -44,16 +53,19 @@ def parse_rollout(value: Any) -> Rollout:
 
     A string is never decoded as messages: a policy could hide text in the fields that get dropped.
     """
-    turns = _messages(value, "response", "assistant")
-    if turns and not any(turn.is_policys for turn in turns):
+    if isinstance(value, str):
+        return Rollout.of(parse_text(value, "response"))
+    rollout = Rollout(()).with_turns(_messages(value, "response", "assistant"))
+    if rollout.turns and not any(turn.is_policys for turn in rollout.turns):
         raise ValueError("the response holds no message from the assistant")
-    return Rollout(turns)
+    return rollout
 
 
 def split_chat(
-    chat: tuple[Message, ...], prompt: tuple[Message, ...] = ()
+    value: Any, prompt: tuple[Message, ...] = ()
 ) -> tuple[tuple[Message, ...], Rollout | None]:
     """The prompt, and the rollout after it. Unless it is given, it ends with the last request."""
+    chat = _without_reasoning(said := _chat(value))
     start = next((i for i, turn in enumerate(chat) if turn.role != "system"), 0)
     asked = without_system(prompt)
     if asked and chat[start : start + len(asked)] == asked:
@@ -64,8 +76,10 @@ def split_chat(
             i for i, (a, b) in enumerate(pairwise(chat), 1) if b.role == "user" and a.role != "tool"
         )
         end = 1 + max(asks, default=0)
-    answered = any(turn.is_policys for turn in chat[end:])
-    return (chat[:end], Rollout(chat[end:])) if answered else (chat, None)
+    if not any(turn.is_policys for turn in chat[end:]):
+        return chat, None
+    places = [i for i, turn in enumerate(said) if turn.role != REASONING]
+    return chat[:end], Rollout(()).with_turns(said[places[end - 1] + 1 :])
 
 
 def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
@@ -176,6 +190,8 @@ def _turns(message: Row, field: str) -> Iterator[Message]:
         )
     calls = as_list(message.get("tool_calls"), "tool_calls")
     calls += filter(None, [message.get("function_call")])
+    if role == "assistant":
+        yield from _reasoning(pick(message, ("reasoning_content", "reasoning", "thinking")))
     if role == "tool":
         yield Message(role, _result(content))
     elif not isinstance(content, str) and isinstance(parts := structure(content, field), list):
@@ -201,12 +217,27 @@ def _parts(parts: Sequence[Any], role: str, field: str) -> Iterator[Message]:
         if found == role:
             yield Message(role, parse_text(list(run), field))
             continue
-        for part in run if found != "unseen" else ():
+        for part in run:
+            if found == "unseen":
+                yield from _reasoning(part)
+                continue
             if found == "call":
                 yield _call(part)
             result = pick(part, _INLINE_RESULTS if found == "call" else ("output", "content"))
             if found == "tool" or result is not None:
                 yield Message("tool", _result(part if "image" in part["type"] else result))
+
+
+def _reasoning(value: Any, depth: int = 0) -> Iterator[Message]:
+    """What can be read of it. It is not graded, so nothing in it is an error."""
+    if isinstance(value, str):
+        yield Message(REASONING, parse_text(value, "reasoning").strip())
+    elif depth < limits.NESTING:
+        if isinstance(value, Mapping):
+            parts = (value.get(name) for name in _REASONING_TEXT)
+            value = [part for part in parts if isinstance(part, str | list | tuple) and part][:1]
+        for part in value if isinstance(value, list | tuple) else ():
+            yield from _reasoning(part, depth + 1)
 
 
 def _call(call: Row) -> Message:

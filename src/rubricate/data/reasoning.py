@@ -59,6 +59,12 @@ def answer_start(text: str, reasoning: Reasoning, marks: Marks) -> int:
     return min((text.find(c) + len(c) for c in closes if c in text), default=len(text))
 
 
+def reasoning_before(text: str, start: int) -> str:
+    """What stands before the answer's start, without its marks."""
+    block = text[:start].strip().removeprefix(opening_mark(text) or "")
+    return block.removesuffix(next(filter(block.endswith, KNOWN_MARKS.values()), "")).strip()
+
+
 def opening_mark(text: str, marks: Marks = KNOWN_MARKS) -> str | None:
     text = text.lstrip()
     return next((mark for mark in marks if text.startswith(mark)), None)

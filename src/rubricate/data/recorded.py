@@ -19,10 +19,16 @@ class _Verdict(BaseModel):
     probability: float | None = Field(None, ge=0, le=1)
 
 
+class _Reasoning(BaseModel):
+    turn: int
+    text: str
+
+
 class _Saved(BaseModel):
     truncated: bool = False
     tokens: int | None = None
     failure: str | None = None
+    reasoning: tuple[_Reasoning, ...] = ()
 
 
 def is_score(row: Row) -> bool:
@@ -68,7 +74,15 @@ def as_saved(rollout: Rollout, score: Row) -> Rollout:
     saved = _Saved.model_validate(present(structure(score["given"], "given")))
     unjudged = saved.truncated and not structure(score.get("evidence"), "evidence")
     failure = saved.failure or ("it was cut at the token limit" if unjudged else None)
-    return Rollout(rollout.turns, saved.truncated, saved.tokens, failure=failure, is_answer=True)
+    reasoning = tuple((part.turn, part.text) for part in saved.reasoning)
+    return Rollout(
+        rollout.turns,
+        saved.truncated,
+        saved.tokens,
+        failure=failure,
+        is_answer=True,
+        reasoning=reasoning,
+    )
 
 
 def recorded_evidence(row: Row, rubric: Rubric, items: list[Any], clauses: list[Any]) -> Evidence:

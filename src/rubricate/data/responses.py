@@ -155,7 +155,7 @@ def response_of(where: str, row: Row) -> tuple[Key, Rollout]:
         prompt = parse_prompt(asked) if asked else ()
         if response is row.get("messages"):
             own = () if asked is response else prompt
-            prompt, rollout = split_chat(parse_prompt(response), own)
+            prompt, rollout = split_chat(response, own)
             if rollout is None and any(message.role == "user" for message in prompt):
                 raise ValueError("the response holds no message from the assistant")
         key = Key(str(identifier), where, asked=last_asked(prompt))

@@ -6,9 +6,18 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from rubricate.data.evidence import Evidence
-from rubricate.data.reasoning import Reasoning, doubt_about, final_answer
+from rubricate.data.reasoning import (
+    KNOWN_MARKS,
+    Reasoning,
+    answer_start,
+    doubt_about,
+    final_answer,
+    reasoning_before,
+)
 from rubricate.units import CALL_MARK
 
+REASONING = "(reasoning)"
+"""The role of the policy's reasoning, where it stands among the turns."""
 _BETWEEN_TURNS = "\n\n"
 
 TokenSpan = tuple[int, int] | Literal["reasoning", "context"]
@@ -40,6 +49,8 @@ class Rollout:
     """Why it cannot be graded, which is its own doing."""
     is_answer: bool = False
     """Its reasoning has been cut already, as in a saved score. A second cut would take more."""
+    reasoning: tuple[tuple[int, str], ...] = ()
+    """What has been cut, each part with the index of the turn that it led to. No judge sees it."""
     locate_tokens: Callable[["Rollout"], Sequence[TokenSpan]] | None = field(
         default=None, compare=False, repr=False
     )
@@ -47,6 +58,21 @@ class Rollout:
     @classmethod
     def of(cls, response: str) -> Self:
         return cls((Message("assistant", response),))
+
+    def with_turns(self, turns: Iterable[Message]) -> Self:
+        """With these turns, and the reasoning that stands among them."""
+        kept, reasoning = list[Message](), list[tuple[int, str]]()
+        for turn in turns:
+            if turn.role != REASONING:
+                kept.append(turn)
+            elif turn.content:
+                reasoning.append((len(kept), turn.content))
+        return replace(self, turns=tuple(kept), reasoning=tuple(reasoning))
+
+    def turns_and_reasoning(self) -> Iterator[Message]:
+        for index in range(len(self.turns) + 1):
+            yield from (Message(REASONING, text) for at, text in self.reasoning if at == index)
+            yield from self.turns[index : index + 1]
 
     @cached_property
     def response(self) -> str:
@@ -83,12 +109,14 @@ class Rollout:
             if role == "assistant" and (doubt := doubt_about(content, stated)):
                 raise ValueError(doubt)
         reasoning = stated or "tags"
-        turns = (
-            Message(role, final_answer(content, reasoning if role == "assistant" else "none"))
-            for role, content in self.turns
-        )
-        kept = tuple(turn for turn in turns if turn.content or turn.role != "assistant")
-        return self if kept == self.turns else replace(self, turns=kept)
+        turns = []
+        for role, content in self.turns_and_reasoning():
+            if role == "assistant" and (start := answer_start(content, reasoning, KNOWN_MARKS)):
+                turns.append(Message(REASONING, reasoning_before(content, start)))
+            answer = final_answer(content, reasoning if role == "assistant" else "none")
+            if answer or role != "assistant":
+                turns.append(Message(role, answer))
+        return self if tuple(turns) == self.turns else self.with_turns(turns)
 
 
 def spans_of(turns: Iterable[Message]) -> Iterator[tuple[Message, int, int]]:

@@ -108,6 +108,7 @@ class Score:
             "tokens": rollout.tokens,
             "truncated": rollout.truncated,
             "failure": rollout.failure,
+            "reasoning": [{"turn": turn, "text": text} for turn, text in rollout.reasoning],
         }
         self.given = row.rubric.fields | {name: value for name, value in known.items() if value}
 

@@ -1,25 +1,27 @@
 """Rows in the shape that each trainer loads, and back."""
 
+import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from rubricate.data import Group, Row, as_chat, pick, to_group
+from rubricate.data import Group, Message, Rollout, Row, as_chat, pick, to_group
 from rubricate.data.files import numbered_rows
 from rubricate.data.formats import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
 from rubricate.data.nested import structure
-from rubricate.data.score import holds_a_score, own_columns, to_score
+from rubricate.data.rollout import REASONING
+from rubricate.data.score import holds_a_score, output_name, own_columns
 from rubricate.errors import InputError
 from rubricate.rewards.control import control_column
 from rubricate.trainers.held_out import ALL_HELD_OUT, held_out_part, trained_part
+from rubricate.trainers.selection import Numbered, Selection
 
 EXPORT_FORMAT = 1
-
-Numbered = tuple[int, str, dict[str, Any]]
 
 _REWRITTEN = {
     "id",
@@ -36,15 +38,12 @@ _REWRITTEN = {
 """What an export has in its own form. A second copy of the rubric could be read in its place."""
 
 
-def read(
-    data: Path, limit: int | None = None, *, sft: bool = False
-) -> Iterator[tuple[int, Row, Group]]:
-    """The rows to train on. SFT rewards nothing, so it keeps those that are all held out."""
+def read(data: Path, limit: int | None = None) -> Iterator[tuple[int, Row, Group]]:
+    """The rows that have something to reward."""
     left_out = number = 0
-    rows = islice(numbered_rows(data), limit)
-    for number, where, row in _targets(rows, data) if sft else rows:
+    for number, where, row in islice(numbered_rows(data), limit):
         group = to_group(row, number, where)
-        if sft or group.rubric.trained:
+        if group.rubric.trained:
             yield number, row, group
         else:
             left_out += 1
@@ -56,27 +55,78 @@ def read(
         )
 
 
-def _targets(rows: Iterable[Numbered], data: Path) -> Iterator[Numbered]:
-    """Of scores, each group's best response, if it earned anything. Other rows all pass."""
-    best: dict[str, tuple[float, Numbered]] = {}
-    for number, where, row in rows:
-        if not holds_a_score(row):
-            yield number, where, row
+def sft_rows(
+    data: Path, limit: int | None = None, selection: Selection | None = None
+) -> Iterator[dict[str, Any]]:
+    """Of scores, each group's best response. Of other rows, the reference, else the response."""
+
+    def shaped(row: Row, group: Group, rollout: Rollout) -> dict[str, Any]:
+        chat = _as_trl_chat((*group.prompt, *_thinking_aloud(rollout)))
+        return _with_columns("sft", {"messages": chat, "id": str(group.id)}, row, group)
+
+    def rows() -> Iterator[Numbered]:
+        return islice(numbered_rows(data), limit)
+
+    if selection or any(holds_a_score(row) for *_, row in rows()):
+        for best, _ in (selection or Selection()).picked(rows(), data, pairs=False):
+            yield shaped(best.row, best.group, best.group.rollout)
+        return
+    for number, where, row in rows():
+        group = to_group(row, number, where)
+        answer = group.with_rollout(group.reference) if group.reference else group
+        if not (answer.rollouts and answer.rollout.response):
+            raise InputError(f"{group.where}: SFT needs a `reference_answer` or a `response`")
+        yield shaped(row, group, answer.rollout)
+
+
+def dpo_rows(data: Path, limit: int | None, selection: Selection) -> Iterator[dict[str, Any]]:
+    """Each group's best response against its worst."""
+    pairs = list(selection.picked(islice(numbered_rows(data), limit), data, pairs=True))
+    columns = [[_users_columns(own_columns(side.row)) for side in pair] for pair in pairs]
+    differing = {name: None for a, b in columns for name in b if str(a.get(name)) != str(b[name])}
+    for (best, worst), (_, own) in zip(pairs, columns, strict=True):
+        shaped = {
+            "prompt": _as_trl_chat(best.group.prompt),
+            "chosen": _as_trl_chat(_thinking_aloud(best.group.rollout), best.group.prompt),
+            "rejected": _as_trl_chat(_thinking_aloud(worst.group.rollout), best.group.prompt),
+            "id": str(best.group.id),
+            "id_rejected": str(worst.group.id),
+            "reward_chosen": best.reward,
+            "reward_rejected": worst.reward,
+        }
+        shaped |= {f"{output_name(name)}_rejected": own.get(name) for name in differing}
+        yield _with_columns("dpo", shaped, best.row, best.group)
+
+
+def has_calls(row: Row) -> bool:
+    """Of a row for SFT or DPO."""
+    chats = ("messages",) if "messages" in row else ("prompt", "chosen", "rejected")
+    return any("tool_calls" in message for chat in chats for message in row[chat])
+
+
+def _thinking_aloud(rollout: Rollout) -> list[Message]:
+    """With the reasoning in the text. A chat template silently drops a field that it lacks."""
+    turns, block = list[Message](), ""
+    for are_reasoning, run in groupby(rollout.turns_and_reasoning(), lambda t: t.role == REASONING):
+        if are_reasoning:
+            block = "<think>\n" + "\n\n".join(text for _, text in run) + "\n</think>\n\n"
+            turns.append(Message("assistant", block))
             continue
-        score = to_score(where, {name: row.get(name, "") for name in ("status", "reward", "group")})
-        reward = (score.reward or 0) if score.status == "ok" else 0
-        group = score.group or where
-        if group not in best or reward > best[group][0]:
-            best[group] = reward, (number, where, row)
-    targets = [numbered for reward, numbered in best.values() if reward > 0]
-    if best and not targets:
-        raise InputError(f"{data}: no response has a reward above 0, so there is none to imitate")
-    if len(targets) < len(best):
-        logging.getLogger("rubricate").warning(
-            f"{data}: left out {len(best) - len(targets):,} of {len(best):,} groups, in which no "
-            "response has a reward above 0."
-        )
-    yield from targets
+        first, *rest = run
+        if block and first.role == "assistant":
+            first = Message("assistant", turns.pop().content + first.content)
+        turns += first, *rest
+    return turns
+
+
+def _as_trl_chat(turns: Sequence[Message], before: Sequence[Message] = ()) -> list[dict[str, Any]]:
+    """Chat templates take a call's arguments as an object, where servers take them as text."""
+    chat = as_chat((*before, Message("user", ""), *turns))[len(as_chat(before)) + 1 :]
+    for message in chat:
+        for call in message.get("tool_calls", ()):
+            with suppress(ValueError):
+                call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    return chat
 
 
 def messages(group: Group) -> list[dict[str, str]]:
@@ -120,27 +170,21 @@ def for_http(row: Row, group: Group, number: int) -> dict[str, Any]:
     return {"prompt": messages(group), "label": _json(label)}
 
 
-def for_sft(row: Row, group: Group, number: int) -> dict[str, Any]:
-    reference = None if holds_a_score(row) else group.reference
-    answer = group.with_rollout(reference) if reference else group
-    if not (answer.rollouts and answer.rollout.response):
-        raise InputError(f"{group.where}: SFT needs a `reference_answer` or a `response`")
-    return {"messages": as_chat((*group.prompt, *answer.rollout.turns))}
-
-
 SHAPES: dict[str, Callable[[Row, Group, int], dict[str, Any]]] = {
     "verl": for_verl,
     "verl-validation": lambda row, group, number: for_verl(row, group, number, "validation"),
     "trl": for_trl,
     "openrlhf": for_http,
     "slime": for_http,
-    "sft": for_sft,
 }
 
 
 def exported(trainer: str, row: Row, group: Group, number: int) -> dict[str, Any]:
     """The row in the trainer's shape, with the user's own columns for a second reward to read."""
-    shaped = SHAPES[trainer](row, group, number)
+    return _with_columns(trainer, SHAPES[trainer](row, group, number), row, group)
+
+
+def _with_columns(trainer: str, shaped: dict[str, Any], row: Row, group: Group) -> dict[str, Any]:
     own = _users_columns(own_columns(row) if holds_a_score(row) else row)
     if "extra_info" in shaped:
         return _with_verls_columns(shaped, own)

@@ -15,7 +15,14 @@ from jinja2 import TemplateError
 
 from rubricate.data import Message, Reasoning, Rollout, Row, final_answer
 from rubricate.data.policy import HELLO, ChatTemplate, reasoning_after
-from rubricate.data.reasoning import CHANNELS, FRAMING, answer_start, opening_mark, unknown_mark
+from rubricate.data.reasoning import (
+    CHANNELS,
+    FRAMING,
+    answer_start,
+    opening_mark,
+    reasoning_before,
+    unknown_mark,
+)
 from rubricate.data.rollout import TokenSpan, spans_of
 from rubricate.trainers.reading.calls import with_calls
 from rubricate.trainers.reading.text import MAY_THINK
@@ -100,7 +107,7 @@ class TokenReader:
             return Rollout(Rollout.of(self.template.decode(ids)).turns, cut, failure=NO_TURNS)
         messages, pieces, failure = list[Message](), list[list[_Piece]](), None
         reasoning = self._stated or self.template.reasoning_after(prompt, is_chat=is_chat)
-        dropped = self.template.control_tokens(ids, self.ends)
+        dropped, thoughts = self.template.control_tokens(ids, self.ends), list[tuple[int, str]]()
         for turn, end in zip(turns, [t.tokens.start for t in turns[1:]] + [len(ids)], strict=True):
             text = self.template.decode(ids[turn.tokens.start : turn.tokens.stop])
             if reasoning is None and opening_mark(text, self.template.marks):
@@ -108,6 +115,8 @@ class TokenReader:
             start = answer_start(text, reasoning or "none", self.template.marks)
             if not (start or failure):
                 self._warn_if_marked(text)
+            if thought := reasoning_before(text, start):
+                thoughts.append((len(messages), _printed(thought, dropped)))
             pieces.append([])
             for first, last, calls in self._spans(text, start, turn.calls):
                 said = _trimmed(_printed(text[first:last], dropped))
@@ -128,7 +137,14 @@ class TokenReader:
                 )
         written = sum(len(turn.tokens) for turn in turns)
         locate = partial(self._locate, ids, [t.tokens for t in turns], pieces, dropped)
-        return Rollout(tuple(messages), cut, written, failure=failure, locate_tokens=locate)
+        return Rollout(
+            tuple(messages),
+            cut,
+            written,
+            failure=failure,
+            reasoning=tuple(thoughts),
+            locate_tokens=locate,
+        )
 
     def _spans(
         self, text: str, start: int, calls: Sequence[Message]

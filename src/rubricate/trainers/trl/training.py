@@ -113,20 +113,19 @@ def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
 def training_rows(
     data: Path, scorer: Scorer | None, needs_held_out: bool = False
 ) -> list[dict[str, Any]]:
+    if scorer is None:
+        # As a prompt and a completion, so that only the answer is learnt.
+        chats = (row["messages"] for row in export.sft_rows(data))
+        return [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats]
     rows, any_held_out = [], False
-    for number, row, group in export.read(data, sft=scorer is None):
-        if scorer:
-            held_out = held_out_part(row, group)
-            any_held_out |= held_out is not None
-            scorer.check([trained_part(group).with_rollout("")])
-            if held_out and needs_held_out:
-                scorer.using("additive").check([held_out.with_rollout("")])
-            control = control_column(group, scorer.reward.online_criteria)
-            rows.append(control | export.for_trl(row, group, number))
-        else:
-            # As a prompt and a completion, so that only the answer is learnt.
-            *prompt, answer = export.for_sft(row, group, number)["messages"]
-            rows.append({"prompt": prompt, "completion": [answer]})
+    for number, row, group in export.read(data):
+        held_out = held_out_part(row, group)
+        any_held_out |= held_out is not None
+        scorer.check([trained_part(group).with_rollout("")])
+        if held_out and needs_held_out:
+            scorer.using("additive").check([held_out.with_rollout("")])
+        control = control_column(group, scorer.reward.online_criteria)
+        rows.append(control | export.for_trl(row, group, number))
     if needs_held_out and not any_held_out:
         raise InputError(f"`held_out_every` is set, but no row of {data} has `held_out` criteria")
     return rows
