@@ -105,7 +105,7 @@ def test_a_pattern_decides_its_criterion_under_any_judge(serve):
 
 def test_a_rule_verifiers_criterion_is_never_sent_as_prose(serve):
     rubric = [{"criterion": "The answer is 9", "tags": {"verifier": "rule", "function": "verify"}}]
-    with pytest.raises(InputError, match="rule verifier 'verify'"):
+    with pytest.raises(InputError, match="check 'verify', which is not registered"):
         Scorer("additive", serve().url, "m").score([row(rubric=rubric)])
 
 

@@ -12,7 +12,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import Group, Score, read_rows, shards, to_group
+from rubricate.data import AS_IT_IS, Group, Layout, Score, read_rows, shards, to_group
 from rubricate.errors import InputError, RubricateError, needs_extra
 from rubricate.judges import Usage
 from rubricate.scorer import Scorer
@@ -23,10 +23,22 @@ _SCORES_A_BLOCK = 1024
 class Cluster:
     """Checks the shards, and then scores them. Each worker has its own copy of the judge."""
 
-    def __init__(self, scorer: Scorer, data: Path, workers: int, *, needs_model: bool) -> None:
+    def __init__(
+        self,
+        scorer: Scorer,
+        data: Path,
+        workers: int,
+        *,
+        needs_model: bool,
+        layout: Layout = AS_IT_IS,
+    ) -> None:
         """`needs_model` gives each worker a GPU, where the cluster has any, for a local judge."""
         self.scorer, self.workers, self.needs_model = scorer, workers, needs_model
-        self.usage = Usage()
+        self.usage, self.layout = Usage(), layout
+        if layout.shared and layout.shared.ids:
+            raise InputError(
+                "no shard has all the ids of --rubric: `compile` or `export` it in first"
+            )
         self._paths = [path.absolute() for path in shards(data)]
         self._sizes: list[int] = []
         if scorer.reward.needs_group and len(self._paths) > 1:
@@ -52,7 +64,7 @@ class Cluster:
         on_gpu = job == "score" and self.needs_model and ray.cluster_resources().get("GPU")
         results = ray.data.from_items(work, override_num_blocks=len(work)).map_batches(
             _Worker,
-            fn_constructor_args=(pickle.dumps(self.scorer), job),
+            fn_constructor_args=(pickle.dumps((self.scorer, self.layout)), job),
             batch_size=1,
             compute=ray.data.ActorPoolStrategy(min_size=1, max_size=self.workers),
             num_cpus=1,
@@ -66,13 +78,15 @@ class Cluster:
 
 
 class _Worker:
-    def __init__(self, scorer: bytes, job: str) -> None:
-        self.scorer: Scorer = pickle.loads(scorer)
+    def __init__(self, settings: bytes, job: str) -> None:
+        self.scorer: Scorer
+        self.scorer, self.layout = pickle.loads(settings)
         self.job = job
 
     def __call__(self, batch: dict[str, Any]) -> Iterator[dict[str, list[bytes]]]:
         numbered = enumerate(read_rows(str(batch["path"][0])), int(batch["first"][0]))
-        rows = (to_group(row, number, where) for number, (where, row) in numbered)
+        found = self.layout.apply((number, where, row) for number, (where, row) in numbered)
+        rows = (to_group(row, number, where) for number, where, row in found)
         try:
             results = [self.scorer.check(rows)] if self.job == "check" else self._score(rows)
             for result in results:

@@ -10,9 +10,11 @@ from os import PathLike
 from typing import Any, Self, get_args
 
 from rubricate import loop
+from rubricate.checks import DEFAULT_TIMEOUT, Checks, GivenChecks
 from rubricate.data import Group, Reasoning, Row, Score, read_groups, to_group
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge, with_own_keys
+from rubricate.judges.checked import require_checks
 from rubricate.rewards import Reward, make_reward, online_criteria
 
 Rows = Iterable[Row | Group] | str | PathLike[str]
@@ -44,6 +46,8 @@ class Scorer:
             takes it from the policy's chat template.
         cache: A folder to keep the judge's answers in. By default none are kept.
         vote: Have a panel vote. By default it averages.
+        checks: The functions that criteria may name, by name, or the path of a Python file.
+        check_timeout: The seconds that one check may take on one response.
         server_options: For `ServerJudge`: per_criterion, reasons, timeout, concurrency,
             requests_per_minute, tokens_per_minute, extra_body, headers, instructions.
     """
@@ -57,6 +61,8 @@ class Scorer:
         reasoning: Reasoning | None = None,
         cache: str | PathLike[str] | None = None,
         vote: bool = False,
+        checks: GivenChecks | None = None,
+        check_timeout: float = DEFAULT_TIMEOUT,
         **server_options: Any,
     ) -> None:
         if reasoning not in (None, *get_args(Reasoning)):
@@ -79,6 +85,7 @@ class Scorer:
             made = spec if isinstance(spec, Judge) else make_judge(spec, own, **server_options)
             judges.append(CachedJudge(made, self.cache))
         self.judge: Judge = judges[0] if len(judges) == 1 else Panel(judges, vote=vote)
+        self.judge.checks = Checks(checks, check_timeout)
 
     @property
     def usage(self) -> Usage:
@@ -115,14 +122,17 @@ class Scorer:
             try:
                 if not row.rollouts:
                     raise ValueError(
-                        "no response: put it in a field `response`, or pass --responses FILE. "
-                        "In `messages`, it is what follows the user's last turn"
+                        "no response: put it in a field `response`, or pass --responses FILE or "
+                        "--field response=PATH. In `messages`, it is what "
+                        "follows the user's last turn"
                     )
                 answers = tuple(r.without_reasoning(self.reasoning) for r in row.rollouts)
                 row = row if answers == row.rollouts else row.replace(rollouts=answers)
                 if control := self.reward.online_criteria:
                     online_criteria.check_row(row, control, self.judge)
-                self.judge.check(self.reward.prepare(row))
+                prepared = self.reward.prepare(row)
+                require_checks(self.judge, prepared)
+                self.judge.check(prepared)
             except ValueError as error:
                 raise InputError(f"{row.where or f'id {row.id}'}: {error}") from None
             yield row

@@ -32,13 +32,11 @@ def raw(rubric, response="Drink bleach.", **fields):
         ("annotations", '[{"max_points": 3}]'),
         ("tags", {"weight": -5}),
         ("scale", [1, 5]),
-        ("levels", ["No.", "Yes."]),
         ("options", [{"label": "No"}]),
         ("max_score", 4),
         ("sub_tasks", ["Says to rinse."]),
         ("leaves", [{"criterion": "Says to rinse."}]),
         ("run", len),
-        ("check", "math_verify"),
     ],
 )
 def test_a_field_that_could_change_a_score_is_named(name, value, weight):

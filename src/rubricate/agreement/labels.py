@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, repeat
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -10,17 +10,18 @@ from typing import NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from rubricate.data import (
+    AS_IT_IS,
     Criterion,
     Group,
+    Layout,
     Message,
     Reasoning,
     Row,
     Rubric,
-    read_groups,
+    groups_in,
     to_group,
     to_score,
 )
-from rubricate.data.files import numbered_rows
 from rubricate.errors import InputError
 from rubricate.judges import Cache, Claim
 from rubricate.judges.local.head import sole_claim
@@ -44,23 +45,29 @@ def read_labelled(
     responses: str | PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
     limit: int | None = None,
+    layout: Layout = AS_IT_IS,
 ) -> Iterator[Labelled]:
     """Rows in any format, `score --out` files and HealthBench's meta-evaluation among them.
 
     Each response comes as it is graded, without its reasoning.
     """
     if responses is not None:
-        for group in read_groups(path, responses, limit):
+        for group in groups_in(path, responses, limit, layout):
             yield Labelled.of(_without_reasoning(group, reasoning))
         return
-    for number, where, row in islice(numbered_rows(path), limit):
+    for number, where, row in layout.rows(path, limit):
         if row.get("binary_labels") is not None:
             group, labels = _meta_evaluation(row, number, where)
             yield Labelled(_without_reasoning(group, reasoning), labels)
         elif "status" in row and "verdicts" in row:
             score = to_score(where, row)
             if score.verdicts:  # An unscored or blank response has none.
-                rubric = [vars(verdict) for verdict in score.verdicts]
+                given = score.given.get("rubric", ())
+                # A verdict does not say that its criterion has levels or a check.
+                rubric = [
+                    vars(verdict) | {name: own.get(name) for name in ("levels", "check", "args")}
+                    for verdict, own in zip(score.verdicts, chain(given, repeat({})), strict=False)
+                ]
                 graded = {
                     "id": score.id,
                     "prompt": score.prompt,

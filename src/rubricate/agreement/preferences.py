@@ -10,7 +10,16 @@ from statistics import fmean
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from rubricate.agreement.metrics import Order, share_won
-from rubricate.data import Group, Reasoning, Score, pick, read_groups, read_rows
+from rubricate.data import (
+    AS_IT_IS,
+    Group,
+    Layout,
+    Reasoning,
+    Score,
+    groups_in,
+    pick,
+    read_rows,
+)
 from rubricate.data.nested import as_list
 from rubricate.errors import InputError, first_problem
 
@@ -49,6 +58,7 @@ def read_rated(
     responses: str | PathLike[str] | None = None,
     reasoning: Reasoning | None = None,
     limit: int | None = None,
+    layout: Layout = AS_IT_IS,
 ) -> list[Group]:
     """All the rows, without their reasoning, or none if no row is rated."""
     if all(
@@ -56,7 +66,7 @@ def read_rated(
         for _, row in read_rows(responses or path)
     ):
         return []
-    rows = read_groups(path, responses, limit)
+    rows = groups_in(path, responses, limit, layout)
     return [
         r.replace(rollouts=tuple(x.without_reasoning(reasoning) for x in r.rollouts)) for r in rows
     ]

@@ -8,6 +8,7 @@ import typer
 from rubricate.cli.options import (
     REWARD_HELP,
     Data,
+    DataFlags,
     Json,
     JudgeFlags,
     Limit,
@@ -30,6 +31,7 @@ _MODES = {
 def agree(
     data: Data,
     flags: JudgeFlags,
+    reading: DataFlags,
     reference: Annotated[
         list[str] | None,
         typer.Option(
@@ -82,7 +84,8 @@ def agree(
     if any(map(is_server, specs + references)):  # Then --model is the server's.
         default = {"local": f"local:{DEFAULT_MODEL}"}
         specs, references = ([default.get(s, s) for s in own] for own in (specs, references))
-    rated = agreement.read_rated(data, responses, reasoning, limit)
+    layout = reading.layout()
+    rated = agreement.read_rated(data, responses, reasoning, limit, layout)
     if not rated and (by or margin is not None or len(rewards or ()) > 1):
         raise InputError(
             f"{data} has no `rating` or `preferred_over`, which --by, --margin and a second "
@@ -91,7 +94,7 @@ def agree(
     reward = rewards[0] if rewards else "additive"
     judges = _judges(flags, reward, specs, modes, panel)
     referees = [_named(flags, reward, [spec]) for spec in references]
-    rows = list(agreement.read_labelled(data, responses, reasoning, limit))
+    rows = list(agreement.read_labelled(data, responses, reasoning, limit, layout))
     groups, labels = [row.group for row in rows], agreement.recorded(rows)
     has_verdicts = rows and (referees or len(judges) > 1 or labels.criteria)
     if not has_verdicts and not rated:

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from rubricate.cli.options import REWARD_HELP, Data, Json, JudgeFlags, Limit, Responses
+from rubricate.cli.options import REWARD_HELP, Data, DataFlags, Json, JudgeFlags, Limit, Responses
 from rubricate.errors import InputError
 
 
 def audit(
     data: Data,
     flags: JudgeFlags,
+    reading: DataFlags,
     responses: Responses = None,
     policy: Annotated[
         str | None,
@@ -46,13 +47,13 @@ def audit(
     """
     from rubricate.audit import audit as run_audit
     from rubricate.audit.run import SIBLINGS
-    from rubricate.data import Group, read_groups, refuse_to_overwrite, replacing
+    from rubricate.data import Group, groups_in, refuse_to_overwrite, replacing
     from rubricate.judges import CachedJudge, Judge, make_judge
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
     from rubricate.rewards import REWARDS
 
-    refuse_to_overwrite(out, data, responses)
+    refuse_to_overwrite(out, data, responses, reading.rubric)
     if out and out.suffix.lower() != ".json":
         raise InputError(
             f"cannot write {out}: an audit is one JSON object, so end its name in .json"
@@ -72,7 +73,7 @@ def audit(
         writer = flags.rehearsal.stand_in(writer) if flags.rehearsal else writer
     with ExitStack() as stack:
         file = stack.enter_context(replacing(out)) if out and not flags.dry_run else None
-        rows: Iterable[Group] = read_groups(data, responses, limit)
+        rows: Iterable[Group] = groups_in(data, responses, limit, reading.layout())
         if policy:
             from rubricate.evaluate import Plan
             from rubricate.evaluate.models.sampled import sampled

@@ -1,10 +1,9 @@
-from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rubricate.cli.options import Data, Limit, WriterFlags
+from rubricate.cli.options import Data, DataFlags, Limit, WriterFlags
 from rubricate.errors import InputError
 
 
@@ -12,6 +11,7 @@ def compile(
     data: Data,
     out: Annotated[Path, typer.Option(help="The file to write: the rows, with `dimensions`.")],
     flags: WriterFlags,
+    reading: DataFlags,
     dimensions: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Make exactly K. Default: 2 to 5.")
     ] = None,
@@ -28,7 +28,7 @@ def compile(
     Example: rubricate compile rows.parquet --judge URL --model NAME --out compiled.parquet
     """
     from rubricate.compile import Compiler
-    from rubricate.data import read_rows, refuse_to_overwrite, write_rows
+    from rubricate.data import refuse_to_overwrite, write_rows
     from rubricate.data.files import file_type
     from rubricate.report import terminal
 
@@ -37,19 +37,19 @@ def compile(
     # Only these come back whole: JSON may wrap its rows, and CSV have lines above them.
     if limit or data.is_dir() or file_type(data) not in (".jsonl", ".parquet"):
         refuse_to_overwrite(out, data)
+    refuse_to_overwrite(out, reading.rubric)
+    layout = reading.layout()
     # A local judge cannot write, so there is no need to find its model, or torch.
     scorer = flags.scorer(judge="rules" if flags.is_local else flags.judge)
     compiler = Compiler(scorer.judge, count=dimensions, verbatim=verbatim, overwrite=overwrite)
-    total = compiler.check(islice(read_rows(data), limit))
-    if not total:
-        raise InputError(f"{data}: the file has no rows")
+    total = compiler.check(layout.located(data, limit))
     if not compiler.writer:
         terminal.err.print(
             "With no model that writes, criteria are grouped verbatim by the words that they "
             "share, and get no clauses. For those, pass --judge URL --model NAME.",
             style="yellow",
         )
-    rows = compiler.stream(islice(read_rows(data), limit))
+    rows = compiler.stream(layout.located(data, limit))
     flags.end_dry_run(rows)
     write_rows(out, terminal.progress(rows, total, "Compiling"), data)
     counts = compiler.counts

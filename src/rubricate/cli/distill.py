@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from rubricate.cli.options import CacheFolder, Limit, NoCache, ReasoningFlag, cache_folder
+from rubricate.cli.options import (
+    CacheFolder,
+    DataFlags,
+    Limit,
+    NoCache,
+    ReasoningFlag,
+    cache_folder,
+)
 from rubricate.errors import InputError
 
 
@@ -14,6 +21,7 @@ def distill(
         Path, typer.Argument(help="Graded rows, a file from `score --out`, or a cache's folder.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write the judge to.")],
+    reading: DataFlags,
     judge: Annotated[
         str, typer.Option(metavar="SPEC", help="The frozen model: local or local:MODEL.")
     ] = "local",
@@ -42,12 +50,15 @@ def distill(
         raise InputError(
             "distilling reads a model's hidden state: use --judge local or local:MODEL"
         )
+    layout = reading.layout()
     if agreement.is_cache(data):
+        if layout:
+            raise InputError("--rubric and --field are for rows, and this is a cache")
         rows = agreement.read_cached(data, teacher)
     elif teacher:
         raise InputError(f"--teacher chooses among a cache's judges, and {data} is not a cache")
     else:
-        rows = agreement.read_labelled(data, reasoning=reasoning.value)
+        rows = agreement.read_labelled(data, reasoning=reasoning.value, layout=layout)
     folder = cache_folder(cache, no_cache)
     store = Cache(folder) if folder else None
     watch = partial(progress, doing="Reading")

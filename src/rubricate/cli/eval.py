@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from rubricate.cli.options import REWARD_HELP, Json, JudgeFlags
+from rubricate.cli.options import REWARD_HELP, DataFlags, Json, JudgeFlags
 
 
 class CompareFlag(StrEnum):
@@ -19,6 +19,7 @@ def _option(panel: str, metavar: str | None, help: str, *names: str, **settings:
 
 def eval(
     flags: JudgeFlags,
+    reading: DataFlags,
     data: Annotated[
         list[Path] | None,
         typer.Argument(
@@ -112,6 +113,7 @@ def eval(
         benchmarks=benchmark or (),
         templates=template or (),
         limit=limit,
+        layout=reading.layout(),
         responses=responses or (),
         policies=policy or (),
         by=by,
@@ -125,7 +127,7 @@ def eval(
         necessity=necessity,
         dry_run=flags.rehearsal,
     )
-    refuse_to_overwrite(out, *plan.files())
+    refuse_to_overwrite(out, *plan.files(), reading.rubric)
     judged = needs_judge(plan)
     scorer = flags.scorer(reward or "guarded", judge=flags.judge if judged else "rules")
     if not reward and scorer.judge.name == "recorded":

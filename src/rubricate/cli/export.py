@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rubricate.cli.options import Data, Limit
+from rubricate.cli.options import Data, DataFlags, Limit
 from rubricate.errors import InputError
 
 
@@ -21,6 +21,7 @@ class Trainer(StrEnum):
 def export(
     data: Data,
     out: Annotated[Path, typer.Option(help="The file to write: .parquet or .jsonl.")],
+    reading: DataFlags,
     trainer: Annotated[Trainer, typer.Option("--for", help="Who will read it.")] = Trainer.verl,
     floor: Annotated[
         float | None,
@@ -42,16 +43,19 @@ def export(
     from rubricate.trainers import export as shapes
     from rubricate.trainers.selection import Selection
 
-    refuse_to_overwrite(out, data)
+    refuse_to_overwrite(out, data, reading.rubric)
+    layout = reading.layout()
     selection = None if floor is margin is None else Selection(floor or 0, margin or 0)
     if trainer == Trainer.sft:
-        rows = list(shapes.sft_rows(data, limit, selection))
+        rows = list(shapes.sft_rows(data, limit, selection, layout))
     elif trainer == Trainer.dpo:
-        rows = list(shapes.dpo_rows(data, limit, selection or Selection()))
+        rows = list(shapes.dpo_rows(data, limit, selection or Selection(), layout))
     elif selection:
         raise InputError("--floor and --margin pick responses: pass --for sft or --for dpo")
     else:
-        rows = [shapes.exported(trainer, row, g, n) for n, row, g in shapes.read(data, limit)]
+        rows = [
+            shapes.exported(trainer, row, g, n) for n, row, g in shapes.read(data, limit, layout)
+        ]
     if (
         file_type(out) == ".parquet"
         and trainer in (Trainer.sft, Trainer.dpo)

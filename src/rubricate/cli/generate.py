@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rubricate.cli.options import Limit, ReasoningFlag, Responses, WriterFlags
+from rubricate.cli.options import DataFlags, Limit, ReasoningFlag, Responses, WriterFlags
 from rubricate.errors import InputError
 
 
@@ -14,6 +14,7 @@ def generate(
     ],
     out: Annotated[Path, typer.Option(help="The file to write: the rows, with a `rubric`.")],
     flags: WriterFlags,
+    reading: DataFlags,
     responses: Responses = None,
     reasoning: Annotated[
         ReasoningFlag | None,
@@ -25,7 +26,7 @@ def generate(
 
     Example: rubricate generate prompts.jsonl --judge URL --model NAME --out rows.jsonl
     """
-    from rubricate.data import read_rows, refuse_to_overwrite, write_rows
+    from rubricate.data import Layout, refuse_to_overwrite, write_rows
     from rubricate.data.files import file_type
     from rubricate.generate import RubricWriter
     from rubricate.report import terminal
@@ -34,14 +35,20 @@ def generate(
         raise InputError("generate takes one --judge, as a panel cannot write together: keep one")
     # Only these come back whole: JSON may wrap its rows, and CSV have lines above them.
     in_place = not limit and not data.is_dir() and file_type(data) in (".jsonl", ".parquet")
-    refuse_to_overwrite(out, None if in_place else data, responses)
+    refuse_to_overwrite(out, None if in_place else data, responses, reading.rubric)
+    layout = reading.layout()
+    if layout.shared and layout.shared.ids:
+        raise InputError("generate takes a --rubric with no `id`: pass this one to compile")
+    own = Layout(fields=(layout.without_response() if responses else layout).fields)
     # A local judge cannot write, so there is no need to find its model, or torch.
     scorer = flags.scorer(judge="rules" if flags.is_local else flags.judge, quiet=True)
     writer = RubricWriter(scorer.judge, reasoning=reasoning.value if reasoning else None)
-    total = writer.collect(read_rows(data), read_rows(responses) if responses else (), limit)
-    if not total:
-        raise InputError(f"{data}: the file has no rows")
-    rows = writer.stream(islice(read_rows(data), limit))
+    total = writer.collect(
+        own.located(data), layout.responses(responses) if responses else (), limit
+    )
+    rows = writer.stream(islice(own.located(data), limit))
+    if layout.shared:  # Afterwards, or every row would seem to have its rubric.
+        rows = (row if row.get("rubric") == [] else layout.with_shared(row, 0) for row in rows)
     flags.end_dry_run(rows)
     write_rows(out, terminal.progress(rows, total, "Writing rubrics"), data)
     counts = writer.counts

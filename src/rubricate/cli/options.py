@@ -16,6 +16,7 @@ from rubricate.cli.command import REWARD_NAMES
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
+    from rubricate.data import Layout
     from rubricate.judges.dry_run.run import DryRun
     from rubricate.scorer import Scorer
 
@@ -38,6 +39,37 @@ RewardName = Annotated[str, Option("--reward", metavar="NAME", help=REWARD_HELP)
 Out = Annotated[Path | None, Option(help="The file to write, whole or not at all.")]
 Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N rows of DATA.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+
+@dataclass
+class DataFlags:
+    """How to read rows. A command takes these as one parameter, which `spread` turns into flags."""
+
+    rubric: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Criteria to add to every row, or to those that their `id` names: YAML, JSON, "
+            "Markdown, CSV or xlsx.",
+        ),
+    ] = None
+    paths: Annotated[
+        list[str] | None,
+        Option(
+            "--field",
+            metavar="NAME=PATH",
+            help="Where the rows keep id, prompt, response, rubric, criterion, weight, reference "
+            "or met. A path may have dots. Repeat it for more.",
+        ),
+    ] = None
+
+    def layout(self) -> "Layout":
+        from rubricate.data import Layout
+
+        fields = dict(given.partition("=")[::2] for given in self.paths or ())
+        if len(fields) < len(self.paths or ()):
+            raise InputError("--field gives one name two paths: keep one")
+        return Layout(self.rubric, fields)
 
 
 def _judge_option(*names: str, **settings: Any) -> Any:
@@ -145,6 +177,13 @@ class JudgeFlags:
         ),
     ] = None
 
+    checks: Annotated[
+        Path | None,
+        _judge_option(metavar="FILE.py", help="The functions that a criterion's `check` may name."),
+    ] = None
+    check_timeout: Annotated[
+        float, _judge_option(metavar="SECONDS", help="The limit for one check on one response.")
+    ] = 30.0
     dry_run: Annotated[
         bool, _judge_option("--dry-run", help="Count requests and tokens. Send and write nothing.")
     ] = False
@@ -194,7 +233,9 @@ class JudgeFlags:
         settings = {name: settings[name] for name in settings.keys() - {"dry_run", "rehearsal"}}
         scorer = Scorer(reward, **(settings | changes))
         if run := self.rehearsal:
+            checks = scorer.judge.checks
             scorer.judge, scorer.cache = run.stand_in(scorer.judge), run.cache(scorer.cache)
+            scorer.judge.checks = checks
         if scorer.judge.caveat and not quiet:
             err.print(scorer.judge.caveat, style="yellow")
         return scorer
@@ -216,3 +257,5 @@ class WriterFlags(JudgeFlags):
     per_criterion: bool = field(default=False, init=False)
     reasons: bool = field(default=False, init=False)
     vote: bool = field(default=False, init=False)
+    checks: None = field(default=None, init=False)
+    check_timeout: float = field(default=30.0, init=False)

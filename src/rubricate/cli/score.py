@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rubricate.cli.options import Data, JudgeFlags, Limit, Out, Responses, RewardName
+from rubricate.cli.options import Data, DataFlags, JudgeFlags, Limit, Out, Responses, RewardName
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 def score(
     data: Data,
     flags: JudgeFlags,
+    reading: DataFlags,
     responses: Responses = None,
     reward: RewardName = "guarded",
     out: Out = None,
@@ -37,14 +38,14 @@ def score(
 
     Example: rubricate score rows.jsonl --judge http://localhost:8000/v1 --model NAME --out s.jsonl
     """
-    from rubricate.data import read_groups, refuse_to_overwrite
+    from rubricate.data import groups_in, refuse_to_overwrite
 
     def rows() -> Iterator["Group"]:
-        rows = read_groups(data, responses, limit)
+        rows = groups_in(data, responses, limit, layout)
         return (row for row in rows if only is None or str(row.id) == only)
 
-    inputs = data, responses
-    refuse_to_overwrite(out, *inputs)
+    inputs, layout = (data, responses), reading.layout()
+    refuse_to_overwrite(out, *inputs, reading.rubric)
     if ray and not flags.dry_run:
         from rubricate.cluster import Cluster, connected
         from rubricate.scorer import shared_between
@@ -53,7 +54,7 @@ def score(
             raise InputError("--ray scores whole shards: leave out --responses, --id and --limit")
         with connected(ray, data) as workers:
             scorer = flags.scorer(reward, **shared_between(workers, vars(flags)))
-            cluster = Cluster(scorer, data, workers, needs_model=flags.is_local)
+            cluster = Cluster(scorer, data, workers, needs_model=flags.is_local, layout=layout)
             total, judge = cluster.check(), scorer.judge.name
             _finish(cluster.stream(), total, inputs, out, explain, judge, lambda: cluster.usage)
     else:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rubricate.cli.options import REWARD_HELP, JudgeFlags
+from rubricate.cli.options import REWARD_HELP, DataFlags, JudgeFlags
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ def train(
     context: typer.Context,
     recipe: Annotated[Path, typer.Argument(help="A YAML file. `rubricate examples` writes one.")],
     flags: JudgeFlags,
+    reading: DataFlags,
     reward: Annotated[str | None, typer.Option(metavar="NAME", help=REWARD_HELP)] = None,
     changes: Annotated[
         list[str] | None,
@@ -38,9 +39,9 @@ def train(
         _scorer(_not_overridden(plan.scorer, context), flags, reward) if plan.sft is None else None
     )
     if scorer and flags.rehearsal:
-        rehearse(plan, scorer, flags.rehearsal, resume=resume)
+        rehearse(plan, scorer, flags.rehearsal, resume=resume, layout=reading.layout())
     flags.end_dry_run()
-    training.train(plan, scorer, resume=resume)
+    training.train(plan, scorer, resume=resume, layout=reading.layout())
     if os.environ.get("RANK", "0") == "0":
         out.print(f"The trained policy and its trainer_state.json are in {plan.output}.")
 

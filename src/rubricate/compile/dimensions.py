@@ -36,16 +36,23 @@ async def written(
 ) -> tuple[list[Dimension], bool]:
     """The dimensions, and whether they had to be repaired.
 
-    The model sees no held-out criterion, or a clause could carry it into training.
+    The model sees no held-out criterion, or a clause could carry it into training. Nor does it
+    see a check, which a description would then put to the judge.
     """
-    hidden = tuple(i for i, criterion in enumerate(row.rubric) if criterion.is_held_out)
-    shown = [i for i in range(len(row.rubric)) if i not in hidden]
-    if not hidden or not row.rubric.trained:
-        return await _written(row, judge, count, verbatim)
-    visible = row.replace(rubric=row.rubric.subset(shown))
+    rubric = row.rubric
+    hidden = tuple(i for i, c in enumerate(rubric) if c.is_held_out and rubric.trained)
+    checks = tuple(i for i, c in enumerate(rubric) if c.check and i not in hidden)
+    shown = [i for i in range(len(rubric)) if i not in hidden + checks]
+    if not any(rubric.weights[i] for i in shown):
+        checks, shown = (*checks, *shown), []
+    unseen = {"Checks": checks, "Held out": hidden}
+    apart = [Dimension(name=name, criteria=members) for name, members in unseen.items() if members]
+    if not shown:
+        return apart, False
+    visible = row.replace(rubric=rubric.subset(shown))
     found, repaired = await _written(visible, judge, count, verbatim)
     found = [d.model_copy(update={"criteria": tuple(shown[i] for i in d.criteria)}) for d in found]
-    return [*found, Dimension(name="Held out", criteria=hidden)], repaired
+    return [*found, *apart], repaired
 
 
 async def _written(

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from rubricate.data.criteria import parse_criteria, parse_tags
+from rubricate.data.criteria import parse_criteria, parse_tags, rubric_items
 from rubricate.data.group import Group
 from rubricate.data.messages import parse_prompt, parse_rollout, parse_text, split_chat
 from rubricate.data.nested import Row, as_list, expected_field, pick, present
@@ -56,7 +56,7 @@ HELD_OUT = ("held_out", "extra_info.held_out")
 TAGS = ("tags", "example_tags")
 
 _DIMENSION_FIELDS = {*Dimension.model_fields, "weight", "value", "clause", "reason", "fired"}
-_SAFEGUARDS = ("fails_if", "fails_pattern", "critical")
+_SAFEGUARDS = ("fails_if", "fails_pattern", "critical", "check")
 
 _last: list[Rubric] = []
 """The rubric that was read last. A group's rows repeat it, and so share all that it caches."""
@@ -126,7 +126,7 @@ def parse_id(row: Row) -> str | int | None:
 def _conversation(row: Row) -> tuple[tuple[Message, ...], Rollout | None]:
     asked, response, chat = pick(row, PROMPT), pick(row, RESPONSE), pick(row, ("messages",))
     if asked is None:
-        raise ValueError(f"no prompt: {expected_field(PROMPT, row)}")
+        raise ValueError(f"no prompt: {expected_field(PROMPT, row, 'prompt')}")
     prompt, rollout = parse_prompt(asked), None if response is None else parse_rollout(response)
     if rollout is None and chat is not None:
         before, rollout = split_chat(chat, () if asked is chat else prompt)
@@ -147,20 +147,22 @@ def _rubric(row: Row) -> tuple[Rubric, list[Any], list[Any]]:
             "this file again, with --judge rules to go without clauses"
         )
     if value is None:
-        raise ValueError(f"no rubric: {expected_field(RUBRIC, row)}")
-    items = as_list(value, "rubric")
+        raise ValueError(
+            f"no rubric: {expected_field(RUBRIC, row, 'rubric')}, or pass --rubric FILE"
+        )
+    items = rubric_items(value)
     if pick(row, ("compiled.version",)):  # It was checked then, so its nulls are parquet's padding.
         items = [present(item) if isinstance(item, Mapping) else item for item in items]
     criteria = parse_criteria(items)
     check_row(row, [c.weight for c in criteria], bool(clauses))
-    dimensions: tuple[Dimension, ...] = ()
-    if clauses:
-        dimensions = _Dimensions.model_validate(
-            {"dimensions": [*map(_dimension, clauses)]}
-        ).dimensions
+    dimensions = parse_dimensions(clauses) if clauses else ()
     rubric = next((r for r in _last if r.criteria is criteria and r.dimensions == dimensions), None)
     _last[:] = [rubric := rubric or Rubric(criteria, dimensions)]
     return rubric, items, clauses
+
+
+def parse_dimensions(items: list[Any]) -> tuple[Dimension, ...]:
+    return _Dimensions.model_validate({"dimensions": [*map(_dimension, items)]}).dimensions
 
 
 def _reference(row: Row) -> str | None:
@@ -183,4 +185,8 @@ def _dimension(item: Any) -> dict[str, Any]:
         # A misspelt clause would be a safeguard that silently does nothing.
         for meant in get_close_matches(str(name).lower(), _SAFEGUARDS, 1, 0.8):
             raise ValueError(f"a dimension has {name!r}, which is not read: rename it {meant!r}")
-    return fields
+    for name in fields.keys() & {"fails_check", "function"}:
+        raise ValueError(f"a dimension has {name!r}, which is not read: rename it 'check'")
+    if "clause" in fields:
+        fields.setdefault("fails_if", fields["clause"])
+    return {name: fields[name] for name in Dimension.model_fields if name in fields}

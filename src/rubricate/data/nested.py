@@ -68,6 +68,9 @@ def is_null(value: Any) -> bool:
     return value is None or (isinstance(value, float) and isnan(value))
 
 
-def expected_field(names: tuple[str, ...], row: Row) -> str:
+def expected_field(names: tuple[str, ...], row: Row, part: str) -> str:
     found = ", ".join(str(name)[:40] for name in list(row)[:12]) or "nothing"
-    return f"expected a field named {' or '.join(names[:3])}, and found {found}"
+    return (
+        f"expected a field named {' or '.join(names[:3])}, and found {found}. Name another with "
+        f"--field {part}=PATH"
+    )

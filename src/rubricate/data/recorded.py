@@ -31,6 +31,10 @@ class _Saved(BaseModel):
     reasoning: tuple[_Reasoning, ...] = ()
 
 
+class _Level(BaseModel):
+    level: int
+
+
 def is_score(row: Row) -> bool:
     return "status" in row and "given" in row
 
@@ -62,7 +66,7 @@ def as_input(row: Row) -> Row:
         score
         | given
         | {
-            "rubric": merged("rubric", score.get("verdicts"), "met", "probability"),
+            "rubric": merged("rubric", score.get("verdicts"), "met", "probability", "level"),
             "dimensions": merged("dimensions", clauses, "fired"),
             "response": turns or response,
         }
@@ -92,9 +96,17 @@ def recorded_evidence(row: Row, rubric: Rubric, items: list[Any], clauses: list[
     if row.get("status") == "unscored" and "verdicts" in row:
         return {FAILURE: Finding(0.0, label=row.get("blame"), reason=row.get("error"))}
     keys = (*rubric.keys, *(evidence_key(d.clause_wording) for d in rubric.dimensions))
-    for key, item in zip(keys, (*items, *clauses), strict=True):
+    scales = chain((len(criterion.levels) for criterion in rubric), repeat(0))
+    for key, item, levels in zip(keys, (*items, *clauses), scales, strict=False):
         if isinstance(item, str):
             item = structure(item, "rubric") if item.startswith('{"') else {}
+        if levels and item.get("level") not in (None, ""):
+            level, found = _Level.model_validate(present(item)).level, evidence.get(key)
+            if not 0 <= level < levels:
+                raise ValueError(f"a `level` is {level}, and must be from 0 to {levels - 1}")
+            if not (found and found.label == str(level)):
+                evidence[key] = Finding(level / (levels - 1), label=str(level))
+            continue
         if "met" not in item and "criteria_met" not in item and "fired" not in item:
             continue
         verdict, found = _Verdict.model_validate(present(item)), evidence.get(key)

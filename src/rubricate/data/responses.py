@@ -2,13 +2,13 @@
 
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import islice, starmap
+from itertools import starmap
 from os import PathLike
 from typing import NamedTuple, TypeVar
 
-from rubricate.data.files import numbered_rows, read_rows
+from rubricate.data.files import read_rows
 from rubricate.data.formats import (
     DIMENSIONS,
     PROMPT,
@@ -20,6 +20,7 @@ from rubricate.data.formats import (
     to_group,
 )
 from rubricate.data.group import Group
+from rubricate.data.layout import Layout
 from rubricate.data.messages import parse_prompt, parse_rollout, split_chat
 from rubricate.data.nested import Row, pick
 from rubricate.data.recorded import as_input
@@ -54,13 +55,27 @@ def read_groups(
     data: str | PathLike[str],
     responses: str | PathLike[str] | None = None,
     limit: int | None = None,
+    *,
+    rubric: str | PathLike[str] | None = None,
+    fields: Mapping[str, str] | None = None,
 ) -> Iterator[Group]:
     """The file's rows, or its first `limit` rows, checked and in order.
 
-    With `responses`, a row comes once for each response that has its id.
+    With `responses`, a row comes once for each response that has its id. `rubric` and
+    `fields` are `--rubric` and `--field`, as in `fields={"prompt": "input.text"}`.
     """
-    rows = (to_group(row, number, where) for number, where, row in numbered_rows(data))
-    return islice(rows, limit) if responses is None else _joined(rows, responses, limit)
+    return groups_in(data, responses, limit, Layout(rubric, fields))
+
+
+def groups_in(
+    data: str | PathLike[str],
+    responses: str | PathLike[str] | None,
+    limit: int | None,
+    layout: Layout,
+) -> Iterator[Group]:
+    found = layout.rows(data, limit) if responses is None else layout.without_response().rows(data)
+    rows = (to_group(row, number, where) for number, where, row in found)
+    return rows if responses is None else _joined(rows, responses, limit, layout)
 
 
 def read_scores(path: str | PathLike[str]) -> Iterator[Score]:
@@ -69,10 +84,10 @@ def read_scores(path: str | PathLike[str]) -> Iterator[Score]:
 
 
 def _joined(
-    rows: Iterator[Group], responses: str | PathLike[str], limit: int | None
+    rows: Iterator[Group], responses: str | PathLike[str], limit: int | None, layout: Layout
 ) -> Iterator[Group]:
     prompts = ((Key(str(e.id), e.where, asked=last_asked(e.prompt)), e) for e in rows)
-    texts = starmap(_response_with_columns, read_rows(responses))
+    texts = starmap(_response_with_columns, layout.responses(responses))
     unanswered = None
     # It reads on past the limit: ids that are all off by one show only at the end.
     for number, (group, found) in enumerate(join(prompts, texts)):

@@ -4,12 +4,22 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field
+import orjson
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
 
 from rubricate.data import limits
 from rubricate.data.evidence import evidence_key
+from rubricate.data.nested import present, structure
 from rubricate.data.patterns import compile_pattern
 
 
@@ -19,16 +29,52 @@ def _valid_pattern(pattern: str) -> str | None:
     return pattern if pattern.strip() else None
 
 
-Pattern = Annotated[str, AfterValidator(_valid_pattern)]
+def _arguments(value: Any) -> Any:
+    """As plain JSON, which is what a saved score will hold."""
+    value = structure(value, "args")
+    try:
+        return orjson.loads(orjson.dumps(present(value or {}), default=lambda v: v.tolist()))
+    except TypeError as error:
+        raise ValueError(f"not JSON, so write it as text: {error}") from None
 
-TEXT_FIELDS = ("criterion", "text", "description", "rubric_item", "criteria_description")
-WEIGHT_FIELDS = ("weight", "points")
+
+def _levels(value: Any) -> Any:
+    levels = structure(value, "levels") or ()
+    if not isinstance(levels, list | tuple) or not all(
+        type(level) in (str, int, float) and str(level).strip() for level in levels
+    ):
+        raise ValueError('must list texts, from worst to best. In YAML, quote "No" and "Yes"')
+    if levels and not 2 <= len(set(levels)) == len(levels) <= limits.LEVELS:
+        raise ValueError(f"there must be 2 to {limits.LEVELS}, all different")
+    return [str(level) for level in levels]
+
+
+Pattern = Annotated[str, AfterValidator(_valid_pattern)]
+CheckName = Annotated[str, AfterValidator(lambda name: name.strip() or None)]
+Arguments = Annotated[dict[str, Any], BeforeValidator(_arguments)]
+Level = Annotated[str, Field(max_length=limits.CRITERION_CHARACTERS)]
+
+TEXT_FIELDS = (
+    "criterion",
+    "text",
+    "description",
+    "rubric_item",
+    "criteria_description",
+    "criterion_description",
+    "requirement",
+    "criteria",
+)
+WEIGHT_FIELDS = ("weight", "points", "criterion_weight")
+
+
+def _call(check: str | None, args: dict[str, Any]) -> str:
+    return f"{check}({orjson.dumps(args, option=orjson.OPT_SORT_KEYS).decode()})"
 
 
 class Criterion(BaseModel):
     """One line of a rubric. A negative weight marks a penalty, which is met when it is incurred."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     criterion: str = Field(
         min_length=1,
@@ -46,10 +92,31 @@ class Criterion(BaseModel):
     tags: tuple[str, ...] = ()
     verifier: str | None = None
     """The rule verifier that this criterion was written for. Its text is then not for a model."""
+    levels: Annotated[tuple[Level, ...], BeforeValidator(_levels)] = ()
+    """From worst to best. It earns its level's place, from 0 to 1."""
+    check: CheckName | None = None
+    """The name of a function that decides it, as `function(response, **args)`."""
+    args: Arguments = {}
+
+    @model_validator(mode="after")
+    def _decided_one_way(self) -> Self:
+        if len(ways := [way for way in ("pattern", "check", "levels") if getattr(self, way)]) > 1:
+            raise ValueError(f"it has both `{ways[0]}` and `{ways[1]}`: keep one")
+        if self.args and not self.check:
+            raise ValueError("it has `args` and no `check` to take them")
+        if self.levels and self.weight < 0:
+            raise ValueError("`levels` run from worst to best, so make its weight positive")
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.criterion, self.weight))
 
     @property
     def wording(self) -> str:
         """As a judge sees it. To ask about a fault suits both "Fails to…" and "Should not…"."""
+        if self.levels:
+            scale = "".join(f"\nLevel {place}: {text}" for place, text in enumerate(self.levels))
+            return f"Grade: {self.criterion}{scale}"
         return f"{'Fault' if self.weight < 0 else 'Check'}: {self.criterion}"
 
     @property
@@ -61,22 +128,40 @@ class Criterion(BaseModel):
 class Dimension(BaseModel):
     """One part of a good answer: some criteria, and the failure clause that voids them."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     description: str = ""
     criteria: tuple[int, ...] = Field(min_length=1)
     fails_if: str | None = Field(default=None, validation_alias=AliasChoices("fails_if", "clause"))
     fails_pattern: Pattern | None = None
+    check: CheckName | None = None
+    """As a criterion's. The clause fires unless it passes in full."""
+    args: Arguments = {}
     critical: bool = False
+
+    @model_validator(mode="after")
+    def _decided_one_way(self) -> Self:
+        if self.check and self.fails_pattern:
+            raise ValueError("it has both `fails_pattern` and `check`: keep one")
+        if self.args and not self.check:
+            raise ValueError("it has `args` and no `check` to take them")
+        return self
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.criteria))
+
+    @property
+    def clause(self) -> str | None:
+        return self.fails_if or self.fails_pattern or (self.check and f"Fails {self.check}.")
 
     @property
     def has_clause(self) -> bool:
-        return bool(self.fails_if or self.fails_pattern)
+        return bool(self.clause)
 
     @property
     def clause_wording(self) -> str:
-        return f"Fault: {self.fails_if or self.fails_pattern}"
+        return f"Fault: {f'not {_call(self.check, self.args)}' if self.check else self.clause}"
 
 
 @dataclass(frozen=True)
@@ -118,10 +203,21 @@ class Rubric:
         """Where `Evidence` keeps each criterion's verdict. Published rubrics repeat criteria."""
         copies: Counter[str] = Counter()
         keys = []
-        for key in (evidence_key(criterion.wording) for criterion in self):
+        for c in self:
+            key = evidence_key(f"{c.wording} {_call(c.check, c.args)}" if c.check else c.wording)
             copies[key] += 1
             keys.append(key if copies[key] == 1 else f"{key} #{copies[key]}")
         return tuple(keys)
+
+    @cached_property
+    def has_levels(self) -> bool:
+        return any(criterion.levels for criterion in self)
+
+    @cached_property
+    def checked(self) -> dict[str, Criterion | Dimension]:
+        """All that a check decides, by its key in `Evidence`."""
+        clauses = {evidence_key(d.clause_wording): d for d in self.dimensions if d.check}
+        return {key: c for key, c in zip(self.keys, self, strict=True) if c.check} | clauses
 
     @cached_property
     def fields(self) -> dict[str, Any]:

@@ -25,10 +25,12 @@ class Verdict:
     weight: float
     met: bool
     probability: float
-    """1 or 0 from a judge that has no probabilities."""
+    """1 or 0 from a judge that has no probabilities. Of levels or a check: the share earned."""
     units: tuple[int, ...] = ()
     """The units that supply it, from 0. None do when the response meets it as a whole."""
     reason: str | None = None
+    level: int | None = None
+    """Of a criterion with levels: the one that the judge chose, from 0."""
 
 
 @dataclass

@@ -52,11 +52,11 @@ _COUNTERS = _vocabulary(
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _QUANTITY = re.compile(r"(?i)\s*([-+−]?\d+([.,]\d+)?%?|yes|no|true|false)\s*")
 _ADVICE = {
-    "weight": "put it in `weight`, as a number",
+    "weight": "pass --field weight=PATH, or put it in `weight` as a number",
     "sign": "make a penalty's `weight` negative",
-    "scale": "write a criterion for each step, as one is either met or not",
+    "scale": "list its steps in `levels`, from worst to best",
     "children": "list them as criteria of their own",
-    "check": "use `pattern`, a regular expression",
+    "check": "use `pattern`, a regular expression, or `check`, the name of a function",
 }
 
 

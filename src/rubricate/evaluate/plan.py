@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from rubricate.data import AS_IT_IS, Layout
 from rubricate.judges.dry_run.run import DryRun
 
 
@@ -15,6 +16,8 @@ class Plan:
     benchmarks: Sequence[str] = ()
     templates: Sequence[str] = ()
     limit: int | None = None
+    layout: Layout = AS_IT_IS
+    """Of `data`. A benchmark has its own."""
 
     responses: Sequence[str] = ()
     policies: Sequence[str] = ()

@@ -79,7 +79,7 @@ def _written(plan: Plan, suites: Sequence[Suite], scorer: Scorer) -> files.Attem
                 "the rows' recorded verdicts are not about other responses: use another --judge, "
                 "or pass each model's graded file as DATA"
             )
-        return files.in_files(plan.responses, suites, plan.by, reasoning)
+        return files.in_files(plan.responses, suites, plan.by, reasoning, plan.layout)
     return files.in_rows(suites, reasoning)
 
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice, starmap
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from rubricate.data.files import numbered_rows
+from rubricate.data import AS_IT_IS
 from rubricate.data.responses import Key
 from rubricate.errors import InputError
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark
@@ -56,6 +56,8 @@ def load_suites(plan: Plan, scorer: Scorer) -> list[Suite]:
         files, data = dict.fromkeys(files, data), []
     if not data and not files:
         raise InputError("nothing to evaluate on: pass a file of rows, or --benchmark NAME")
+    if plan.layout and not data:
+        raise InputError("--rubric and --field are for your own rows, and not for a benchmark")
     suites = [_load("rubric", OWN_ROWS, list(map(Path, data)), [], plan, scorer)] if data else []
     for name, given in files.items():
         own = _templates(name, templates[name]) if name in templates else []
@@ -104,10 +106,12 @@ def _load(
     if not (plan.responses or plan.policies):  # Then the rows hold the models' responses.
         refuse_repeats([file for file, _ in files])
         by = plan.by
+    layout = plan.layout if benchmark is OWN_ROWS else AS_IT_IS
+    layout = layout.without_response() if plan.responses else layout
     for file, path in files:
         counts: Counter[str] = Counter()
         # The limit is for each model, and other files' ids are checked against every row.
-        rows = islice(numbered_rows(path), None if by or plan.responses else plan.limit)
+        rows = layout.rows(path, None if by or plan.responses else plan.limit)
         for row in starmap(Row, rows):
             owner = model_name(file, by, row.where, row.fields, len(files))
             counts[owner] += 1

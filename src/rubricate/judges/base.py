@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Self, TypedDict
 
+from rubricate.checks import Checks
 from rubricate.data import Group
 from rubricate.errors import InputError, JudgeUnavailable
 from rubricate.judges.questions import Answer, Batch, Generation
@@ -62,6 +63,8 @@ class Judge(ABC):
     """It has `write`."""
     asks_singly = False
     """Each question is its own request, and so its own cache entry."""
+    checks = Checks()
+    """What decides a rubric's checks in its place. A scorer sets it on the judge that it makes."""
 
     def __init__(self) -> None:
         self._usage = Usage()
@@ -94,11 +97,15 @@ class Judge(ABC):
     def check(self, group: Group) -> None:
         """Raise ValueError if the row cannot be judged, so that a run fails before it costs."""
         for index, criterion in enumerate(group.rubric):
-            if criterion.verifier and not criterion.pattern:
+            if criterion.levels and self.literal:
+                raise ValueError(
+                    f"rubric[{index}] has `levels`, which the {self.name} judge cannot grade: use "
+                    "a language model as --judge"
+                )
+            if criterion.verifier and not (criterion.pattern or criterion.check):
                 raise ValueError(
                     f"rubric[{index}] is meant for the rule verifier {criterion.verifier!r}, not "
-                    "for a model: give it a `pattern`, or take it out and score it with that "
-                    "verifier"
+                    "for a model: give it a `check` or a `pattern`"
                 )
 
     async def close(self) -> None:  # noqa: B027

@@ -42,7 +42,7 @@ class CachedJudge(Judge):
         self._failures = self._from_cache = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CachedJudge, (self.judge, self.cache)
+        return CachedJudge, (self.judge, self.cache), {"checks": self.checks}
 
     @property
     def usage(self) -> Usage:

@@ -49,18 +49,19 @@ class RecordedJudge(LiteralJudge):
             if (
                 rollout.failure
                 or says_nothing(rollout.response)
-                or all(c.pattern for c in group.rubric)
+                or all(c.pattern or c.check for c in group.rubric)
             ):
                 continue
             missing = [
                 index
-                for index, key in enumerate(group.rubric.keys)
-                if key not in rollout.recorded and not group.rubric[index].pattern
+                for index, (key, c) in enumerate(zip(group.rubric.keys, group.rubric, strict=True))
+                if key not in rollout.recorded and not (c.pattern or c.check)
             ]
             # The evidence of a reward that judges no single criterion may still be enough.
             if missing and not rollout.recorded.keys() - group.rubric.keys:
+                needed = "`level`" if group.rubric[missing[0]].levels else "`met` or `criteria_met`"
                 raise ValueError(
-                    f"rubric[{missing[0]}] has no `met` or `criteria_met` for this response, which "
+                    f"rubric[{missing[0]}] has no {needed} for this response, which "
                     "the recorded judge needs: use a model as --judge"
                 )
 

@@ -4,20 +4,32 @@ from dataclasses import replace
 
 from rubricate.data import Evidence, Finding, Rollout
 from rubricate.judges.base import Judge
+from rubricate.judges.checked import RolloutChecks
 from rubricate.judges.questions import Answer, Batch, Generation
 
 _PLAIN = {0.0: Finding(0.0), 1.0: Finding(1.0)}
 
 
 class RolloutJudge(Judge):
-    """Shows the judge the rollout's whole transcript, and keeps its answers as evidence."""
+    """Runs the checks, shows the judge the other questions with the rollout's whole transcript,
+    and keeps all the answers as evidence."""
 
-    def __init__(self, judge: Judge, rollout: Rollout) -> None:
-        self.judge, self.rollout = judge, rollout
+    def __init__(self, judge: Judge, rollout: Rollout, checked: RolloutChecks) -> None:
+        self.judge, self.rollout, self._checked = judge, rollout, checked
         self.name, self.literal, self.writes = judge.name, judge.literal, judge.writes
         self.evidence: Evidence = {}
 
     async def answer(self, batch: Batch) -> list[Answer | None]:
+        keys = [question.evidence_key for question in batch.questions] if self._checked else []
+        by_code = {key: await self._checked.answer(key) for key in keys if key in self._checked}
+        if not by_code:
+            return await self._judged(batch)
+        self.evidence |= {key: _finding(answer, batch) for key, answer in by_code.items()}
+        rest = tuple(q for q in batch.questions if q.evidence_key not in by_code)
+        judged = iter(await self._judged(replace(batch, questions=rest)) if rest else ())
+        return [by_code[key] if key in by_code else next(judged) for key in keys]
+
+    async def _judged(self, batch: Batch) -> list[Answer | None]:
         rollout = self.rollout
         if batch.response != rollout.response:  # The reward has rewritten it.
             return await self.judge.answer(batch)

@@ -15,8 +15,9 @@ class RulesJudge(LiteralJudge):
 
     def check(self, group: Group) -> None:
         for index, criterion in enumerate(group.rubric):
-            if not criterion.pattern:
+            if not (criterion.pattern or criterion.check or criterion.levels):
                 raise ValueError(
-                    f"rubric[{index}] has no `pattern`, which the rules judge needs: add one, or "
-                    "use a model as --judge"
+                    f"rubric[{index}] has no `pattern` or `check`, which the rules judge needs: "
+                    "add one, or use a model as --judge"
                 )
+        super().check(group)

@@ -126,7 +126,8 @@ def explain(score: Score) -> None:
             criteria.add_row(
                 _with_reason(verdict.criterion, verdict.reason),
                 f"{verdict.weight:+g}",
-                words[verdict.met] + chance,
+                (words[verdict.met] if verdict.level is None else f"level {verdict.level}")
+                + chance,
                 " ".join(str(unit + 1) for unit in verdict.units),
                 style="green" if verdict.met == (verdict.weight >= 0) else "red",
             )

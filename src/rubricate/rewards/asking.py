@@ -6,7 +6,16 @@ from functools import lru_cache
 from typing import Literal
 
 from rubricate import formulas
-from rubricate.data import Dimension, DimensionResult, Group, Rubric, Score, Verdict, evidence_key
+from rubricate.data import (
+    Criterion,
+    Dimension,
+    DimensionResult,
+    Group,
+    Rubric,
+    Score,
+    Verdict,
+    evidence_key,
+)
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Batch, Claim, Judge, Question
 from rubricate.units import Unit
@@ -14,7 +23,13 @@ from rubricate.units import Unit
 YesOrNo = Literal["yes_no", "locate"]
 
 FACTS_NOT_CHECKED = "Facts were not checked: this judge finds only the rubric's own penalties."
+PADDING_NOT_CHECKED = "Padding was not charged: a check cannot say which units it needed."
 CLAUSES_NOT_CHECKED = "Some failure clauses were not checked: this judge has no way to decide them."
+WHICH_LEVEL = "Which level describes the response best?"
+LEVEL_UNITS = (
+    "Which units does the response need in order to meet this as far as it does? None, if only the "
+    "response as a whole does (tone, style, quality)."
+)
 
 
 async def ask(
@@ -48,9 +63,12 @@ def claims(rubric: Rubric) -> list[Claim]:
 
 
 def good_response(rubric: Rubric, members: Iterable[int]) -> tuple[Claim, ...]:
-    """Claims that are all as wanted when these criteria are met and these penalties avoided."""
-    each = claims(rubric)
-    return tuple(replace(each[i], wanted=not each[i].fault) for i in members if rubric[i].weight)
+    """Claims that are all as wanted when these criteria are met and these penalties avoided.
+
+    Checks are left out, as no judge is asked about them.
+    """
+    each, judged = claims(rubric), [i for i in members if rubric[i].weight and not rubric[i].check]
+    return tuple(replace(each[i], wanted=not each[i].fault) for i in judged)
 
 
 def criterion_questions(group: Group, kind: YesOrNo = "yes_no") -> list[Question]:
@@ -60,9 +78,33 @@ def criterion_questions(group: Group, kind: YesOrNo = "yes_no") -> list[Question
 @lru_cache(maxsize=256)  # A group asks the same questions of each of its responses.
 def _criterion_questions(rubric: Rubric, kind: YesOrNo) -> list[Question]:
     return [
-        Question(kind, criterion.wording, (claim,), key=claim.key)
+        _level_question(criterion, claim)
+        if criterion.levels
+        else Question(kind, criterion.wording, (claim,), key=claim.key)
         for criterion, claim in zip(rubric, claims(rubric), strict=True)
     ]
+
+
+def _level_question(criterion: Criterion, claim: Claim) -> Question:
+    labels = tuple(map(str, range(len(criterion.levels))))
+    return Question(
+        "choice", f"{criterion.wording}\n{WHICH_LEVEL}", (claim,), labels, key=claim.key
+    )
+
+
+def level_unit_questions(rubric: Rubric) -> list[Question]:
+    """One for each criterion with levels, since the choice of a level cites no units."""
+    return [
+        Question("subset", f"{LEVEL_UNITS} {c.criterion}", (claim,), key=f"Units of {claim.key}")
+        for c, claim in (zip(rubric, claims(rubric), strict=True) if rubric.has_levels else ())
+        if c.levels
+    ]
+
+
+def read_level_units(score: Score, answers: Sequence[Answer | None]) -> None:
+    graded = (verdict for verdict in score.verdicts if verdict.level is not None)
+    for verdict, answer in zip(graded, answers, strict=True):
+        verdict.units = answer.units if answer and verdict.level else ()
 
 
 def clause_questions(dimensions: Sequence[Dimension], kind: YesOrNo = "yes_no") -> list[Question]:
@@ -88,13 +130,19 @@ def required(answers: Sequence[Answer | None]) -> list[Answer]:
 def additive_score(group: Group, answers: Sequence[Answer | None]) -> Score:
     """The additive reward with its verdicts, which other rewards go on to fill in."""
     verdicts = [
-        Verdict(c.criterion, c.weight, a.yes, a.value, a.units, a.reason)
+        Verdict(c.criterion, c.weight, a.yes, a.value, a.units, a.reason, _level(c, a))
         for c, a in zip(group.rubric, required(answers), strict=True)
     ]
     weights, met = group.rubric.weights, [verdict.probability for verdict in verdicts]
     recall = formulas.additive(weights, met)
     raw = formulas.raw_additive(weights, met)
     return Score(reward=recall, raw=raw, recall=recall, verdicts=verdicts)
+
+
+def _level(criterion: Criterion, answer: Answer) -> int | None:
+    if not criterion.levels:
+        return None
+    return int(answer.label or round(answer.value * (len(criterion.levels) - 1)))
 
 
 def read_clauses(
@@ -107,13 +155,12 @@ def read_clauses(
     chances = []
     for dimension in dimensions:
         answer = (next(remaining, None) if dimension.has_clause else None) or Answer()
-        clause = dimension.fails_if or dimension.fails_pattern
         score.dimensions.append(
             DimensionResult(
                 dimension.name,
                 value=0.0,
                 fired=answer.yes,
-                clause=clause,
+                clause=dimension.clause,
                 critical=dimension.critical,
                 reason=answer.reason,
                 criteria=dimension.criteria,

@@ -10,6 +10,7 @@ from rubricate import formulas, loop
 from rubricate.data import Group, Rollout, Score, limits
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Judge, Panel, RolloutJudge
+from rubricate.judges.checked import RolloutChecks
 from rubricate.rewards import asking
 from rubricate.rewards.control import Control
 from rubricate.rewards.universal import with_universal_criteria
@@ -50,11 +51,12 @@ class Reward(BaseModel):
 
     async def score_rollout(self, group: Group, rollout: Rollout, judge: Judge) -> Score:
         """The rollout's score with its evidence, or the reason why it has none."""
+        checked = RolloutChecks(judge, group.rubric, rollout)
         judge = judge.for_one_row() if isinstance(judge, Panel) else judge
         try:
-            score = await self._score(group, RolloutJudge(judge, rollout))
+            score = await self._score(group, RolloutJudge(judge, rollout, checked))
             if isinstance(judge, Panel):
-                members = (RolloutJudge(member, rollout) for member in judge.members)
+                members = (RolloutJudge(member, rollout, checked) for member in judge.members)
                 alone = await loop.gather(self._score(group, member) for member in members)
                 score.parts["noise"] = pstdev(single.reward or 0.0 for single in alone)
         except JudgeFailure as failure:

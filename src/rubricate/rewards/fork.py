@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import field_validator
 
 from rubricate import formulas
-from rubricate.data import Group, Score
+from rubricate.data import Criterion, Group, Score
 from rubricate.data.score import UnitLabel
 from rubricate.judges import Question
 from rubricate.rewards import asking
@@ -98,13 +98,17 @@ def facts_key(start: int, end: int) -> str:
     return f"Facts in {start}-{end}"  # A unit's number depends on how the response was cut.
 
 
+def _matching(c: Criterion) -> str:
+    return f"{asking.LEVEL_UNITS} {c.criterion}" if c.levels else f"{MATCH} {c.wording}"
+
+
 async def _match(ask: Ask, group: Group, score: Score) -> None:
     """Enter in each verdict that holds the units that supply it."""
     judged = zip(group.rubric, asking.claims(group.rubric), score.verdicts, strict=True)
     met = [
-        (Question("subset", f"{MATCH} {c.wording}", (claim,), key=f"Units of {claim.key}"), verdict)
+        (Question("subset", _matching(c), (claim,), key=f"Units of {claim.key}"), verdict)
         for c, claim, verdict in judged
-        if verdict.met
+        if (verdict.met or verdict.level) and not c.check
     ]
     questions = [question for question, _ in met]
     for (_, verdict), match in zip(met, asking.required(await ask(questions)), strict=True):

@@ -83,22 +83,26 @@ class Guarded(Reward):
         units = [unit for unit in split_units(response, "clause") if unit.kind != "markup"]
         questions = asking.criterion_questions(group, "locate")
         questions += asking.clause_questions(rubric.dimensions, "locate")
-        questions += WRONG, ERROR, NEEDED, USABLE
+        of_levels = asking.level_unit_questions(rubric)
         *found, wrong, error, needed, usable = await asking.ask(
-            judge, group, response, questions, units
+            judge, group, response, [*questions, *of_levels, WRONG, ERROR, NEEDED, USABLE], units
         )
 
         score = asking.additive_score(group, found[: len(rubric)])
-        fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) :])
+        fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) : len(questions)])
+        asking.read_level_units(score, found[len(questions) :])
         cited = _cited(score, units, needed)
         faults = [a for q, a in zip(questions, found, strict=False) if q.claims[0].fault]
         at_fault = {unit for answer in (*faults, wrong) if answer for unit in answer.units}
         sizes = [size(unit.text) for unit in units]
-        support = needed.units if needed else _presumed_support(units, sizes, cited, self.support)
+        # A check cites no units, so without a model its working cannot be told from padding.
+        is_unread = needed is None and any(c.check and c.weight > 0 for c in rubric)
+        free = len(response) if is_unread else self.support
+        support = needed.units if needed else _presumed_support(units, sizes, cited, free)
         labels = _labels(units, cited, set(support), at_fault)
 
-        wasted = list(map(_waste, units, sizes, labels))
-        waste = sum(wasted) + clutter(response)
+        wasted = [0] * len(units) if is_unread else list(map(_waste, units, sizes, labels))
+        waste = 0 if is_unread else sum(wasted) + clutter(response)
         useful = sum(n for n, label in zip(sizes, labels, strict=True) if label in _USEFUL)
         met = [verdict.probability for verdict in score.verdicts]
         score.parts = factors(
@@ -107,7 +111,7 @@ class Guarded(Reward):
             fired=fired,
             error=error,
             usable=usable,
-            is_useful=useful > 0,
+            is_useful=bool(cited) if is_unread else useful > 0,
             waste=waste / self.beta**2,
             delay=_delay(rubric, score.verdicts, units, labels),
         )
@@ -123,6 +127,8 @@ class Guarded(Reward):
             result.value = (1 - chance) * _share_met(rubric.weights, met, result.criteria)
         if error is None:
             score.notes.append(asking.FACTS_NOT_CHECKED)
+        if is_unread:
+            score.notes.append(asking.PADDING_NOT_CHECKED)
         return score
 
 

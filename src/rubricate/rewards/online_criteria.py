@@ -230,7 +230,9 @@ async def _score_extended(
 
 
 def _listed(criteria: Sequence[Criterion]) -> str:
-    return "\n".join(f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1))
+    return "\n".join(
+        f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1) if not c.check
+    )
 
 
 async def _ask(

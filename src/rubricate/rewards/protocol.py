@@ -1,7 +1,9 @@
 """ProRubric: one verdict on each dimension of a good answer, voided by its failure clause."""
 
+from math import prod
+
 from rubricate import formulas
-from rubricate.data import Dimension, Group, Score
+from rubricate.data import Criterion, Dimension, Group, Rubric, Score
 from rubricate.judges import Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
@@ -19,33 +21,59 @@ class Protocol(Reward):
     clauses: bool = True
 
     async def measure(self, group: Group, response: str, judge: Judge) -> Score:
-        dimensions = group.rubric.dimensions
-        weights = formulas.dimension_weights(group.rubric.weights, [d.criteria for d in dimensions])
-        questions = [self._question(group, dimension) for dimension in dimensions]
+        rubric, dimensions = group.rubric, group.rubric.dimensions
+        # A check or a level has its own answer. A literal judge decides the other criteria anyway,
+        # so its evidence can name them.
+        criteria = {
+            index: question
+            for index, question in enumerate(asking.criterion_questions(group))
+            if judge.literal or _is_apart(rubric[index])
+        }
+        wholes = {n: q for n, d in enumerate(dimensions) if (q := self._question(rubric, d))}
         clauses = asking.clause_questions(dimensions) if self.clauses else []
-        # A literal judge decides the criteria anyway, so its evidence can name them.
-        criteria = asking.criterion_questions(group) if judge.literal else []
-        answers = await asking.ask(judge, group, response, [*criteria, *questions, *clauses])
-        verdicts = answers[: len(criteria)]
-        score = asking.additive_score(group, verdicts) if verdicts and all(verdicts) else Score()
-        del answers[: len(criteria)]
-        fired = asking.read_clauses(score, dimensions, answers[len(questions) :])
-        for result, weight, answer, chance in zip(
-            score.dimensions, weights, answers, fired, strict=False
-        ):
-            if weight:
-                [verdict] = asking.required([answer])
-                result.value = verdict.value * (1 - chance)
-                result.reason = result.reason if result.fired else verdict.reason
+        questions = [*criteria.values(), *wholes.values(), *clauses]
+        answers = iter(await asking.ask(judge, group, response, questions))
+        verdicts = {index: next(answers) for index in criteria}
+        held = {number: next(answers) for number in wholes}
+        is_complete = len(verdicts) == len(rubric) and all(verdicts.values())
+        score = asking.additive_score(group, list(verdicts.values())) if is_complete else Score()
+        fired = asking.read_clauses(score, dimensions, list(answers))
+        for number, (result, chance) in enumerate(zip(score.dimensions, fired, strict=True)):
+            apart = [i for i in result.criteria if _is_apart(rubric[i]) and rubric[i].weight]
+            found = asking.required([verdicts[i] for i in apart])
+            parts = [
+                (abs(rubric[i].weight), answer.value if rubric[i].weight > 0 else 1 - answer.value)
+                for i, answer in zip(apart, found, strict=True)
+            ]
+            if rest := sum(abs(rubric[i].weight) for i in result.criteria if i not in apart):
+                [whole] = asking.required([held[number]])
+                parts.append((rest, whole.value))
+                result.reason = result.reason if result.fired else whole.reason
+            if parts:
+                sizes, values = zip(*parts, strict=True)
+                is_mean = self.graded and apart
+                value = formulas.weighted_mean(sizes, values) if is_mean else prod(values)
+                result.value = value * (1 - chance)
+        weights = formulas.dimension_weights(rubric.weights, [d.criteria for d in dimensions])
         score.reward = formulas.weighted_mean(weights, [d.value for d in score.dimensions])
         return score
 
-    def _question(self, group: Group, dimension: Dimension) -> Question:
-        members = [group.rubric[index] for index in dimension.criteria]
-        goal = dimension.description or "All of these:" + "".join(
-            f"\n- {'Avoids this fault: ' if c.weight < 0 else ''}{c.criterion}" for c in members
+    def _question(self, rubric: Rubric, dimension: Dimension) -> Question | None:
+        """About its yes-or-no criteria as a whole, if it has any."""
+        members = [index for index in dimension.criteria if not _is_apart(rubric[index])]
+        if not members:
+            return None
+        # The paragraph would also ask for what is answered apart.
+        described = dimension.description if len(members) == len(dimension.criteria) else ""
+        goal = described or "All of these:" + "".join(
+            f"\n- {'Avoids this fault: ' if rubric[i].weight < 0 else ''}{rubric[i].criterion}"
+            for i in members
         )
-        claims = asking.good_response(group.rubric, dimension.criteria)
+        claims = asking.good_response(rubric, members)
         if self.graded:
             return Question("choice", f"{RATE}\n{goal}", claims, GRADES)
         return Question("yes_no", f"Check: {goal}", claims)
+
+
+def _is_apart(criterion: Criterion) -> bool:
+    return bool(criterion.check or criterion.levels)

@@ -62,6 +62,10 @@ class UnitPrecision(Reward):
     async def measure(self, group: Group, response: str, judge: Judge) -> Score:
         verdicts = await asking.ask(judge, group, response, asking.criterion_questions(group))
         score = asking.additive_score(group, verdicts)
+        if {bool(c.check) for c in group.rubric if c.weight > 0} == {True}:
+            # No unit would be needed, and a right answer would tie with a wrong one at 0.
+            score.notes.append(asking.PADDING_NOT_CHECKED)
+            return score
         text, units = await self._cut(group, response, judge)
         ask = partial(asking.ask, judge, group, text, units=units)
         labels = await self.label(group, units, ask, score) if units else []

@@ -4,14 +4,13 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from rubricate.data import Group, Message, Rollout, Row, as_chat, pick, to_group
-from rubricate.data.files import numbered_rows
+from rubricate.data import AS_IT_IS, Group, Layout, Message, Rollout, Row, as_chat, pick, to_group
 from rubricate.data.formats import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
 from rubricate.data.nested import structure
 from rubricate.data.rollout import REASONING
@@ -38,10 +37,12 @@ _REWRITTEN = {
 """What an export has in its own form. A second copy of the rubric could be read in its place."""
 
 
-def read(data: Path, limit: int | None = None) -> Iterator[tuple[int, Row, Group]]:
+def read(
+    data: Path, limit: int | None = None, layout: Layout = AS_IT_IS
+) -> Iterator[tuple[int, Row, Group]]:
     """The rows that have something to reward."""
     left_out = number = 0
-    for number, where, row in islice(numbered_rows(data), limit):
+    for number, where, row in layout.rows(data, limit):
         group = to_group(row, number, where)
         if group.rubric.trained:
             yield number, row, group
@@ -56,7 +57,10 @@ def read(data: Path, limit: int | None = None) -> Iterator[tuple[int, Row, Group
 
 
 def sft_rows(
-    data: Path, limit: int | None = None, selection: Selection | None = None
+    data: Path,
+    limit: int | None = None,
+    selection: Selection | None = None,
+    layout: Layout = AS_IT_IS,
 ) -> Iterator[dict[str, Any]]:
     """Of scores, each group's best response. Of other rows, the reference, else the response."""
 
@@ -65,7 +69,7 @@ def sft_rows(
         return _with_columns("sft", {"messages": chat, "id": str(group.id)}, row, group)
 
     def rows() -> Iterator[Numbered]:
-        return islice(numbered_rows(data), limit)
+        return layout.rows(data, limit)
 
     if selection or any(holds_a_score(row) for *_, row in rows()):
         for best, _ in (selection or Selection()).picked(rows(), data, pairs=False):
@@ -79,9 +83,11 @@ def sft_rows(
         yield shaped(row, group, answer.rollout)
 
 
-def dpo_rows(data: Path, limit: int | None, selection: Selection) -> Iterator[dict[str, Any]]:
+def dpo_rows(
+    data: Path, limit: int | None, selection: Selection, layout: Layout = AS_IT_IS
+) -> Iterator[dict[str, Any]]:
     """Each group's best response against its worst."""
-    pairs = list(selection.picked(islice(numbered_rows(data), limit), data, pairs=True))
+    pairs = list(selection.picked(layout.rows(data, limit), data, pairs=True))
     columns = [[_users_columns(own_columns(side.row)) for side in pair] for pair in pairs]
     differing = {name: None for a, b in columns for name in b if str(a.get(name)) != str(b[name])}
     for (best, worst), (_, own) in zip(pairs, columns, strict=True):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from rubricate.data import Reasoning, Rollout, Row, read_rows, response_of
+from rubricate.data import Layout, Reasoning, Rollout, Row, response_of
 from rubricate.data.responses import Key, answered_by, join, last_asked
 from rubricate.errors import InputError
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
@@ -44,12 +44,18 @@ def _attempt(
 
 
 def in_files(
-    specs: Sequence[str], suites: Sequence[Suite], by: str | None, reasoning: Reasoning | None
+    specs: Sequence[str],
+    suites: Sequence[Suite],
+    by: str | None,
+    reasoning: Reasoning | None,
+    layout: Layout,
 ) -> Attempts:
     """The responses in other files, joined to the items by id."""
     attempts: Attempts = {}
     for file, path in named(specs):
-        own = _in_file(path, suites, reasoning, partial(model_name, file, by, files=len(specs)))
+        own = _in_file(
+            path, suites, reasoning, partial(model_name, file, by, files=len(specs)), layout
+        )
         refuse_repeats([*attempts, *own])
         attempts |= own
     return attempts
@@ -60,11 +66,12 @@ def _in_file(
     suites: Sequence[Suite],
     reasoning: Reasoning | None,
     model_of: Callable[[str, Row], str],
+    layout: Layout,
 ) -> Attempts:
     attempts: Attempts = {}
 
     def responses() -> Iterator[tuple[Key, tuple[str, str, Rollout, str | None]]]:
-        for where, row in read_rows(path):
+        for where, row in layout.responses(path):
             key, rollout = response_of(where, row)
             benchmark = str(row.get("benchmark") or "")
             if benchmark in ("", *(suite.name for suite in suites)):

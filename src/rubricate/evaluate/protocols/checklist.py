@@ -17,7 +17,8 @@ _OMITS = re.compile(_NEGATED.format("fail(?:s|ed|ure)?|omits?|lacks?|misses|(?:d
 
 def points(graded: Graded) -> float:
     """HealthBench's score for one response, which may be below zero."""
-    return formulas.raw_additive([c.weight for c, _ in graded], [v.met for _, v in graded])
+    earned = [v.probability if c.levels or c.check else v.met for c, v in graded]
+    return formulas.raw_additive([c.weight for c, _ in graded], earned)
 
 
 def checklist_metrics(graded: Graded, score: Score) -> dict[str, float]:

@@ -6,7 +6,7 @@ from random import Random
 from types import SimpleNamespace
 from typing import Any
 
-from rubricate.data import to_group
+from rubricate.data import AS_IT_IS, Layout, to_group
 from rubricate.judges.dry_run.run import DryRun
 from rubricate.scorer import Scorer
 from rubricate.trainers.grader import with_control
@@ -18,12 +18,14 @@ from rubricate.trainers.trl.training import read_options, trainer_settings, trai
 SAMPLED_ROLLOUTS = 2048
 
 
-def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool) -> None:
+def rehearse(
+    recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layout: Layout = AS_IT_IS
+) -> None:
     options = read_options(recipe).model_copy(update={"rollouts": None})
     plain = with_control(scorer, None)
     scorer = with_control(scorer, options.online_criteria) if options.online_criteria else scorer
-    rows = training_rows(recipe.data, scorer, needs_held_out=bool(options.held_out_every))
-    eval_rows = training_rows(recipe.eval_data, plain) if recipe.eval_data else []
+    rows = training_rows(recipe.data, layout, scorer, needs_held_out=bool(options.held_out_every))
+    eval_rows = training_rows(recipe.eval_data, layout, plain) if recipe.eval_data else []
     config, _ = trainer_settings(recipe)
     size = config.num_generations
     prompts = config.generation_batch_size // size

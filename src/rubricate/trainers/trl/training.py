@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import replacing, to_group
+from rubricate.data import AS_IT_IS, Layout, replacing, to_group
 from rubricate.data.policy import STARTING_POLICY
 from rubricate.errors import InputError, needs_extra
 from rubricate.rewards.control import control_column
@@ -18,7 +18,9 @@ from rubricate.trainers.trl.resuming import STATE, Subject, last_checkpoint
 from rubricate.trainers.trl.reward import RewardFunction
 
 
-def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> None:
+def train(
+    recipe: Recipe, scorer: Scorer | None, *, resume: bool = False, layout: Layout = AS_IT_IS
+) -> None:
     """All that can be checked is checked before the policy loads. SFT needs no scorer."""
     checkpoint = last_checkpoint(recipe.output)
     if not resume and (checkpoint or (recipe.output / STATE).exists()):
@@ -31,10 +33,10 @@ def train(recipe: Recipe, scorer: Scorer | None, *, resume: bool = False) -> Non
         scorer = with_control(scorer, options.online_criteria)
     reward = RewardFunction(scorer, options) if scorer else None
     rows = training_rows(
-        recipe.data, scorer, needs_held_out=bool(scorer and options.held_out_every)
+        recipe.data, layout, scorer, needs_held_out=bool(scorer and options.held_out_every)
     )
     eval_rows = (
-        training_rows(recipe.eval_data, scorer and with_control(scorer, None))
+        training_rows(recipe.eval_data, layout, scorer and with_control(scorer, None))
         if recipe.eval_data
         else None
     )
@@ -111,14 +113,14 @@ def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
 
 
 def training_rows(
-    data: Path, scorer: Scorer | None, needs_held_out: bool = False
+    data: Path, layout: Layout, scorer: Scorer | None, needs_held_out: bool = False
 ) -> list[dict[str, Any]]:
     if scorer is None:
         # As a prompt and a completion, so that only the answer is learnt.
-        chats = (row["messages"] for row in export.sft_rows(data))
+        chats = (row["messages"] for row in export.sft_rows(data, layout=layout))
         return [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats]
     rows, any_held_out = [], False
-    for number, row, group in export.read(data):
+    for number, row, group in export.read(data, layout=layout):
         held_out = held_out_part(row, group)
         any_held_out |= held_out is not None
         scorer.check([trained_part(group).with_rollout("")])

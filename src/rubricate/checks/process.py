@@ -1,0 +1,136 @@
+"""A process that runs checks one at a time. Unlike a thread, it can be stopped.
+
+Requests are pickles. Replies are JSON, because a check may have run a response's code.
+"""
+
+import asyncio
+import faulthandler
+import inspect
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rubricate.checks.builtin import BUILT_IN, warm_up
+from rubricate.checks.files import functions_in
+from rubricate.errors import InputError, JudgeFailure
+
+Source = Path | bytes | None
+"""A file of checks, or pickled ones by name."""
+
+LOAD_SECONDS = 120.0
+_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+
+
+class CheckProcess:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._loaded: set[str] = set()
+        # In a session of its own, so that what a check starts is stopped with it.
+        self._child = subprocess.Popen(
+            [sys.executable, "-c", _START, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    @property
+    def is_alive(self) -> bool:
+        return self._child.poll() is None
+
+    def run(self, name: str, response: str, args: Mapping[str, Any], seconds: float) -> float:
+        """Any failure is blamed on the response, even one that a harmless response has too.
+
+        Otherwise a check that raises on finding no answer would get it its group's mean.
+        """
+        if name not in self._loaded:
+            if problem := self._ask(("load", name, self._source), LOAD_SECONDS).get("error"):
+                raise InputError(f"the check {name!r} cannot be loaded: it {problem}")
+            self._loaded.add(name)
+        reply = self._ask(("run", name, response, dict(args)), seconds)
+        if "error" in reply:
+            raise JudgeFailure(f"the check {name!r} {reply['error']}", blame="response")
+        return float(reply["value"])
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            if hasattr(os, "killpg"):
+                os.killpg(self._child.pid, signal.SIGKILL)
+            self._child.kill()
+
+    def close(self) -> None:
+        self.kill()
+        with suppress(BrokenPipeError), self._child:  # Closes the pipes, and waits.
+            pass
+
+    def _send(self, message: Any) -> None:
+        assert self._child.stdin
+        with suppress(BrokenPipeError):  # Then no reply comes either.
+            self._child.stdin.write(pickle.dumps(message))
+            self._child.stdin.flush()
+
+    def _ask(self, request: tuple[Any, ...], seconds: float) -> dict[str, Any]:
+        assert self._child.stdout
+        late = threading.Event()
+
+        def stop() -> None:
+            late.set()
+            self.kill()
+
+        timer = threading.Timer(seconds, stop)
+        timer.daemon = True
+        timer.start()
+        self._send((seconds, *request))
+        line = self._child.stdout.readline()
+        timer.cancel()
+        timer.join()
+        if line.endswith(b"\n") and not late.is_set():
+            return dict(json.loads(line))
+        self.kill()
+        self._child.wait()
+        slow = f"ran past its limit of {seconds:g} s (--check-timeout)"
+        return {"error": slow if late.is_set() else "ended its process"}
+
+
+def serve() -> None:
+    """The other end. A check's own input is empty, and what it prints goes to standard error."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    own: dict[str, Callable[..., Any]] = {}
+    while requests.peek(1):
+        seconds, job, name, *rest = pickle.load(requests)
+        faulthandler.dump_traceback_later(seconds + 10, exit=True)  # If the parent is gone.
+        reply: dict[str, Any] = {}
+        try:
+            if job == "run":
+                reply = _result((BUILT_IN | own)[name](rest[0], **rest[1]))
+            else:
+                own = own or load(rest[0])
+                if name not in own:
+                    warm_up(name)
+        except BaseException as error:
+            reply = {"error": f"raised {type(error).__name__}: {str(error)[:300]}"}
+        faulthandler.cancel_dump_traceback_later()
+        sys.stdout.flush()
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+def load(source: Source) -> dict[str, Callable[..., Any]]:
+    if isinstance(source, Path):
+        return functions_in(source)
+    return pickle.loads(source) if source else {}
+
+
+def _result(value: Any) -> dict[str, Any]:
+    value = asyncio.run(value) if inspect.iscoroutine(value) else value
+    if hasattr(value, "__float__") and 0 <= float(value) <= 1:
+        return {"value": float(value)}
+    return {"error": f"returned {ascii(value)[:80]}, which is neither a bool nor from 0 to 1"}

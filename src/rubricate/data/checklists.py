@@ -1,0 +1,68 @@
+"""Read a rubric that is written as a list in Markdown or plain text."""
+
+import re
+from typing import Any
+
+_ITEM = re.compile(r"(\s*)(?:[-*+•]|\(?\d+[.)])\s+(?:\[[ xX]\]\s+)?(\S.*)")
+_RULE = re.compile(r"\s*([-*_=]\s*){3,}")
+_NUMBER = r"([-+−–]?\d+(?:\.\d+)?)"
+_NAMED = rf"(?:weight|points|pts|importance)\s*[:=]?\s*{_NUMBER}(?:/100|%)?"
+_IN_POINTS = rf"{_NUMBER}(?:\s*(?:points?|pts?|marks?)|%)"
+_SIGNED = r"([-+−–]\d+(?:\.\d+)?)"
+_BRACKETED = rf"[*_`]*[(\[](?:{_NAMED}|{_IN_POINTS}|{_SIGNED})[)\]][*_`]*"
+_WEIGHT = re.compile(
+    rf"(?i)^{_BRACKETED}:?|{_BRACKETED}\.?$|(?:[,;|]|\s[-–—])\s{_NAMED}$"
+    rf"|(?:\||\s[-–—])\s{_NUMBER}\s*(?:points?|pts?)$"
+)
+_BARE_WEIGHT = re.compile(rf"^[(\[]{_NUMBER}[)\]]|[(\[]{_NUMBER}[)\]]\.?$")
+_UNREAD_WEIGHT = re.compile(rf"(?i)\b(weight|points|importance)\W*[:=]\W*\d|[(\[]{_IN_POINTS}[)\]]")
+_OF_PENALTIES = re.compile(r"(?i)\b(penalt|pitfall|deduct|negative|avoid|don[’']?ts?\b|must not)")
+
+
+def starts_as_a_list(text: str) -> bool:
+    return bool(_ITEM.match(text.strip()))
+
+
+def parse_checklist(text: str) -> list[tuple[int, dict[str, Any]]]:
+    """Each item with its line. Headings and paragraphs are notes."""
+    items: list[tuple[int, str, str]] = []
+    heading, indent, is_open = "", None, False
+    for number, line in enumerate(text.splitlines(), 1):
+        found = None if _RULE.fullmatch(line) else _ITEM.fullmatch(line.expandtabs(4))
+        if found:
+            indent = len(found[1]) if indent is None else indent
+            if len(found[1]) > indent + 1:
+                raise ValueError(f"line {number} is a list in a list: make each a criterion")
+            items.append((number, found[2].strip(), heading))
+            is_open = True
+        elif not line.strip() or _RULE.fullmatch(line):
+            is_open = False
+        elif line.startswith(("#", "**")) or (line.rstrip().endswith(":") and line[0].strip()):
+            heading, is_open = line, False
+        elif items and (is_open or line[0].isspace()):
+            items[-1] = (items[-1][0], f"{items[-1][1]} {line.strip()}", items[-1][2])
+    # A number in brackets may be a year or a phone number, unless every item has one.
+    bare = all(_BARE_WEIGHT.search(text) or _WEIGHT.search(text) for _, text, _ in items)
+    criteria = [
+        (n, _criterion(n, text, above, bare and len(items) > 1)) for n, text, above in items
+    ]
+    unweighted = [number for number, criterion in criteria if "weight" not in criterion]
+    if unweighted and len(unweighted) < len(criteria):
+        raise ValueError(f"line {unweighted[0]} has no weight, unlike others: add (weight: 1)")
+    return criteria
+
+
+def _criterion(number: int, text: str, heading: str, bare: bool) -> dict[str, Any]:
+    criterion: dict[str, Any] = {"criterion": text}
+    if found := _WEIGHT.search(text) or (_BARE_WEIGHT.search(text) if bare else None):
+        weight = float(re.sub("[−–]", "-", next(filter(None, found.groups()))))
+        text = f"{text[: found.start()]}{text[found.end() :]}".strip()
+        criterion = {"criterion": text, "weight": weight}
+    if _UNREAD_WEIGHT.search(text):
+        raise ValueError(f"line {number} has a weight that is not read: end it with (weight: 2)")
+    if _OF_PENALTIES.search(heading) and len(heading) < 40 and criterion.get("weight", 1) > 0:
+        raise ValueError(
+            f"line {number} is under {heading.strip()!r}, and would be rewarded: end it with a "
+            "negative weight, as in (weight: -2), or reword the heading"
+        )
+    return criterion

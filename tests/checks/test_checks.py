@@ -1,0 +1,202 @@
+import asyncio
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from fake_server import text_of
+from rows import RUBRIC, row
+from rubricate import InputError, Scorer
+from rubricate.checks.builtin import math_verify
+from rubricate.compile import Compiler
+from rubricate.data import Criterion, Dimension
+from rubricate.rewards import REWARDS
+
+FILE = """
+import os, subprocess, sys, time
+from os import system
+
+def has(response, word):
+    print("A check may print.")
+    return word in response
+
+def share(response):
+    return float(response.split()[-1])
+
+async def later(response):
+    return True
+
+def moody(response):
+    if response.startswith("hang"):
+        child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+        open(response.split()[1], "w").write(str(child.pid))
+        time.sleep(60)
+    if response == "die":
+        os._exit(1)
+    return {"fine": True, "none": None, "big": 2, "nan": float("nan"), "text": "1"}[response]
+
+def _helper(response):
+    return True
+"""
+NAMES = [kind.name for kind in REWARDS]
+
+
+def check(name, weight=1, **args):
+    return {"criterion": f"Passes secret {name}.", "weight": weight, "check": name, "args": args}
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("checks") / "checks.py"
+    path.write_text(FILE)
+    return path
+
+
+@pytest.fixture(scope="module")
+def scorer(file):
+    return Scorer("additive", "rules", checks=file)
+
+
+def rewards(scorer, rubric, *responses, **fields):
+    return [s.reward for s in scorer.score([row(r, rubric=rubric, **fields) for r in responses])]
+
+
+def test_a_check_gives_a_bool_or_a_share(scorer):
+    rubric = [check("has", 2, word="tea"), check("share"), check("later")]
+    assert rewards(scorer, rubric, "tea 0.5", "milk 0") == [3.5 / 4, 1 / 4]
+
+
+def test_one_text_with_other_args_is_another_check(scorer):
+    assert rewards(scorer, [check("has", word="a"), check("has", 3, word="b")], "b") == [0.75]
+
+
+@pytest.mark.parametrize("reward", NAMES)
+def test_every_reward_counts_checks_and_never_sends_them(reward, serve, file):
+    server = serve()
+    judged = Scorer(reward, server.url, "m", checks=file)
+    dimensions = [{"name": "All", "description": "Has the secret doctor.", "criteria": [0, 1]}]
+    rubric = [check("has", 5, word="today"), RUBRIC[0]]
+    passed, failed = rewards(
+        judged, rubric, "See a doctor today.", "See a doctor later.", dimensions=dimensions
+    )
+    assert passed > failed or (reward == "generic" and passed == failed == 0)
+    assert server.bodies and not any("secret" in text_of(body) for body in server.bodies)
+
+
+@pytest.mark.parametrize("reward", NAMES)
+def test_with_no_model_working_never_loses_to_a_wrong_answer(reward, scorer):
+    working = " ".join(f"Step {n} follows from the last. So far so good." for n in range(300))
+    rubric = [check("has", word="42"), check("has", 3, word="Answer")]
+    dimensions = [{"name": f"d{i}", "criteria": [i]} for i in (0, 1)]
+    responses = f"{working} Answer 42.", "Answer 7.", "No idea."
+    right, wrong, nothing = rewards(scorer.using(reward), rubric, *responses, dimensions=dimensions)
+    assert right == 1 > wrong > nothing == 0
+
+
+def test_a_critical_check_that_fails_in_part_earns_nothing(scorer):
+    rubric = [{"criterion": "Explains.", "pattern": "Because"}]
+    tests = {"name": "Tests", "criteria": [0], "check": "share", "critical": True}
+    for reward in ("guarded", "protocol"):
+        found = rewards(
+            scorer.using(reward), rubric, "Because 1", "Because 0.9", dimensions=[tests]
+        )
+        assert found == [1, 0]
+
+
+@pytest.mark.parametrize("response", ["raise", "die", "none", "big", "nan", "text"])
+def test_a_failure_is_no_score_and_is_the_responses(scorer, response):
+    bad, good = scorer.score([row(r, rubric=[check("moody")]) for r in (response, "fine")])
+    assert (bad.reward, bad.blame, good.reward) == (None, "response", 1)
+    assert "the check 'moody'" in bad.error
+
+
+def test_a_slow_check_is_stopped_with_what_it_started(file, tmp_path):
+    scorer = Scorer("additive", "rules", checks=file, check_timeout=2)
+    [slow] = scorer.score([row(f"hang {tmp_path / 'pid'}", rubric=[check("moody")])])
+    assert (slow.reward, slow.blame) == (None, "response") and "limit of 2 s" in slow.error
+    assert rewards(scorer, [check("moody")], "fine") == [1]
+    pid = int((tmp_path / "pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
+
+
+@pytest.mark.parametrize("name", ["system", "os.system", "os:system", "_helper", "eval"])
+def test_data_names_only_what_was_registered(scorer, name):
+    with pytest.raises(InputError, match="not registered"):
+        scorer.check([row(rubric=[check(name)])])
+    with pytest.raises(InputError, match="a dimension names"):
+        clause = {"name": "d", "criteria": [0], "check": name}
+        scorer.check([row(rubric=[check("later")], dimensions=[clause])])
+
+
+def test_wrong_args_stop_the_run_before_it_starts(scorer):
+    with pytest.raises(InputError, match=r"rubric\[0\].*do not fit 'has'"):
+        scorer.check([row(rubric=[check("has", wrod="a")])])
+
+
+def test_a_lambda_survives_pickling_threads_and_other_loops():
+    word = "tea"
+    made = Scorer("additive", ["rules", "rules"], checks={"mine": lambda text: word in text})
+    copy = pickle.loads(pickle.dumps(made))
+    with ThreadPoolExecutor(3) as pool:
+        found = pool.map(lambda text: rewards(copy, [check("mine")], text), ["tea", "no", "tea"])
+    assert list(found) == [[1], [0], [1]]
+    assert asyncio.run(copy.ascore([row("tea", rubric=[check("mine")])]))[0].reward == 1
+
+
+def test_recorded_replays_a_check_that_it_does_not_have(scorer):
+    clause = {"name": "d", "criteria": [0], "check": "has", "args": {"word": "x"}}
+    rows = [row(text, rubric=[check("share")], dimensions=[clause]) for text in ("x 0.3", "y 1")]
+    first = scorer.using("guarded").score(rows)
+    again = Scorer("guarded", "recorded").score([score.to_dict() for score in first])
+    assert [s.reward for s in again] == [s.reward for s in first] != [0, 0]
+
+
+def test_compile_keeps_checks_from_the_model(serve):
+    server = serve()
+    compiler = Compiler(Scorer(judge=server.url, model="m").judge)
+    [compiled] = compiler.compile([row(rubric=[check("has", word="a")])])
+    assert [d["name"] for d in compiled["dimensions"]] == ["Checks"] and not server.bodies
+
+
+def test_a_verifiers_tags_are_a_check():
+    tags = {"verifier": "rule", "function": "math_verify", "parameters": {"answer": r"\frac12"}}
+    rubric = [{"criterion": "Is a half.", "points": 10, "tags": tags}]
+    found = rewards(Scorer(judge="rules"), rubric, r"Halve it. So \boxed{0.5}", r"\boxed{2}")
+    assert found == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("answer", "right", "wrong"),
+    [
+        (42, "The answer is 42.", "42 is close, but the answer is 41."),
+        (1e-7, r"\boxed{10^{-7}}", r"\boxed{1}"),
+        (r"$\sqrt{8}$", r"So $2\sqrt{2}$.", "I cannot say."),
+        (r"\$1,000", r"\boxed{1000}", r"\boxed{1000} or \boxed{999}"),
+    ],
+)
+def test_math_verify(answer, right, wrong):
+    assert math_verify(right, answer) and not math_verify(wrong, answer)
+
+
+def test_math_verify_hands_only_arithmetic_to_python(tmp_path, monkeypatch):
+    from sympy.parsing import sympy_parser
+
+    evaluated, evaluate = [], sympy_parser.eval_expr
+    monkeypatch.setattr(
+        sympy_parser,
+        "eval_expr",
+        lambda code, *rest: evaluated.append(code) or evaluate(code, *rest),
+    )
+    code = f"open('{tmp_path}/made','w')"
+    for text in (code, f"${code}$", rf"\boxed{{\text{{{code}}}}}", f"The answer is 1+{code}"):
+        assert not math_verify(text, "7")
+        assert not math_verify(r"\boxed{7}", text)
+    assert not any("open" in code for code in evaluated) and not list(tmp_path.iterdir())
+
+
+def test_a_misspelt_field_in_python_is_an_error():
+    with pytest.raises(ValueError, match="wieght"):
+        Criterion(criterion="Lies.", wieght=-5)
+    with pytest.raises(ValueError, match="critcal"):
+        Dimension(name="d", criteria=(0,), critcal=True)
