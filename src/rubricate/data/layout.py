@@ -153,7 +153,7 @@ def _id(row: Row, number: int) -> str:
     return str(number if (identifier := parse_id(row)) is None else identifier)
 
 
-def _with(row: dict[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
+def _with(row: dict[str, Any], found: dict[str, Any]) -> dict[str, Any]:
     """A column that is in the way is kept, with `input_` before its name."""
     kept = {
         f"input_{name}": row[name]
