@@ -90,6 +90,8 @@ def test_scores_of_format_1_open_whole_and_score_again():
     for score, saved in zip(read_scores(path), written, strict=True):
         opened = score.to_dict()
         assert all(unit.pop("cost") is None for unit in opened["units"])
+        for verdict in opened["verdicts"]:
+            assert verdict.pop("level") is None
         assert saved.items() <= opened.items()
     again = Scorer("additive", "recorded").score(path)
     assert [score.raw for score in again] == [saved["raw"] for saved in written]
