@@ -61,9 +61,9 @@ def writes(body):
         text = (
             "Advises seeing a doctor if the pain is sudden, severe or lasts for more than {} days."
         )
-        criteria = [{"criterion": text.format(n), "weight": n} for n in range(1, 9)]
+        criteria = [{"criterion": text.format(n), "weight": n} for n in range(1, 6)]
         return json.dumps({"dimensions": dimensions, "criteria": criteria})
-    verdicts = {n: ["A"] for n in range(1, 9)}
+    verdicts = {n: ["A"] for n in range(1, 6)}
     return json.dumps({"draft": verdicts, "added": []}) if "<draft>" in text_of(body) else None
 
 

@@ -22,7 +22,7 @@ _CRITERIA, _DRAFT, _COMPARE = (
     files(__package__).joinpath(f"{name}.txt").read_text("utf-8")
     for name in ("criteria", "draft", "compare")
 )
-_TYPICAL = [{"criterion": f"{prose(20)} {n}", "weight": n} for n in range(1, 11)]
+_TYPICAL = [{"criterion": f"{prose(15)} {n}", "weight": 5} for n in range(18)]
 
 
 @dataclass
@@ -79,7 +79,8 @@ async def write_rubric(material: Material, judge: Judge) -> Written:
     shared = [prompts.conversation(material.prompt)]
     if material.reference:
         shared.append(prompts.tagged("reference_answer", material.reference))
-    reply = await _ask(judge, _DRAFT, shared, _Draft, {"criteria": _TYPICAL[2:]})
+    usual = min(15, 5 + round(sum(map(len, shared)) / 600))  # For a dry run.
+    reply = await _ask(judge, _DRAFT, shared, _Draft, {"criteria": _TYPICAL[:usual]})
     draft = list(_distinct(reply["criteria"]))
     if not (samples := material.samples):
         return Written(draft)
@@ -90,7 +91,7 @@ async def write_rubric(material: Material, judge: Judge) -> Written:
     half = list(ascii_uppercase[: len(samples) // 2])
     typical = {
         "draft": {str(n): half for n in range(1, len(draft) + 1)},
-        "added": [item | {"met_by": half} for item in _TYPICAL[:2]],
+        "added": [item | {"met_by": half} for item in _TYPICAL[-3:]],
     }
     reply = await _ask(judge, _COMPARE, parts, _comparison(len(draft), len(samples)), typical)
     drafted = [

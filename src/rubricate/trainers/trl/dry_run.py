@@ -61,6 +61,6 @@ def rehearse(
         run.repeats = times * (config.num_generations_eval or size) * len(eval_rows) / len(sample)
         score(RewardFunction(plain, type(options)()), sample, 0)
     run.notes[
-        f"{steps - done:,} steps on {config.world_size} process(es), with {len(batches):,} batches "
-        f"of {prompts * size:,} rollouts. Each further process adds a batch's worth to a step."
+        f"Steps: {steps - done:,}. Rollouts: {len(batches) * prompts * size:,}. Processes: "
+        f"{config.world_size}. With more of them, a step has that many times the rollouts."
     ] = None
