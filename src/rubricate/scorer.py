@@ -131,7 +131,7 @@ class Scorer:
                 if control := self.reward.online_criteria:
                     online_criteria.check_row(row, control, self.judge)
                 prepared = self.reward.prepare(row)
-                require_checks(self.judge, prepared)
+                require_checks(self.judge, prepared.rubric)
                 self.judge.check(prepared)
             except ValueError as error:
                 raise InputError(f"{row.where or f'id {row.id}'}: {error}") from None

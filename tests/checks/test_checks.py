@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from aiohttp.test_utils import TestClient, TestServer
 
 from fake_server import text_of
 from rows import RUBRIC, row
@@ -12,6 +13,9 @@ from rubricate.checks.builtin import math_verify
 from rubricate.compile import Compiler
 from rubricate.data import Criterion, Dimension
 from rubricate.rewards import REWARDS
+from rubricate.trainers.service import Service, make_app
+from rubricate.trainers.trl import reward_function
+from rubricate.trainers.verl import compute_score
 
 FILE = """
 import os, subprocess, sys, time
@@ -80,7 +84,8 @@ def test_every_reward_counts_checks_and_never_sends_them(reward, serve, file):
     passed, failed = rewards(
         judged, rubric, "See a doctor today.", "See a doctor later.", dimensions=dimensions
     )
-    assert passed > failed or (reward == "generic" and passed == failed == 0)
+    # The fake judge finds no unit that `generic` would call needed.
+    assert passed > failed or reward == "generic"
     assert server.bodies and not any("secret" in text_of(body) for body in server.bodies)
 
 
@@ -146,10 +151,49 @@ def test_a_lambda_survives_pickling_threads_and_other_loops():
 
 def test_recorded_replays_a_check_that_it_does_not_have(scorer):
     clause = {"name": "d", "criteria": [0], "check": "has", "args": {"word": "x"}}
-    rows = [row(text, rubric=[check("share")], dimensions=[clause]) for text in ("x 0.3", "y 1")]
+    rows = [
+        row(text, rubric=[check("share")], dimensions=[clause])
+        for text in ("x 0.3", "y 1", "", "raises")
+    ]
     first = scorer.using("guarded").score(rows)
     again = Scorer("guarded", "recorded").score([score.to_dict() for score in first])
-    assert [s.reward for s in again] == [s.reward for s in first] != [0, 0]
+    assert (
+        [s.reward for s in again] == [s.reward for s in first] == [pytest.approx(0.3), 0, 0, None]
+    )
+    assert again[-1].blame == "response"
+    with pytest.raises(InputError, match="not registered"):
+        Scorer("guarded", "recorded").score(rows)
+
+
+def test_under_trainers_a_response_that_breaks_its_check_gets_the_least(file):
+    texts, rubric = ["0.2", "0.8", "raises"], [check("share")]
+    function = pickle.loads(pickle.dumps(reward_function(Scorer("additive", "rules", checks=file))))
+
+    async def train():
+        trl = await function(prompts=["Go."] * 3, completions=texts, rubric=[rubric] * 3)
+        settings = {"reward": "additive", "judge": "rules", "checks": str(file)}
+        verl = [await compute_score("x", t, "", row(rubric=rubric), **settings) for t in texts]
+        return trl, [result["score"] for result in verl]
+
+    assert asyncio.run(train()) == ([0.2, 0.8, 0], [0.2, 0.8, 0])
+
+
+def test_a_client_of_serve_can_only_name_a_check(scorer):
+    async def ask(*names):
+        async with TestClient(TestServer(make_app(Service(scorer), None))) as client:
+            bodies = ({"rows": [row("0.5", rubric=[check(name)])]} for name in names)
+            replies = [await client.post("/score", json=body) for body in bodies]
+            return [(reply.status, await reply.json()) for reply in replies]
+
+    (_, scored), (status, refused) = asyncio.run(ask("share", "os.getcwd"))
+    assert scored["rewards"] == [0.5]
+    assert 400 <= status < 500 and "not registered" in str(refused)
+
+
+def test_a_dry_run_knows_the_checks(cli, jsonl, serve, file):
+    data = jsonl([row(rubric=[check("later"), *RUBRIC])])
+    run = cli("score", data, "--checks", file, "--judge", serve().url, "--model", "m", "--dry-run")
+    assert run.returncode == 0, run.stderr
 
 
 def test_compile_keeps_checks_from_the_model(serve):

@@ -74,6 +74,9 @@ def test_an_excel_sheet_with_merged_ids_levels_and_a_check(read, tmp_path):
         ("r.md", "- A (2 points)\n- B", "line 2 has no weight"),
         ("r.md", "- A\n  - B", "line 2 is a list in a list"),
         ("r.md", "- A\n\nAvoid:\n- B", "would be rewarded"),
+        ("r.md", "- A\n-B", "line 2 would be lost"),
+        ("r.md", "A (weight: 2)\n\n- B (weight: 1)", "line 1 would be lost"),
+        ("r.csv", "#,criterion,Gewicht\n1,A,3", "has 'gewicht'"),
         ("r.md", "Be good.", "no criteria"),
         ("r.yaml", "- criterion: A\n  criterion: B", "given twice"),
         ("r.yaml", "- criterion: A\n  wieght: -5", "criterion 1: has 'wieght'"),
@@ -84,6 +87,20 @@ def test_an_excel_sheet_with_merged_ids_levels_and_a_check(read, tmp_path):
 def test_a_doubtful_rubric_file_names_the_cause(read, name, text, message):
     with pytest.raises(InputError, match=message):
         read([ASKED], name, text)
+
+
+def test_a_description_beside_a_title_reaches_the_judge(read):
+    [group] = read([ASKED], "r.csv", "#,Criteria,Description\n1,Accuracy,Makes no false claim.")
+    assert criteria(group) == [("Accuracy: Makes no false claim.", 1)]
+
+
+def test_generate_adds_the_shared_criteria_to_those_it_keeps(cli, jsonl, serve, tmp_path):
+    (tmp_path / "r.md").write_text("- Is kind.")
+    data = jsonl([{"input": "Tea?", "rubric": ["Boils."]}])
+    flags = ["--rubric", "r.md", "--field", "prompt=input", "--judge", serve().url, "--model", "m"]
+    assert cli("generate", data, *flags, "--out", "o.jsonl").returncode == 0
+    [group] = read_groups(tmp_path / "o.jsonl")
+    assert criteria(group) == [("Boils.", 1), ("Is kind.", 1)]
 
 
 def test_a_number_in_brackets_is_a_weight_only_if_every_item_has_one(read):

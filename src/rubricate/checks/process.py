@@ -33,6 +33,7 @@ class CheckProcess:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._loaded: set[str] = set()
+        self._killed = False
         # In a session of its own, so that what a check starts is stopped with it.
         self._child = subprocess.Popen(
             [sys.executable, "-c", _START, *map(str, sys.path)],
@@ -60,6 +61,9 @@ class CheckProcess:
         return float(reply["value"])
 
     def kill(self) -> None:
+        if self._killed:  # Its id may be another's by now.
+            return
+        self._killed = True
         with suppress(ProcessLookupError, PermissionError):
             if hasattr(os, "killpg"):
                 os.killpg(self._child.pid, signal.SIGKILL)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 _ITEM = re.compile(r"(\s*)(?:[-*+•]|\(?\d+[.)])\s+(?:\[[ xX]\]\s+)?(\S.*)")
+_ALMOST_AN_ITEM = re.compile(r"([-–—•]\s?|\d+[.)]|[a-z]\)\s)[^\W\d]|\|")
 _RULE = re.compile(r"\s*([-*_=]\s*){3,}")
 _NUMBER = r"([-+−–]?\d+(?:\.\d+)?)"
 _NAMED = rf"(?:weight|points|pts|importance)\s*[:=]?\s*{_NUMBER}(?:/100|%)?"
@@ -37,6 +38,10 @@ def parse_checklist(text: str) -> list[tuple[int, dict[str, Any]]]:
             is_open = True
         elif not line.strip() or _RULE.fullmatch(line):
             is_open = False
+        elif _ALMOST_AN_ITEM.match(line) or (
+            not is_open and line[0].strip() and _WEIGHT.search(line) and line[0] != "#"
+        ):
+            raise ValueError(f'line {number} would be lost: start it with "- ", or remove it')
         elif line.startswith(("#", "**")) or (line.rstrip().endswith(":") and line[0].strip()):
             heading, is_open = line, False
         elif items and (is_open or line[0].isspace()):

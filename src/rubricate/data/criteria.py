@@ -15,7 +15,7 @@ from rubricate.data.rubric import TEXT_FIELDS, WEIGHT_FIELDS, Criterion
 from rubricate.data.unread import check_criterion
 
 NAMED_WEIGHTS = {"critical": 4, "major": 3, "minor": 2, "additional": 1}
-"""ProfBench's scale."""
+"""Even steps, for weights that are words."""
 
 _READ = frozenset({*WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"})
 _LEVEL_FIELD = re.compile(r"(?i)(?:score|level)[ _]?(\d+)(?:[ _]description)?")

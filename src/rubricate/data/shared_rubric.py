@@ -36,7 +36,7 @@ class SharedRubric:
             for (place, _), identifier, item in zip(items, ids, objects, strict=True):
                 where = f"{path}, {place}"
                 self._places[identifier].append(len(self._criteria))
-                self._criteria += parse_criteria([item])
+                self._criteria += parse_criteria([_with_description(item)])
             where = str(path)
             self._dimensions = parse_dimensions(dimensions)
             members = [index for dimension in self._dimensions for index in dimension.criteria]
@@ -104,3 +104,11 @@ class SharedRubric:
         alone = [index for index in range(len(items)) if index not in grouped] if dimensions else []
         dimensions += [{"name": f"Criterion {i + 1}", "criteria": [i]} for i in alone]
         return items, dimensions
+
+
+def _with_description(item: dict[str, Any]) -> dict[str, Any]:
+    """Beside a description, the criterion is often only a title, such as "Accuracy"."""
+    title = item.get("criterion") or item.get("criteria")
+    if isinstance(title, str) and item.get("description"):
+        return item | {"criterion": f"{title}: {item['description']}", "criteria": None}
+    return item

@@ -75,6 +75,10 @@ def sheet_items(
         found: dict[str, Any] = {name: text for name, text in item.items() if text}
         for name in set(numbers) & set(names):
             found[name] = _weight(item.get(name, ""), number)
+        if not set(numbers) & set(names):  # Then an unknown column of numbers may be the weights.
+            others = found.keys() - {*_KNOWN, ids}
+            found |= {name: _weight(found[name], number) for name in others}
+        found.pop("#", None)
         if seen_id and ids not in found:
             raise ValueError(
                 f"row {number} has no id, under rows that have: fill it in, or move the criteria "

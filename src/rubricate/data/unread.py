@@ -52,7 +52,7 @@ _COUNTERS = _vocabulary(
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _QUANTITY = re.compile(r"(?i)\s*([-+−]?\d+([.,]\d+)?%?|yes|no|true|false)\s*")
 _ADVICE = {
-    "weight": "pass --field weight=PATH, or put it in `weight` as a number",
+    "weight": "name it with --field weight=PATH, or put it in `weight` as a number",
     "sign": "make a penalty's `weight` negative",
     "scale": "list its steps in `levels`, from worst to best",
     "children": "list them as criteria of their own",

@@ -1,7 +1,8 @@
 """Answer one rollout's checks, so that no judge is asked about them."""
 
-from rubricate.checks import Checks
-from rubricate.data import Dimension, Evidence, Group, Rollout, Rubric
+from rubricate.data import Dimension, Rollout, Rubric
+from rubricate.data.evidence import FAILURE
+from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges.base import Judge
 from rubricate.judges.questions import Answer
 
@@ -10,35 +11,44 @@ class RolloutChecks:
     """Runs each check when it is first asked about. `key in self` says whether it is one."""
 
     def __init__(self, judge: Judge, rubric: Rubric, rollout: Rollout) -> None:
-        self._checks: Checks = judge.checks
-        self._checked, self._response = rubric.checked, rollout.response
-        saved = _saved(judge, rollout) if self._checked else {}
-        self._answers = {k: Answer(found.value) for k in self._checked if (found := saved.get(k))}
+        self._checks, self._rubric, self._response = judge.checks, rubric, rollout.response
+        self._saved = rollout.recorded if _replays(judge) else {}
+        self._answers: dict[str, Answer] = {}
 
     def __len__(self) -> int:
-        return len(self._checked)
+        return len(self._rubric.checked)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._checked
+        return key in self._rubric.checked
 
     async def answer(self, key: str) -> Answer:
+        if failure := self._saved.get(FAILURE):
+            raise JudgeFailure(
+                str(failure.reason), "response" if failure.label == "response" else "judge"
+            )
+        if saved := self._saved.get(key):
+            return Answer(saved.value)
         if key not in self._answers:
-            item = self._checked[key]
+            item = self._rubric.checked[key]
+            try:
+                self._checks.require(item.check or "", item.args, _place(self._rubric, key))
+            except ValueError as error:
+                raise InputError(str(error)) from None
             value = await self._checks.run(item.check or "", self._response, item.args)
             # A clause fires unless its check passes in full.
             self._answers[key] = Answer(float(value < 1) if isinstance(item, Dimension) else value)
         return self._answers[key]
 
 
-def require_checks(judge: Judge, group: Group) -> None:
-    """Raise ValueError if the row names a check that would have to run, and cannot."""
-    rubric = group.rubric
-    for key, item in rubric.checked.items():
-        if not (group.rollouts and all(_saved(judge, r).get(key) for r in group.rollouts)):
-            is_clause = isinstance(item, Dimension)
-            place = "a dimension" if is_clause else f"rubric[{rubric.keys.index(key)}]"
-            judge.checks.require(item.check or "", item.args, place)
+def require_checks(judge: Judge, rubric: Rubric) -> None:
+    """Raise ValueError if it names a check that cannot run. A replay may need none to."""
+    for key, item in () if _replays(judge) else rubric.checked.items():
+        judge.checks.require(item.check or "", item.args, _place(rubric, key))
 
 
-def _saved(judge: Judge, rollout: Rollout) -> Evidence:
-    return rollout.recorded if judge.name == "recorded" else {}
+def _place(rubric: Rubric, key: str) -> str:
+    return f"rubric[{rubric.keys.index(key)}]" if key in rubric.keys else "a dimension"
+
+
+def _replays(judge: Judge) -> bool:
+    return judge.name == "recorded"
