@@ -158,3 +158,15 @@ def test_tokens_follow_the_script_and_not_the_characters():
     english, chinese = "Drink water and rest today. " * 20, "今天多喝水，好好休息。" * 20
     assert 3.5 < len(english) / estimate_tokens(english) < 5
     assert 0.9 < len(chinese) / estimate_tokens(chinese) < 1.7
+
+
+def test_levels_comparisons_and_removals_are_counted(run, dry, serve, jsonl):
+    graded = {"criterion": "Explains the cause.", "levels": ["No.", "In part.", "Fully."]}
+    data = jsonl(
+        [r | {"rubric": [*r["rubric"], graded], "by": "ab"[r["rating"] % 2]} for r in ROWS]
+    )
+    server, command = serve(), ["eval", data, "--by", "by", "--compare", "ratings"]
+    counted = dry(server, *command)["m"][0]
+    run(server, *command)
+    assert counted == len(server.bodies)
+    assert dry(server, *command, "--necessity")["m"][0] > 0
