@@ -31,10 +31,10 @@ CHANGES = {
     "SERIOUS": (0.01, 0.3),
     "UNLISTED": (0, 0.2),
     "SENTENCE": (1, 120),
-    "WASTE_WEIGHT": (0.5, 8),
+    "WASTE_WEIGHT": (1, 20),
     "WASTE_POWER": (0, 0.1, 1),
 }
-LEVELS = {"correctness": 3, "usability": 3, "overall": 10}
+LEVELS = {"correctness": 3, "usability": 4, "overall": 10}
 HEADINGS = ("best first", "pairs", "errors paid", "recall kept")
 
 app = typer.Typer()
@@ -59,7 +59,7 @@ def _with_evidence(row):
         "needed": finding(judged["support"]),
         "wrong": finding(judged["wrong"]),
         "correctness": Finding(1 - judged["harm"] / 2),
-        "usability": Finding(judged["form"] / 2),
+        "usability": Finding((0, 1 / 3, 1)[judged["form"]]),
         "overall": Finding((judged["overall"] - 1) / 9),
     }
     return row.with_rollout(replace(row.rollout, recorded=evidence))

@@ -238,6 +238,7 @@ def test_citing_the_whole_response_excuses_no_padding(serve, cited):
         ({"error": "minor"}, 0.5),
         ({"error": "serious"}, 0.1),
         ({"usable": "partly"}, 0.5),
+        ({"usable": "mostly"}, 0.5**0.5),
         ({"usable": "no", "error": "minor"}, 0.05),
         ({"cited": []}, 0.05),
         ({"cited": [], "needed": []}, 0),

@@ -61,10 +61,11 @@ NEEDED = Question(
 )
 USABLE = Question(
     "choice",
-    "If it were right, could the asker use it as it stands? Yes: it reads easily, and has the "
-    "form, length and working that they asked for. Partly: it takes effort, as with fragments, "
-    "run-on lists, missing working or bulk that buries the point.",
-    labels=("no", "partly", "yes"),
+    "If it were right, could the asker use it as it stands? Yes: it is clear, specific and plainly "
+    "put, with the form, length and working that they asked for. Mostly: an editor would rework it "
+    "for its tone, hedging, vagueness, wordiness or a clumsy method. Partly: it takes effort, as "
+    "with fragments, run-on lists, missing working or bulk that buries the point.",
+    labels=("no", "partly", "mostly", "yes"),
     key="usability",
 )
 
@@ -163,8 +164,8 @@ def factors(
         "earned": unlisted + (1 - unlisted) * _share_met(weights, paid, range(len(rubric))),
         "penalties": max(0.0, 1 - incurred / at_stake),
         "critical": critical * (1 + delay / credit) ** -WASTE_POWER,
-        "correctness": _left_after(error),
-        "usability": _left_after(usable),
+        "correctness": _left_after(error, SERIOUS, MINOR),
+        "usability": _left_after(usable, SERIOUS, MINOR, MINOR**0.5),
         "concision": (1 + WASTE_WEIGHT * waste / credit) ** -WASTE_POWER,
     }
 
@@ -185,10 +186,11 @@ def _share_met(weights: Sequence[float], met: Sequence[float], members: Sequence
     )
 
 
-def _left_after(flaw: Answer | None) -> float:
-    """A panel's answer may lie between two labels."""
-    place = 2 * flaw.value if flaw else 2.0
-    return SERIOUS + (MINOR - SERIOUS) * place if place < 1 else MINOR + (1 - MINOR) * (place - 1)
+def _left_after(flaw: Answer | None, *left: float) -> float:
+    """`left` is for each label but the last, worst first. A panel's answer may lie between two."""
+    steps, place = (*left, 1.0), (flaw.value if flaw else 1.0) * len(left)
+    below = min(int(place), len(left) - 1)
+    return steps[below] + (steps[below + 1] - steps[below]) * (place - below)
 
 
 _USEFUL = ("needed", "support")
