@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -62,7 +62,7 @@ def read_labelled(
         elif "status" in row and "verdicts" in row:
             score = to_score(where, row)
             if score.verdicts:  # An unscored or blank response has none.
-                given = score.given.get("rubric", ())
+                given: list[dict[str, Any]] = score.given.get("rubric", [])
                 # A verdict does not say that its criterion has levels or a check.
                 rubric = [
                     vars(verdict) | {name: own.get(name) for name in ("levels", "check", "args")}
