@@ -44,7 +44,12 @@ def model(tmp_path_factory):
 @pytest.mark.parametrize("build", [tiny_models.entailment, tiny_models.causal])
 def test_a_distilled_judge_scores_new_prompts_as_it_was_measured(build, jsonl, tmp_path):
     model = build(tmp_path / "model")
-    result = distill(read_labelled(jsonl(graded())), tmp_path / "judge", model)
+    unlearnt = [
+        {"criterion": "Is clear.", "levels": ["No.", "Yes."], "level": 1},
+        {"criterion": "Runs.", "check": "runs", "met": True},
+    ]
+    rows = [row | {"rubric": row["rubric"] + unlearnt} for row in graded()]
+    result = distill(read_labelled(jsonl(rows)), tmp_path / "judge", model)
     assert (result.verdicts, result.held_out.prompts) == (16 * 4 * 3, 4)
     ours, alone = result.held_out.judges
     assert ours.criteria.macro_f1 > 0.95 > 0.7 > alone.criteria.macro_f1

@@ -191,7 +191,9 @@ def test_a_client_of_serve_can_only_name_a_check(scorer):
 
 
 def test_a_dry_run_knows_the_checks(cli, jsonl, serve, file):
-    data = jsonl([row(rubric=[check("later"), *RUBRIC])])
+    data = jsonl(
+        [row(rubric=[check("later"), {"criterion": "Is clear.", "levels": ["No.", "Yes."]}])]
+    )
     run = cli("score", data, "--checks", file, "--judge", serve().url, "--model", "m", "--dry-run")
     assert run.returncode == 0, run.stderr
 

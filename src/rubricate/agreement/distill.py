@@ -47,7 +47,7 @@ def distill(
     watch: Callable[[Iterable[Readings], int], Iterable[Readings]] = lambda readings, _: readings,
 ) -> Distilled:
     """Write a judge to the folder `out`, for use as `local:FOLDER`."""
-    graded = [_graded_part(row) for row in rows if _teaches(row)]
+    graded = [_graded_part(row) for row in map(_yes_or_no, rows) if _teaches(row)]
     prompts = _prompts(graded)
     judge = local_judge(model)
     if judge.head:
@@ -122,6 +122,12 @@ def _caveat(result: Agreement) -> str:
             "`rubricate audit` before training against it.",
         ]
     )
+
+
+def _yes_or_no(row: Labelled) -> Labelled:
+    """Without labels on levels and checks, which a head is never asked about."""
+    pairs = zip(row.group.rubric, row.labels, strict=True)
+    return Labelled(row.group, tuple(() if c.levels or c.check else own for c, own in pairs))
 
 
 def _teaches(row: Labelled) -> bool:

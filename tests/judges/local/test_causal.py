@@ -140,7 +140,8 @@ def test_graded_text_holds_no_special_token(tmp_path):
 def test_rewards_run_and_survive_pickling(reward, tmp_path):
     words = ("Yes", "No", "yes", "no", "correct", *"0123")
     scorer = Scorer(reward, f"local:{tiny_models.causal(tmp_path, words=words)}")
-    rows = [{"prompt": "1", "response": "Say 1 2. Say 3.", "rubric": ["Says 1.", "Says 2 3."]}]
+    rubric = ["Says 1.", "Says 2 3.", {"criterion": "Counts.", "levels": ["1", "1 2", "1 2 3"]}]
+    rows = [{"prompt": "1", "response": "Say 1 2. Say 3.", "rubric": rubric}]
     [score] = scorer.score(rows)
     assert score.status == "ok"
     assert pickle.loads(pickle.dumps(scorer)).score(rows) == [score]
