@@ -20,6 +20,7 @@ COMMANDS = (
     "export",
     "serve",
     "eval",
+    "diagnose",
     "report",
     "agree",
     "distill",

@@ -1,0 +1,63 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rubricate.cli.options import Json
+from rubricate.errors import InputError
+
+
+class Flag(StrEnum):
+    gamed = "gamed"
+    reversed = "reversed"
+    impossible = "impossible"
+    saturated = "saturated"
+
+
+def diagnose(
+    scores: Annotated[
+        Path,
+        typer.Argument(metavar="SCORES_OR_RUN", help="What --out wrote, or a training folder."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="Write the rows here, without the flagged criteria.")
+    ] = None,
+    data: Annotated[
+        Path | None, typer.Option(help="The rows for --out. Default: those that were scored.")
+    ] = None,
+    drop: Annotated[
+        list[Flag] | None, typer.Option(help="Drop only what has this flag. Repeat it.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Find the criteria that look gamed, reversed, impossible or saturated. It asks no judge.
+
+    Example: rubricate diagnose runs/small --data rows.jsonl --out pruned.jsonl
+    """
+    import orjson
+
+    from rubricate import diagnose as diagnosing
+    from rubricate.data import refuse_to_overwrite, write_rows
+    from rubricate.diagnose.result import FLAGS
+    from rubricate.report import terminal
+    from rubricate.report.diagnosis import print_diagnosis
+
+    if (data or drop) and not out:
+        raise InputError("--data and --drop say what --out writes: pass --out too")
+    if out and not data and scores.is_dir():
+        raise InputError("pass the training rows as --data: rollouts may lack some of the rubric")
+    refuse_to_overwrite(out, scores, data)
+    with terminal.err.status("Reading"):
+        diagnosis = diagnosing.diagnose(scores)
+    if json:
+        print(orjson.dumps(diagnosis).decode())
+    else:
+        print_diagnosis(diagnosis)
+    if out:
+        pruner = diagnosing.Pruner(diagnosis, [flag for flag in FLAGS if flag in (drop or FLAGS)])
+        write_rows(out, pruner.prune(data or scores))
+        line = f"Wrote {pruner.rows:,} rows to {out}, without {pruner.dropped:,} criteria."
+        if pruner.spared:
+            line += f" {pruner.spared:,} stay, as the last of a rubric or under a failure clause."
+        terminal.err.print(terminal.plain(line))

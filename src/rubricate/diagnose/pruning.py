@@ -1,0 +1,59 @@
+"""Rows without the criteria that a diagnosis flags."""
+
+from collections.abc import Collection, Iterator
+from os import PathLike
+from typing import Any
+
+from rubricate.data import Rubric, read_rows, to_group
+from rubricate.data.formats import RUBRIC
+from rubricate.data.score import holds_a_score
+from rubricate.diagnose.flags import FEWEST_VERDICTS
+from rubricate.diagnose.result import FLAGS, Diagnosis, Flag
+
+
+class Pruner:
+    def __init__(self, diagnosis: Diagnosis, flags: Collection[Flag] = FLAGS) -> None:
+        # A tag spans criteria of all sorts and lists no members, so a flag on one drops nothing.
+        kinds = (kind for kind in diagnosis.kinds if kind.flag in flags)
+        by_kind = {(text, kind.penalty) for kind in kinds for text in kind.members}
+        self.unwanted = {
+            (own.name, own.penalty)
+            for own in diagnosis.criteria
+            if own.flag in flags
+            or (own.verdicts < FEWEST_VERDICTS and (own.name, own.penalty) in by_kind)
+        }
+        self.rows = self.dropped = self.spared = 0
+
+    def prune(self, path: str | PathLike[str]) -> Iterator[dict[str, Any]]:
+        """Each row with its new `rubric` and `dimensions`. Scores give a row for each prompt."""
+        seen = set()
+        for number, (where, row) in enumerate(read_rows(path), 1):
+            group = to_group(row, number, where)
+            if holds_a_score(row):
+                if (key := hash((group.prompt, group.rubric))) in seen:
+                    continue
+                seen.add(key)
+                prompt = [message._asdict() for message in group.prompt]
+                row = {"id": group.id, "prompt": prompt, "reference": group.reference}
+            self.rows += 1
+            kept = {name: value for name, value in row.items() if name not in RUBRIC}
+            yield kept | self._pruned(group.rubric).fields
+
+    def _pruned(self, rubric: Rubric) -> Rubric:
+        flagged = {
+            index
+            for index, criterion in enumerate(rubric)
+            if (criterion.criterion, criterion.weight < 0) in self.unwanted
+            and not criterion.is_held_out
+        }
+        dropped = set(flagged)
+        for dimension in rubric.dimensions:
+            if dimension.has_clause and dropped.issuperset(dimension.criteria):
+                dropped.remove(max(dimension.criteria, key=rubric.weights.__getitem__))
+        kept = [index for index in range(len(rubric)) if index not in dropped]
+        # Under penalties alone, to say nothing would be the best answer.
+        if not any(rubric[i].weight > 0 and not rubric[i].is_held_out for i in kept):
+            kept, dropped = list(range(len(rubric))), set()
+        self.dropped += len(dropped)
+        self.spared += len(flagged - dropped)
+        return rubric.subset(kept)
