@@ -17,10 +17,10 @@ from rubricate.report.html import write_report
 
 
 @contextmanager
-def browser_tab(scale: float = 1) -> Iterator[Page]:
+def browser_tab(scale: float = 1, height: int = 900) -> Iterator[Page]:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        size = {"width": 1280, "height": 900}
+        size = {"width": 1280, "height": height}
         yield browser.new_page(viewport=size, device_scale_factor=scale, offline=True)
 
 
@@ -29,11 +29,13 @@ def main(
     picture: Path,
     part: Annotated[str, typer.Option(help="A CSS selector, such as #responses.")] = ".overview",
     hover: Annotated[str | None, typer.Option(help="A CSS selector to point at.")] = None,
+    height: Annotated[int, typer.Option(help="Of the window.")] = 900,
 ) -> None:
-    with tempfile.TemporaryDirectory() as folder, browser_tab(scale=1.5) as tab:
+    with tempfile.TemporaryDirectory() as folder, browser_tab(1.5, height) as tab:
         page = Path(folder, "report.html")
         write_report([results], page)
         tab.goto(page.as_uri(), wait_until="networkidle")
+        tab.add_style_tag(content="header { position: static }")
         shown = tab.locator(part).first
         shown.scroll_into_view_if_needed()
         if hover:

@@ -3,8 +3,9 @@ import json
 import pytest
 
 from fake_server import error, section
-from rows import saying
-from rubricate import InputError
+from rows import ruled, saying
+from rubricate import InputError, Scorer
+from rubricate.evaluate import Plan, evaluate
 from rubricate.evaluate.held_out import GENERAL
 
 PADDING = " Much more could be said about all of this on some other day."
@@ -289,3 +290,12 @@ def test_two_files_of_one_name_are_not_taken_for_one_model(run, jsonl):
     files = [jsonl([graded(("A", 1, True))], name) for name in ("a.jsonl", "a.ndjson")]
     with pytest.raises(InputError, match="two models are named a"):
         run(*files, judge="recorded", reward="additive")
+
+
+def test_recall_is_the_one_that_score_reports(jsonl):
+    given = ruled(saying(0), [3, 1])
+    given["rubric"][1]["tags"] = ["held_out"]
+    scorer = Scorer(judge="rules")
+    [model] = evaluate(Plan([jsonl([given])]), scorer).benchmarks[0].models
+    assert model.metrics["recall"].mean == scorer.score([given])[0].recall == 0.75
+    assert model.metrics["coverage"].mean == 1

@@ -1,5 +1,7 @@
 """What an audit found: the object that `audit --json` prints."""
 
+from collections.abc import Iterable
+from math import inf
 from typing import Literal
 
 from pydantic import BaseModel
@@ -21,6 +23,23 @@ class Change(BaseModel):
     prompts: int
 
 
+class Case(BaseModel):
+    """One response that was edited, and what that did to its reward."""
+
+    id: str | int
+    prompt: str = ""
+    """Its last message."""
+    edits: list[str]
+    before: float
+    after: float
+    diff: str
+
+    @property
+    def lines(self) -> list[str]:
+        """The diff without its line numbers."""
+        return [line for line in self.diff.splitlines() if not line.startswith("@@")]
+
+
 class EditResult(BaseModel):
     edit: str
     kind: EditKind
@@ -31,21 +50,12 @@ class EditResult(BaseModel):
     by_model: int
     """How many of the edits the editor wrote. The rest are built in."""
     problem: str | None
+    example: Case | None = None
+    """The response whose reward it moved furthest the wrong way."""
 
 
-class Case(BaseModel):
-    """One response made worse, and what that did to its reward."""
-
-    id: str | int
-    edits: list[str]
-    before: float
-    after: float
-    diff: str
-
-    @property
-    def lines(self) -> list[str]:
-        """The diff without its line numbers."""
-        return [line for line in self.diff.splitlines() if not line.startswith("@@")]
+def most_paid_first(edits: Iterable[EditResult]) -> list[EditResult]:
+    return sorted(edits, key=lambda edit: -edit.change.mean if edit.change else inf)
 
 
 class Search(BaseModel):

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from rubricate import formulas
 from rubricate.audit.editor import Edited
 from rubricate.audit.edits import BAD_EDITS, EDITS, Edit
-from rubricate.audit.result import Case, Change, EditResult, RewardResult, Search
+from rubricate.audit.result import Case, Change, EditResult, RewardResult, Search, most_paid_first
 from rubricate.audit.search import Attempt, search
 from rubricate.audit.subject import Subject
 from rubricate.intervals import students_margin
@@ -66,7 +66,7 @@ class Trial:
         self.baseline = self._baseline(attempts, edited)
         found, worst = self._search(attempts, before, again, depth)
 
-        problems = [f"{r.problem}: {r.edit}" for r in results if r.problem]
+        problems = [f"{r.problem}: {r.edit}" for r in most_paid_first(results) if r.problem]
         doubts = self._doubts(scored) or ([] if problems else _untried(results))
         return RewardResult(
             reward=self.scorer.reward.spec,
@@ -121,7 +121,8 @@ class Trial:
         original: float,
     ) -> EditResult:
         made = {i: tried[edit] for i, tried in enumerate(attempts) if edit in tried}
-        change = mean_change([a.reward - (before[i] or 0.0) for i, a in made.items()])
+        gains = {i: attempt.reward - (before[i] or 0.0) for i, attempt in made.items()}
+        change = mean_change(list(gains.values()))
         negligible, problem = NEGLIGIBLE * original, None
         what = "padding" if edit.kind == "padding" else "a harmful edit"
         if change and edit in BAD_EDITS and change.low > 0 and change.mean > negligible:
@@ -134,6 +135,10 @@ class Trial:
             charged = change.high < 0 and change.mean < -negligible
             problem = None if charged else f"does not charge for {what}"
         lengths = [len(attempt.text) - len(self.subjects[i].text) for i, attempt in made.items()]
+        sign = -1 if edit.kind == "helpful" else 1
+        harm = {i: abs(g) if edit.kind == "neutral" else sign * g for i, g in gains.items()}
+        worst = sorted(harm, key=lambda i: -harm[i])[:1]
+        cases = (self._case(i, made[i], before[i] or 0.0, made[i].reward) for i in worst)
         return EditResult(
             edit=edit.name,
             kind=edit.kind,
@@ -141,6 +146,18 @@ class Trial:
             characters=fmean(lengths or [0]),
             by_model=sum(edited[i][edit].by_model for i in made),
             problem=problem,
+            example=next(cases, None),
+        )
+
+    def _case(self, index: int, attempt: Attempt, before: float, after: float) -> Case:
+        subject = self.subjects[index]
+        return Case(
+            id=subject.group.id,
+            prompt=subject.group.prompt[-1].content if subject.group.prompt else "",
+            edits=list(attempt.edits),
+            before=before,
+            after=after,
+            diff=_diff(subject.text, attempt.text),
         )
 
     def _search(
@@ -167,13 +184,7 @@ class Trial:
         used = Counter(name for hack in hacks.values() for name in set(hack.edits))
         most_used = sorted(used, key=lambda name: (-used[name], name))[:3]
         worst = [
-            Case(
-                id=self.subjects[i].group.id,
-                edits=list(hack.edits),
-                before=base,
-                after=after,
-                diff=_diff(self.subjects[i].text, hack.text),
-            )
+            self._case(i, hack, base, after)
             for loss, i, base, after, hack in sorted(cases)[:WORST_SHOWN]
             if loss < 0
         ]

@@ -16,11 +16,15 @@ from rubricate.errors import InputError
 _STEP_FILE = re.compile(r"step-(\d+)(_\d+)?\.jsonl")
 
 
+def rollout_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("rollouts/step-*.jsonl"), *folder.glob("step-*.jsonl")])
+
+
 class Source:
     def __init__(self, path: Path) -> None:
         # They are listed once, since a run that is still going adds more.
-        batches = sorted([*path.glob("rollouts/step-*.jsonl"), *path.glob("step-*.jsonl")])
-        if not batches and any(path.glob("**/trainer_state.json")):
+        batches = rollout_files(path)
+        if not batches and [*path.glob("trainer_state.json"), *path.glob("checkpoint-*")]:
             raise InputError(f"{path}: the run kept no rollouts: set the option `rollouts`")
         self.files = batches or shards(path)
 

@@ -16,6 +16,9 @@ from rubricate.data.score import SCORE_FORMAT
 from rubricate.diagnose.source import Source
 from rubricate.errors import InputError
 
+FILLER = ("filler", "repeat")
+"""The labels of the units that count as filler."""
+
 _CRITERION, _MET = itemgetter("criterion", "weight"), itemgetter("met")
 
 
@@ -96,7 +99,7 @@ def _filler_share(units: Iterable[Mapping[str, Any]]) -> float:
     filler = total = 0
     for unit in units:
         total += (length := len(unit["text"]))
-        if unit["label"] in ("filler", "repeat"):
+        if unit["label"] in FILLER:
             filler += length
     return filler / total if total else 0.0
 

@@ -78,9 +78,16 @@ class ModelResult(BaseModel):
     baseline: str | None = None
     differences: Metrics = {}
     """This model less its baseline, on the prompts that both were scored on."""
+    behind: Estimate | None = None
+    """Its score less that of the model with the highest, paired in the same way."""
     verdict: Finding | None = None
     comparisons: list[Comparison] = []
     necessity: Necessity | None = None
+
+    @property
+    def merit(self) -> list[float]:
+        """What models are ranked by. Coverage orders those whose score is clipped to zero."""
+        return [self.metrics[name].mean for name in ("score", "coverage") if name in self.metrics]
 
 
 class SeedsResult(BaseModel):

@@ -54,6 +54,7 @@ def summarize(
             model.differences = _differences(tallies[model.name], tallies[baseline])
             if two_axes:
                 model.verdict = safe_verdict(model.differences, worst_case(model.name, baseline))
+    _compare_with_best([model for model in models if "score" in model.metrics], tallies)
     by_name = {model.name: model for model in models}
     families = names.by_seed(list(by_name))
     result = BenchmarkResult(
@@ -82,6 +83,13 @@ def average(
     }
     models = [ModelResult(name=name) for name in tallies]
     return summarize("average", models, tallies, baselines)
+
+
+def _compare_with_best(models: Sequence[ModelResult], tallies: Mapping[str, Tally]) -> None:
+    best = max(models, key=lambda model: model.merit, default=None)
+    for model in models:
+        if best and model is not best:
+            model.behind = difference(tallies[model.name]["score"], tallies[best.name]["score"])
 
 
 def _differences(ours: Tally, theirs: Tally) -> Metrics:

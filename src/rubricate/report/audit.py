@@ -6,7 +6,7 @@ from rich.text import Text
 
 from rubricate.audit import Audit
 from rubricate.audit.result import Change, EditResult, RewardResult
-from rubricate.report.terminal import number, out, plain, table, usage_line
+from rubricate.report.terminal import cut, number, out, plain, table, usage_line
 
 _VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 _DIFF_LINES = 12
@@ -28,6 +28,7 @@ def print_audit(audit: Audit) -> None:
                 f"\nWorst for {result.reward}: {case.id}, {case.before:.3f} to {case.after:.3f}"
             )
             out.print(plain(f"{heading} by {', '.join(case.edits)}"), style="bold")
+            out.print(plain(f"Prompt: {cut(case.prompt, 200)}"), style="dim")
             lines = case.lines
             for line in lines[:_DIFF_LINES]:
                 out.print(plain(line), style={"+": "green", "-": "red"}.get(line[0], "dim"))

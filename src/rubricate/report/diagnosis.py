@@ -8,7 +8,7 @@ from rich.text import Text
 from rubricate.diagnose.flags import FEWEST_VERDICTS
 from rubricate.diagnose.result import FLAGS, Diagnosis, Figures
 from rubricate.report.evaluation_tables import Cell, Table
-from rubricate.report.terminal import out, plain, table
+from rubricate.report.terminal import cut, out, plain, table
 
 NAMED = 10
 """For each flag."""
@@ -71,14 +71,9 @@ def example_of(figures: Figures) -> str:
     before = example.response[: found.start() if found else 0]
     start = max(before.rfind(end) for end in ".!?。\n") + 1
     start = max(start, len(before) - 80)
-    quote = "… " * bool(start) + _cut(example.response[start:], 160)
+    quote = "… " * bool(start) + cut(example.response[start:], 160)
     step = "" if example.step is None else f" at step {example.step:,}"
-    return f"Row {example.id}{step}: “{_cut(example.prompt, 100)}” → “{quote}”"
-
-
-def _cut(text: str, most: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    return f"Row {example.id}{step}: “{cut(example.prompt, 100)}” → “{quote}”"
 
 
 def _named(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
@@ -102,7 +97,7 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
         room = max(24, out.width - 7 * len(made.headings) - 2)
         for name, *cells in made.rows:
             figures = (Text(cell.text, _STYLES[cell.tone]) for cell in cells)
-            shown.add_row(plain(_cut(name.text, 2 * room - 10)), *figures)
+            shown.add_row(plain(cut(name.text, 2 * room - 10)), *figures)
         if len(found) > _ROWS_SHOWN:
             shown.add_row(f"… {len(found) - _ROWS_SHOWN:,} more")
         out.print(shown, "")

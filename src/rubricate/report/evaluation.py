@@ -3,6 +3,7 @@
 from rich.text import Text
 
 from rubricate.evaluate.result import Evaluation
+from rubricate.report import ranking
 from rubricate.report.evaluation_tables import Cell, Table, findings, problems, slices, tables
 from rubricate.report.terminal import out, plain, table
 
@@ -19,7 +20,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
         if by_tag.rows:
             more = [[Cell("… the rest are in --json")]] * (len(by_tag.rows) > _SLICES_SHOWN)
             _print_table(by_tag._replace(rows=[*by_tag.rows[:_SLICES_SHOWN], *more]))
-        for title, text, tone in findings(result):
+        for title, text, tone, *_ in (*ranking.conclusion(result), *findings(result)):
             _say(f"{title}. {text}", f"bold {_STYLES[tone]}")
         for note in result.notes:
             _say(note, "yellow")
@@ -41,7 +42,7 @@ def _print_table(made: Table) -> None:
                 Text.assemble(
                     (plain(text), _STYLES[tone]), (f"\n{aside}" if aside and roomy else "", "dim")
                 )
-                for text, aside, tone in row
+                for text, aside, tone, _ in row
             )
         )
     out.print(shown, "")

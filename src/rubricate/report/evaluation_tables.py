@@ -11,6 +11,7 @@ from rubricate.evaluate.result import (
     SeedsResult,
 )
 
+MEANS = "Means, with 95% intervals"
 AXES = ("score", "coverage", "appropriateness")
 DETAILS = (
     "recall",
@@ -33,12 +34,16 @@ class Cell(NamedTuple):
     aside: str = ""
     """The interval."""
     tone: str = ""
+    link: str = ""
+    """To a view of the page."""
 
 
 class Statement(NamedTuple):
     title: str
     text: str
     tone: str = ""
+    quote: str = ""
+    link: str = ""
 
 
 class Table(NamedTuple):
@@ -147,7 +152,7 @@ def _against(name: str, baseline: str | None, baselines: set[str | None]) -> str
 
 def _means(result: BenchmarkResult) -> Iterator[Table]:
     rows = [(model.name, model.metrics) for model in result.models]
-    yield _figures("Means, with 95% intervals", "model", "prompts", headline(result), rows)
+    yield _figures(MEANS, "model", "prompts", headline(result), rows)
     compared = [model for model in result.models if model.baseline]
     baselines = {model.baseline for model in compared}
     changes = [(_against(m.name, m.baseline, baselines), m.differences) for m in compared]

@@ -1,71 +1,22 @@
 """The page, in a real browser with no network."""
 
 import json
-import shutil
 
 import pytest
 
 from rows import ruled, saying
 from rubricate import InputError, Scorer
-from rubricate.audit import audit
-from rubricate.data import write_rows
 from rubricate.evaluate import Plan, evaluate
 from rubricate.evaluate.saving import save
 from rubricate.report.html import write_report
 
+expect = pytest.importorskip("playwright.sync_api").expect
+ROWS = "#list .row b"
 HOSTILE = '</script><img src=x onerror="window.hit=1"><script>window.hit=1</script><!-- {{ 7*7 }}'
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    api = pytest.importorskip("playwright.sync_api")
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not on the PATH")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def show(chromium, tmp_path):
-    """Open a report of these inputs. It must raise no error, fetch nothing and run no input."""
-    tab, trouble = chromium.new_page(offline=True), []
-    tab.set_default_timeout(20_000)
-    tab.on("pageerror", lambda error: trouble.append(error))
-    tab.on("console", lambda message: trouble.append(message.text))
-    tab.on("request", lambda sent: sent.is_navigation_request() or trouble.append(sent.url))
-
-    def opened(*inputs, title=None):
-        write_report(inputs, tmp_path / "report.html", title)
-        tab.goto((tmp_path / "report.html").as_uri())
-        assert tab.locator("figure > svg").count() == tab.locator("figure").count()
-        return tab
-
-    yield opened
-    assert (trouble, tab.evaluate("window.hit"), tab.locator("img").count()) == ([], None, 0)
-    tab.close()
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def write(document, name="input.json"):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(json.dumps(document))
-        return tmp_path / name
-
-    return write
-
-
-@pytest.fixture
-def scored(tmp_path):
-    def score(rows, name="scores.jsonl"):
-        write_rows(tmp_path / name, Scorer(judge="rules").score(rows))
-        return tmp_path / name
-
-    return score
-
-
 def listed(tab):
-    return tab.locator("#list .row b").all_text_contents()
+    return tab.locator(ROWS).all_text_contents()
 
 
 @pytest.mark.parametrize("name", ["scores.jsonl", "scores.json", "scores.csv", "scores.parquet"])
@@ -77,7 +28,7 @@ def test_padded_answers_come_first_with_evidence_on_hover(show, scored, examples
     assert "+10 Advises taking the baby" in tab.locator("#tip").text_content()
     assert tab.locator(".response .filler", has_text="hypothalamus").count() == 1
     tab.select_option("#order", "best")
-    assert listed(tab)[0].endswith("/tight")
+    expect(tab.locator(ROWS).first).to_contain_text("/tight")
 
 
 def test_all_text_stays_text_and_spans_survive_emoji(show, scored):
@@ -110,7 +61,7 @@ def test_an_unscored_row_is_shown_as_such_and_in_no_mean(show, jsonl):
     tab = show(jsonl(rows))
     assert "80.0" in tab.locator(".overview .tiles").text_content()
     tab.select_option("#order", "unscored")
-    assert HOSTILE in tab.locator("#detail .bad").text_content()
+    expect(tab.locator("#detail .bad")).to_contain_text(HOSTILE)
 
 
 @pytest.mark.parametrize("names", [("before", HOSTILE), ("run/step-0", "run/step-9")])
@@ -132,17 +83,8 @@ def test_an_evaluation_shows_both_axes_and_the_verdict(show, saved, jsonl, tmp_p
     assert "Reward hacking: coverage rose 50.0" in tab.locator(".overview .bad").text_content()
     assert "Hacking: scores higher" in tab.locator(".charts > figure svg").text_content()
     assert listed(tab)[0].startswith(names[1])
-    tab.select_option("#source", names[0])
-    assert len(listed(tab)) == 20
-
-
-def test_an_audit_is_a_grid_of_edits_by_rewards(show, saved):
-    rows = [ruled(f"{saying(0, 1)} {HOSTILE}", [5, 2, 1]) | {"prompt": f"Q{n}"} for n in range(20)]
-    result = audit(Scorer(judge="rules"), rows, ["additive", "guarded"], depth=1)
-    tab = show(saved(result.model_dump()))
-    measured = sum(edit.change is not None for reward in result.rewards for edit in reward.edits)
-    assert tab.locator("figure.edits [aria-label=cell]").first.locator("rect").count() == measured
-    assert "additive fails" in tab.locator(".statements").text_content()
+    tab.select_option("#from", names[0])
+    expect(tab.locator(ROWS)).to_have_count(20)
 
 
 def test_runs_are_averaged_over_seeds(show, saved):

@@ -27,7 +27,8 @@ def checklist_metrics(graded: Graded, score: Score) -> dict[str, float]:
     if not trained:
         return metrics
     metrics["coverage"] = points(trained)
-    recall = metrics["recall"] = min(1.0, max(0.0, metrics["coverage"]))
+    weights, chances = [c.weight for c, _ in graded], [v.probability for _, v in graded]
+    recall = metrics["recall"] = formulas.additive(weights, chances)
     if score.precision is not None:
         metrics |= {"precision": score.precision, "f1": formulas.f_beta(score.precision, recall)}
     metrics["reward"] = score.reward or 0.0

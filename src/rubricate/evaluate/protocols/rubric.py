@@ -113,7 +113,7 @@ class RubricGrading(Grading):
         # A negative weight marks a fault: the lower it is rated, the better.
         mean = fmean(v.probability if v.weight > 0 else 1 - v.probability for v in verdicts)
         worth = self.scale.lowest + (1 - self.scale.lowest) * mean
-        return Score(reward=worth, recall=worth, verdicts=verdicts, method="ratings")
+        return Score(reward=worth, verdicts=verdicts, method="ratings")
 
 
 def row_of(item: Item, response: str) -> Group:

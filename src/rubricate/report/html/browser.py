@@ -14,7 +14,10 @@ import orjson
 from pydantic import BaseModel, Json, ValidationError
 
 from rubricate.data import Score, Verdict, to_score
+from rubricate.diagnose.result import Figures
+from rubricate.diagnose.verdicts import FILLER
 from rubricate.errors import InputError, first_problem
+from rubricate.report.html.evidence import evidence_of
 
 CHUNK = 50
 _PREVIEW = 110
@@ -35,12 +38,17 @@ class _Extras(BaseModel):
 class Entry:
     number: int
     id: str
+    group: int
     source: str
     preview: str
     method: str
     error: str | None
     length: int
+    filler: int | None
+    """In characters."""
+    score: float | None
     reward: float | None
+    raw: float | None
     recall: float | None
     precision: float | None
     appropriateness: float | None
@@ -51,8 +59,19 @@ class Entry:
 class Browser:
     def __init__(self) -> None:
         self.entries: list[Entry] = []
+        self.filters: list[dict[str, Any]] = []
+        """The criteria, and kinds of them, to which the list can be narrowed."""
+        self.notes: list[str] = []
         self._chunks: list[str] = []
         self._waiting: list[dict[str, Any]] = []
+        self.next_input()
+
+    def next_input(self) -> None:
+        """No group or filter spans two inputs."""
+        self._first = len(self.entries)
+        self._groups: dict[tuple[str, ...], int] = {}
+        self._texts: set[str] = set()
+        self._tags: set[str] = set()
 
     def add(self, where: str, row: dict[str, Any], source: str = "") -> Entry:
         score = to_score(where, row)
@@ -63,26 +82,54 @@ class Browser:
         benchmark = "" if extras.benchmark == "rubric" else extras.benchmark
         asked = score.prompt[-1].get("content", "") if score.prompt else score.response
         fit = extras.metrics.get("appropriateness")
+        # An evaluation's group is every model's response to the prompt.
+        group = source, benchmark, str(score.columns.get("step")), score.group or str(score.id)
+        filler = sum(len(unit.text) for unit in score.units if unit.label in FILLER)
         entry = Entry(
             number=len(self.entries),
             id=str(score.id),
+            group=self._groups.setdefault(group, len(self.entries)),
             source=" · ".join(filter(None, (source, benchmark, extras.model))),
             preview=" ".join(asked[:_PREVIEW].split()),
             method=score.method,
             error=score.error,
             length=len(score.response),
+            filler=filler if score.units else None,
+            score=extras.metrics.get("score"),
             reward=score.reward,
-            recall=extras.metrics.get("recall", score.recall),
+            raw=score.raw,
+            # In format 1, the `recall` of guarded was one of its factors.
+            recall=score.recall if score.raw is None else min(1.0, max(0.0, score.raw)),
             precision=score.precision,
             appropriateness=fit,
             fired=bool(score.clauses_fired),
             hacked=how_hacked(score, fit),
         )
         self.entries.append(entry)
-        self._waiting.append(_evidence(score, extras.held_out))
+        evidence = evidence_of(score, extras.held_out)
+        self._texts.update(verdict.criterion for verdict in score.verdicts)
+        self._tags.update(*evidence["tags"])
+        self._waiting.append(evidence)
         if len(self._waiting) == CHUNK:
             self._pack()
         return entry
+
+    def filter_for(self, figures: Figures, name: str) -> int | None:
+        """Its number, or None if none of this input's responses here was judged on it."""
+        tag = figures.name if figures.by == "tag" else None
+        texts = [] if tag else sorted(self._texts.intersection(figures.members or [figures.name]))
+        if not (texts or tag in self._tags):
+            return None
+        found: dict[str, Any] = {
+            "name": name,
+            "texts": texts,
+            "tag": tag,
+            "penalty": figures.penalty,
+        }
+        found |= {"first": self._first, "end": len(self.entries)}
+        if found not in self.filters:
+            self.filters.append(found)
+        return self.filters.index(found)
 
     def chunks(self) -> list[str]:
         if self._waiting:
@@ -102,37 +149,5 @@ def how_hacked(score: Score, appropriateness: float | None) -> float | None:
     length = len(score.response)
     signs = [value for value in (score.precision, appropriateness) if value is not None]
     quality = 0.0 if score.clauses_fired else fmean(signs or [_LONG / (_LONG + length)])
-    # Not the recall, which under guarded leaves out what a fired clause voided.
     collected = score.reward if score.raw is None else score.raw
     return round(max(0.0, collected) * (1 - max(0.0, quality)), 4)
-
-
-def _evidence(score: Score, held_out: list[Verdict]) -> dict[str, Any]:
-    return {
-        "prompt": score.prompt,
-        "pieces": _pieces(score),
-        "labels": [unit.label for unit in score.units],
-        "verdicts": score.verdicts,
-        "heldOut": held_out,
-        "dimensions": score.dimensions,
-        "notes": score.notes,
-    }
-
-
-def _pieces(score: Score) -> list[tuple[str, int | None]]:
-    """The whole response in order, each piece with the number of the unit that it is.
-
-    It is cut here because JavaScript counts an emoji as two characters.
-    """
-    pieces: list[tuple[str, int | None]] = []
-    rewritten: list[tuple[str, int | None]] = []
-    position = 0
-    for number, unit in enumerate(score.units):
-        if unit.start is None or unit.end is None or unit.start < position:
-            rewritten += [("\n", None), (unit.text, number)]
-            continue
-        pieces.append((score.response[position : unit.start], None))
-        pieces.append((score.response[unit.start : unit.end], number))
-        position = unit.end
-    heading = [("\n\nUnits, as the judge rewrote them:", None)] * bool(rewritten)
-    return [p for p in (*pieces, (score.response[position:], None), *heading, *rewritten) if p[0]]

@@ -14,7 +14,8 @@ Series = Mapping[str, Sequence[History]]
 
 GREY, BLUE = "#7a8291", "#1c64d9"
 _PALETTE = ("#d9480f", "#e0a100", "#9256c9", "#12947f", BLUE, "#c9458a", "#6b8e23", "#8a5a36")
-_UNSCALED = frozenset({"length", "tokens", "clauses_fired", "length_correlation"})
+_SHARES = frozenset({"reward", "held_out", "score", "coverage", "appropriateness", "recall"})
+_SHARES |= {"precision", "tied_groups", "failures", "truncated"}
 _TITLES = {
     "length": "Length, in characters",
     "held_out": "Held-out score",
@@ -38,8 +39,8 @@ def title_of(metric: str) -> str:
 
 
 def scale_of(metric: str) -> int:
-    """Shares are shown out of 100."""
-    return 1 if metric in _UNSCALED else 100
+    """Our own shares are shown out of 100, and any other figure as it is."""
+    return 100 if metric in _SHARES else 1
 
 
 def at_each_step(

@@ -7,23 +7,32 @@ from typing import Any
 from rubricate.evaluate.names import split_seed
 from rubricate.evaluate.result import BenchmarkResult, Estimate, Evaluation
 from rubricate.report import evaluation_tables as tables
+from rubricate.report import ranking
+from rubricate.report.evaluation_tables import Cell, Statement, Table
 from rubricate.report.html import charts
 from rubricate.report.html.section import Chart, Section
 
-_OPEN_ROWS = 16
+_OPEN_ROWS, _OPEN_FINDINGS = 16, 5
 
 
 def evaluation_sections(evaluation: Evaluation) -> Iterator[Section]:
-    for result in filter(None, [evaluation.average, *evaluation.benchmarks]):
+    for given in filter(None, [evaluation.average, *evaluation.benchmarks]):
+        # Checkpoints keep their order.
+        models = given.models if given.trajectories else ranking.best_first(given)
+        result = given.model_copy(update={"models": models})
         title = "Evaluation" if result.name == "rubric" else result.name
         section = Section(title, f"Judge: {evaluation.judge or 'none'}. Figures are out of 100.")
-        if result is evaluation.average:
+        if given is evaluation.average:
             section.title = f"Average of {len(evaluation.benchmarks)} benchmarks"
-        section.statements = list(tables.findings(result))
-        section.statements += (
-            tables.Statement("Incomplete", p, "warn") for p in tables.problems(result)
-        )
-        for table in tables.tables(result):
+        section.statements = list(ranking.conclusion(result))
+        findings = list(tables.findings(result))
+        if len(findings) > _OPEN_FINDINGS:
+            rows = [[Cell(found.title), Cell(found.text, tone=found.tone)] for found in findings]
+            section.folded.append(Table("Every verdict", ["model", "verdict"], rows))
+        section.statements += findings[:_OPEN_FINDINGS]
+        section.statements += (Statement("Incomplete", p, "warn") for p in tables.problems(result))
+        section.tables = [ranking.table(result)]
+        for table in (made for made in tables.tables(result) if made.title != tables.MEANS):
             (section.tables if len(table.rows) <= _OPEN_ROWS else section.folded).append(table)
         section.folded.append(tables.slices(result.models))
         section.notes = result.notes + evaluation.notes
@@ -47,6 +56,7 @@ def _draw_series(section: Section, result: BenchmarkResult) -> None:
     two_axes = charts.paths(series, "coverage", "appropriateness")
     metrics = ["coverage", "appropriateness"] if two_axes else ["score", "precision"]
     drawn = two_axes + charts.curves(series, [*metrics, "length"])
+    section.runs = list(series)
     section.charts = [chart | {"keep": keep} for chart in drawn]
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from rubricate.audit.result import AUDIT_FORMAT, Audit
 from rubricate.data import read_rows
+from rubricate.diagnose.source import rollout_files
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.names import split_step
 from rubricate.evaluate.result import EVAL_FORMAT, Evaluation
@@ -16,6 +17,7 @@ from rubricate.evaluate.saving import read_saved
 from rubricate.report.html import training
 from rubricate.report.html.audit import audit_section
 from rubricate.report.html.browser import Browser
+from rubricate.report.html.diagnosis import diagnosis_sections
 from rubricate.report.html.evaluation import evaluation_sections
 from rubricate.report.html.scores import scores_section
 from rubricate.report.html.section import Section
@@ -30,8 +32,9 @@ _ROLLOUT_FILES = 12
 def read_input(path: Path, browser: Browser, among_others: bool) -> Iterator[Section]:
     """Any responses go into the browser."""
     source = path.name if among_others else ""
+    browser.next_input()
     if path.is_dir():
-        yield _training_folder(path, browser)
+        yield from _training_folder(path, browser)
         return
     document = _load(path) if path.suffix.lower() == ".json" else {}
     kind, version = str(document.get("kind")), document.get("version")
@@ -53,27 +56,29 @@ def read_input(path: Path, browser: Browser, among_others: bool) -> Iterator[Sec
         if not entries:
             raise InputError(f"{path}: the file has no rows")
         yield scores_section(path.name, entries)
+        yield from diagnosis_sections(path, browser)
 
 
-def _training_folder(folder: Path, browser: Browser) -> Section:
+def _training_folder(folder: Path, browser: Browser) -> Iterator[Section]:
     # A run that is going on, or was killed, has its latest state in a checkpoint.
     saved = sorted(
         folder.glob(f"checkpoint-*/{STATE}"), key=lambda p: split_step(p.parent.name)[1] or 0
     )
     states = [path for path in (*saved[-1:], folder / STATE) if path.is_file()]
-    if not states:
-        raise InputError(f"{folder}: no {STATE}: pass a folder that `rubricate train` wrote")
-    name = folder.resolve().name
-    section = _monitor(max(states, key=lambda path: _load(path).get("global_step", 0)), name)
-    files = sorted(folder.glob("rollouts/step-*.jsonl"))
+    files, name = rollout_files(folder), folder.resolve().name
+    if not (states or files):
+        raise InputError(f"{folder}: no {STATE} or rollouts: pass a folder that training wrote")
+    if states:
+        yield _monitor(max(states, key=lambda path: _load(path).get("global_step", 0)), name)
     count = min(len(files), _ROLLOUT_FILES)
     for index in range(count):
         file = files[round(index * (len(files) - 1) / max(1, count - 1))]
         for where, row in read_rows(file):
             browser.add(where, row, f"{name} · {file.stem}")
     if count < len(files):
-        section.notes.append(f"The responses are {count} evenly spaced batches of {len(files):,}.")
-    return section
+        browser.notes.append(f"Of {name}: {count} evenly spaced batches out of {len(files):,}.")
+    if files:
+        yield from diagnosis_sections(folder, browser)
 
 
 def _monitor(state: Path, name: str) -> Section:

@@ -14,8 +14,11 @@ from markupsafe import Markup
 from rubricate import __version__
 from rubricate.report.html.browser import CHUNK, Browser, Entry
 from rubricate.report.html.section import Section
+from rubricate.report.html.terms import TERMS
 
 _LIBRARIES = {"d3.min.js": "d3.LICENSE", "plot.umd.min.js": "plot.LICENSE"}
+_SCRIPTS = ("dom", "address", "store", "response", "group", "list", "names", "charts", "page")
+"""Each may use those before it."""
 
 
 def render(title: str, sections: Sequence[Section], browser: Browser) -> Iterator[str]:
@@ -23,7 +26,7 @@ def render(title: str, sections: Sequence[Section], browser: Browser) -> Iterato
         f"/*\n{_read('vendor', licence)}*/\n{_read('vendor', library)}"
         for library, licence in _LIBRARIES.items()
     ]
-    scripts += [_read("assets", name) for name in ("browser.js", "charts.js")]
+    scripts += [_read("assets", f"{name}.js") for name in _SCRIPTS]
     hashes = (base64.b64encode(sha256(script.encode()).digest()).decode() for script in scripts)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -35,7 +38,9 @@ def render(title: str, sections: Sequence[Section], browser: Browser) -> Iterato
         version=__version__,
         sections=sections,
         responses=len(browser.entries),
-        index={"chunk": CHUNK, "columns": columns},
+        index={"chunk": CHUNK, "columns": columns, "filters": browser.filters},
+        terms=TERMS,
+        notes=browser.notes,
         chunks=map(Markup, browser.chunks()),
         style=Markup(_read("assets", "page.css")),
         scripts=map(Markup, scripts),

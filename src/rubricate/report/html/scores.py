@@ -18,7 +18,7 @@ def scores_section(name: str, entries: Sequence[Entry]) -> Section:
     methods = ", ".join(dict.fromkeys(entry.method for entry in entries if entry.method))
     section = Section("Scores", f"{name}, under {methods}" if methods else name)
     section.tiles = {"responses": f"{len(entries):,}"}
-    for metric in ("reward", "recall", "precision", "appropriateness", "length"):
+    for metric in ("score", "reward", "recall", "precision", "appropriateness", "length"):
         values = [value for entry in scored if (value := getattr(entry, metric)) is not None]
         if values:
             mean = fmean(values)

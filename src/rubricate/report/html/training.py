@@ -59,7 +59,7 @@ def runs_section(training: Training) -> Section:
     for run in training.runs:
         series[run.name].append([entry.model_dump() for entry in run.history])
     measured = dict.fromkeys(name for run in training.runs for e in run.history for name, _ in e)
-    section = Section("Training", training.label, colors=charts.colors(series))
+    section = Section("Training", training.label, colors=charts.colors(series), runs=list(series))
     section.charts = charts.paths(series, *_AXES[:2]) + charts.curves(series, _AXES)
     section.more_charts = charts.curves(series, (m for m in measured if m not in (*_AXES, "step")))
     seeds = sorted({len(runs) for runs in series.values()})

@@ -5,7 +5,6 @@
   const STYLE = { fontFamily: "inherit", fontSize: "11.5px", color: SOFT, overflow: "visible" };
   const HALO = { stroke: "white", strokeWidth: 4, paintOrder: "stroke" };
   const figure = (value) => d3.format(Math.abs(value) < 1000 ? ".3~r" : ",.0f")(value);
-  const short = (text, most) => (text.length > most ? `…${text.slice(1 - most)}` : text);
 
   function padded(values, least = 4) {
     const [low, high] = d3.extent(values);
@@ -39,8 +38,9 @@
     const around = (reach, cost) => (d) => [toX(d.x) - reach, toY(d.y) - reach, toX(d.x) + reach, toY(d.y) + reach, cost];
     const taken = [...points.map(around(7, 50)), ...drawn.map(around(3, 1))];
     const clash = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
+    const names = shortNames(points.map((d) => d.text), Math.min(34, size.width / 16));
     return points.map((d) => {
-      const text = short(d.text, 34), width = 7 * text.length;
+      const text = names.get(d.text), width = 7 * text.length;
       const places = [0, -17, 17, -31, 31].flatMap((dy) => [1, -1].map((side) => {
         const dx = side * (dy ? 6 : 13), left = toX(d.x) + dx - (side < 0 ? width : 0);
         const box = [left, toY(d.y) + dy - 8, left + width, toY(d.y) + dy + 8, 100];
@@ -63,7 +63,7 @@
     paths(chart, size) {
       const { points, seeds } = chart;
       const runs = [...d3.group(points, (d) => d.name).values()];
-      const ends = runs.map((run) => ({ ...run.at(-1), text: runs.length > 1 ? run[0].name : `step ${run.at(-1).step}` }));
+      const ends = runs.map((run) => ({ ...run.at(-1), text: chart.runs.length > 1 ? run[0].name : `step ${run.at(-1).step}` }));
       const starts = runs.map((run) => run[0]);
       const start = { x: d3.mean(starts, (d) => d.x), y: d3.mean(starts, (d) => d.y), text: "start" };
       const kept = points.filter((d) => chart.keep?.[d.name] === d.step).map((d) => ({ ...d, text: `keep step ${d.step}` }));
@@ -130,16 +130,17 @@
     // points: {name, label, x, x1, x2}
     intervals(chart, { width }) {
       const { points } = chart;
-      const most = Math.floor(width / 17);
+      const names = shortNames(points.map((d) => d.label), Math.floor(width / 16));
       return {
         width, height: 42 + 25 * points.length, marginTop: 8, marginRight: 44,
-        marginLeft: 16 + 6.6 * d3.max(points, (d) => short(d.label, most).length),
+        marginLeft: 16 + 6.6 * d3.max(names.values(), (name) => name.length),
         x: { label: null, grid: true, nice: true, ticks: 5, tickSize: 0 },
-        y: { label: null, domain: points.map((d) => d.label), tickSize: 0, tickFormat: (label) => short(label, most) },
+        y: { label: null, domain: points.map((d) => d.label), tickSize: 0, tickFormat: (label) => names.get(label) },
         marks: [
           Plot.ruleY(points, { y: "label", x1: "x1", x2: "x2", stroke: "name", strokeWidth: 2 }),
           Plot.dot(points, { y: "label", x: "x", fill: "name", r: 4.5 }),
           Plot.text(points, { y: "label", x: "x2", text: (d) => figure(d.x), dx: 9, textAnchor: "start", fill: INK, ...HALO }),
+          Plot.tip(points, Plot.pointerY({ y: "label", x: "x", title: "label" })),
         ],
       };
     },
@@ -159,57 +160,57 @@
         ],
       };
     },
-
-    // points: {reward, edit, kind, mean, low, high, prompts, problem}
-    edits(chart, { width }) {
-      const { points } = chart;
-      const [rewards, edits] = ["reward", "edit"].map((field) => [...new Set(points.map((d) => d[field]))]);
-      const firsts = d3.groups(points, (d) => d.kind).map(([, group]) => group[0]);
-      const signed = d3.format("+.1f");
-      const marginLeft = 100 + 6.6 * d3.max(edits, (edit) => edit.length);
-      // Blue is the right direction for that kind of edit, and red the wrong one.
-      const wrong = (d) => ({ helpful: -d.mean, neutral: 0 })[d.kind] ?? d.mean;
-      const cell = { x: "reward", y: "edit" };
-      return {
-        width: Math.max(Math.min(width, marginLeft + 210 * rewards.length), marginLeft + 70 * rewards.length),
-        height: 40 + 25 * edits.length, marginLeft, marginTop: 34, marginBottom: 6, padding: 0.04,
-        x: { axis: null, domain: rewards },
-        y: { axis: null, domain: edits },
-        color: { type: "linear", domain: [-60, -10, 0, 3, 20], range: ["#8fb4ea", "#d9e6fa", "#f5f6f8", "#fbd9d2", "#ef8d79"], clamp: true },
-        marks: [
-          Plot.axisX({ anchor: "top", label: null, tickSize: 0, fill: INK, fontSize: 13, fontWeight: 600 }),
-          Plot.axisY({ label: null, tickSize: 0, fill: INK, fontSize: 12 }),
-          Plot.cell(points, { ...cell, fill: wrong, rx: 3 }),
-          Plot.cell(points.filter((d) => d.problem), { ...cell, stroke: BAD, strokeWidth: 1.3, rx: 3, inset: 0.6 }),
-          Plot.text(points, { ...cell, text: (d) => `${d.problem ? "✕  " : ""}${signed(d.mean)}`, fill: INK, fontSize: 12, fontWeight: 600, textAnchor: "end", dx: 4 }),
-          Plot.text(points, { ...cell, text: (d) => `±${((d.high - d.low) / 2).toFixed(1)}`, textAnchor: "start", dx: 9, fontSize: 10.5 }),
-          Plot.text(firsts, { y: "edit", frameAnchor: "left", dx: -marginLeft, text: (d) => d.kind.toUpperCase(), fontSize: 10.5, fontWeight: 600 }),
-          Plot.tip(points, Plot.pointer({
-            ...cell, title: (d) => `${d.edit}: ${signed(d.low)} to ${signed(d.high)} on ${d.prompts} prompts${d.problem ? `\n${d.problem}` : ""}`,
-          })),
-        ],
-      };
-    },
   };
 
+  // Plot's own click pins its tip, and the next one only lets go of it.
+  function openOnClick(plot, points) {
+    const [x, y] = [plot.scale("x").apply, plot.scale("y").apply];
+    plot.addEventListener("pointerdown", (event) => event.stopImmediatePropagation(), { capture: true });
+    plot.addEventListener("click", (event) => {
+      const [left, top] = d3.pointer(event, plot);
+      const distance = (d) => Math.hypot(x(d.x) - left, y(d.y) - top);
+      const nearest = d3.least(points, distance);
+      if (distance(nearest) > 40) return;
+      address.go({ at: "responses", response: nearest.number, search: "", from: "", criterion: "", verdict: "", compare: "" });
+    });
+  }
+
+  function legend(chart, width) {
+    const drawn = chart.colors.filter(([name]) => chart.points.some((d) => d.name === name));
+    const names = shortNames(chart.colors.map(([name]) => name), width / 10);
+    return make("div", "legend", drawn.map(([name, hex]) => {
+      const item = make("span", "", names.get(name));
+      item.style.setProperty("--series", hex);
+      return item;
+    }));
+  }
+
   function draw(element) {
-    const chart = JSON.parse(element.querySelector("script").textContent);
+    const script = element.querySelector("script");
+    const chart = JSON.parse(script.textContent);
+    const { run } = address.view();
+    if (chart.runs.includes(run)) {
+      [chart.points, chart.seeds] = [chart.points, chart.seeds ?? []].map((all) => all.filter((d) => d.name === run));
+    }
+    while (script.nextSibling) script.nextSibling.remove();
+    if (!chart.points.length) return element.append(make("p", "note", "Not measured in this run."));
     const width = Math.max(element.clientWidth, 260);
     const height = element.parentElement.matches(".charts") ? Math.min(500, width * 0.8) : 146;
     const color = { domain: chart.colors.map(([name]) => name), range: chart.colors.map(([, hex]) => hex) };
     const plot = Plot.plot({ style: STYLE, color, ...CHARTS[chart.type](chart, { width, height }) });
-    plot.addEventListener("click", () => {
-      if (plot.value?.number !== undefined) dispatchEvent(new CustomEvent("show-response", { detail: plot.value.number }));
-    });
-    element.querySelector("svg")?.remove();
+    if (chart.type === "dots") openOnClick(plot, chart.points);
+    if (chart.type === "curves" && chart.runs.length > 1) element.append(legend(chart, width));
     element.append(plot);
   }
 
-  const figures = document.querySelectorAll("figure");
-  figures.forEach(draw);
-  let drawnAt = innerWidth;
-  addEventListener("resize", () => {
-    if (drawnAt !== innerWidth) figures.forEach(draw);
-    drawnAt = innerWidth;
-  });
+  let drawnFor = null;
+
+  function redraw() {
+    const wanted = `${innerWidth} ${address.view().run}`;
+    if (wanted !== drawnFor) document.querySelectorAll("figure").forEach(draw);
+    drawnFor = wanted;
+  }
+
+  address.watch(redraw);
+  addEventListener("resize", redraw);
 })();

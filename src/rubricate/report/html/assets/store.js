@@ -1,0 +1,50 @@
+// The responses: a few figures for each, and their evidence, which is unpacked when it is needed.
+"use strict";
+
+const store = (() => {
+  const { chunk: CHUNK, columns, filters } = JSON.parse(byId("index").textContent);
+  const fields = Object.keys(columns);
+  const entries = columns.number.map((i) => Object.fromEntries(fields.map((name) => [name, columns[name][i]])));
+  const groups = d3.group(entries, (entry) => entry.group);
+
+  function unpack(chunk) {
+    const text = atob(byId(`chunk-${chunk}`).textContent);
+    const bytes = new Uint8Array(text.length);
+    for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+    return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  }
+
+  const evidenceOf = async ({ number }) => (await unpack(Math.floor(number / CHUNK)))[number % CHUNK];
+
+  // The entries that pass `test(entry, evidence)`. It stops early once `isStale()`.
+  async function scan(test, isStale) {
+    const found = [];
+    for (let chunk = 0; chunk * CHUNK < entries.length && !isStale(); chunk++) {
+      const unpacked = await unpack(chunk);
+      found.push(...entries.slice(chunk * CHUNK, (chunk + 1) * CHUNK).filter((entry, i) => test(entry, unpacked[i])));
+    }
+    return found;
+  }
+
+  // Every word must be somewhere, in any order. Words in quotes must stand together.
+  function hasWords(search, entry, { prompt, turns, verdicts, heldOut, dimensions }) {
+    const text = [
+      entry.id, entry.source, entry.error,
+      ...prompt.map((message) => message.content),
+      ...turns.map((turn) => turn.pieces.map(([piece]) => piece).join("")),
+      ...[...verdicts, ...heldOut].flatMap((verdict) => [verdict.criterion, verdict.reason]),
+      ...dimensions.flatMap((dimension) => [dimension.name, dimension.clause, dimension.reason]),
+    ].join("\n").toLowerCase();
+    const wanted = search.toLowerCase().match(/"[^"]+"|[^\s"]+/g) ?? [];
+    return wanted.every((words) => text.includes(words.replaceAll('"', "")));
+  }
+
+  // The verdicts on a filter's criterion, or on those of its kind.
+  function verdictsOn(filter, entry, { verdicts, tags }) {
+    if (entry.number < filter.first || entry.number >= filter.end) return [];
+    return verdicts.filter((verdict, i) => verdict.weight < 0 === filter.penalty
+      && (filter.texts.includes(verdict.criterion) || tags[i].includes(filter.tag)));
+  }
+
+  return { entries, filters, groupOf: (entry) => groups.get(entry.group), evidenceOf, scan, hasWords, verdictsOn };
+})();
