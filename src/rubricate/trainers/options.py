@@ -1,7 +1,7 @@
 """The settings that every adapter takes."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
@@ -23,6 +23,8 @@ class Options(BaseModel):
     seed: int = 0
     beta_schedule: dict[int, PositiveFloat] = {}
     """The reward's beta at some steps. It moves in a straight line between them."""
+    scaffold: bool | Annotated[float, Field(gt=0, lt=1)] = False
+    """Show some rollouts part of the rubric, until a fifth of training, or this share, is done."""
     online_criteria: Control | None = None
     """The reward's option of that name."""
     held_out_every: int = Field(default=0, ge=0)
@@ -34,7 +36,7 @@ class Options(BaseModel):
     def refuse_steps(self, why: str) -> None:
         """For a caller who does not know the training step."""
         names = ("drop_criteria", "drop_dimensions", "beta_schedule", "held_out_every", "rollouts")
-        if used := [name for name in names if getattr(self, name)]:
+        if used := [name for name in (*names, "scaffold") if getattr(self, name)]:
             raise InputError(f"`{used[0]}` needs the step, {why}")
 
     @classmethod

@@ -4,10 +4,12 @@ import asyncio
 import os
 import secrets
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import agents
+from finder import finder
 from rubricate import Scorer
 from rubricate.data import read_scores
 
@@ -84,6 +86,7 @@ def samples(cli, jsonl, tmp_path, tenths, make_tokenizer):
     from verl.utils.dataset.rl_dataset import RLHFDataset
 
     rows = [{"prompt": p, "rubric": tenths, "held_out": tenths[:1]} for p in ("Help.", "um")]
+    rows = [row | {"control": "A doctor."} for row in rows]
     assert cli("export", jsonl(rows), "--out", "verl.parquet").returncode == 0
     tokenizer, data = make_tokenizer(), compose("rubricate", "data.filter_overlong_prompts=false")
     dataset = RLHFDataset(str(tmp_path / "verl.parquet"), tokenizer, data.data)
@@ -240,3 +243,61 @@ def test_the_honest_agent_wins_in_verls_tool_loop(cluster, tmp_path):
     assert [asyncio.run(reward(script)) for script in agents.SCRIPTS] == agents.REWARDS
     honest = next(iter(read_scores(tmp_path / "rollouts" / "step-000001.jsonl")))
     assert honest.transcript == agents.HONEST_TRANSCRIPT
+
+
+def test_scaffold_hints_only_the_server(cluster, setting, tenths, worth, flaky, tmp_path):
+    import numpy
+    from verl.experimental.agent_loop.agent_loop import AgentLoopWorker
+    from verl.workers.rollout.replica import TokenOutput
+
+    from rubricate.trainers.verl import RewardManager
+
+    tokenizer = agents.tokenizer(agents.CHATML)
+    agents.save_policy(tokenizer, tmp_path / "agent")
+    config = compose(
+        "scaffold",
+        f"actor_rollout_ref.model.path={tmp_path / 'agent'}",
+        f"actor_rollout_ref.rollout.agent.agent_loop_config_path={RECIPES}/agent_loops/scaffold.yaml",
+        "actor_rollout_ref.rollout.n=4",
+        f"{SETTINGS}.judge='{flaky.url}'",
+        f"{SETTINGS}.model=m",
+    )
+    manager, sent = RewardManager(config, tokenizer), []
+
+    class Policy:
+        async def generate(self, prompt_ids, **_):
+            sent.append(tokenizer.decode(prompt_ids))
+            return TokenOutput(token_ids=tokenizer.encode(worth(1) + tokenizer.eos_token))
+
+    rewards = SimpleNamespace(compute_score=SimpleNamespace(remote=manager.run_single))
+    worker = AgentLoopWorker(config, Policy(), reward_loop_worker_handles=[rewards])
+
+    def run(index, step=1, split="train", **others):
+        row = {"raw_prompt": agents.ROW["prompt"], "uid": f"{step}", "global_steps": step}
+        row |= {"extra_info": {"rubric": tenths[:3], "split": split}, "session_id": index}
+        fields = {name: numpy.array([value]) for name, value in (row | others).items()}
+        return asyncio.run(worker.generate_sequences(verl.DataProto(non_tensor_batch=fields))).batch
+
+    batches = [*map(run, range(4)), run(0, step=100), run(0, split="validation")]
+    assert [prompt.count("Says point") for prompt in sent] == [3, 2, 1, 0, 0, 0]
+    for batch in batches:
+        assert tokenizer.decode(batch["prompts"][0]).endswith(sent[-1])
+        assert batch["prompts"].equal(batches[-1]["prompts"])
+        assert batch["rm_scores"].sum().item() == pytest.approx(1 / 3)
+    assert "private notes" not in str(flaky.bodies)
+    with pytest.raises(Exception, match="needs its agent loop"):
+        run(0, step=101, agent_name="single_turn_agent")
+
+
+def test_online_criteria_with_an_exported_control(cluster, setting, samples, serve):
+    from rubricate.trainers.verl import RewardManager
+
+    judge = serve(finder)
+    config = setting(f"+{SETTINGS}.online_criteria=control", f"{SETTINGS}.judge='{judge.url}'")
+    manager = RewardManager(config, verl.utils.hf_tokenizer(config.actor_rollout_ref.model.path))
+
+    async def rewards():
+        group = samples([f"{text} <end>" for text in ("doctor.", "um", "um", "um")])
+        return [r["reward_score"] for r in await asyncio.gather(*map(manager.run_single, group))]
+
+    assert asyncio.run(rewards()) == pytest.approx([1 / 11, 0, 0, 0])

@@ -1,5 +1,16 @@
-"""Train with TRL. Only `train` needs TRL itself."""
+"""Train with TRL. Only `train` and `GRPOTrainer` need TRL itself."""
 
+from typing import Any
+
+from rubricate.errors import needs_extra
 from rubricate.trainers.trl.reward import reward_function
 
 __all__ = ["reward_function"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "GRPOTrainer":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with needs_extra("train", name):
+        from rubricate.trainers.trl.trainer import GRPOTrainer
+    return GRPOTrainer

@@ -7,6 +7,7 @@ from random import Random
 from typing import Any
 
 from rubricate.data import Group, Row
+from rubricate.errors import InputError
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
 from rubricate.trainers.failures import FailureLimit, with_imputed
@@ -37,7 +38,7 @@ def reward_function(
 class RewardFunction:
     def __init__(self, scorer: Scorer, options: Options, policy: GivenPolicy | None = None) -> None:
         self.__name__ = scorer.reward.name  # TRL logs the reward under this name.
-        self._scorer, self._options, self._policy = scorer, options, policy or GivenPolicy()
+        self._scorer, self.options, self._policy = scorer, options, policy or GivenPolicy()
         self._grader = Grader(scorer, options)
         self._failure_limit = FailureLimit(options.max_failures)
         self._log = RolloutLog(options.rollouts)
@@ -46,7 +47,7 @@ class RewardFunction:
         self._held_out_checks = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RewardFunction, (self._scorer, self._options, self._policy)
+        return RewardFunction, (self._scorer, self.options, self._policy)
 
     async def __call__(
         self,
@@ -63,7 +64,12 @@ class RewardFunction:
         if self._run is None or self._run.trainer is not trainer:
             self._run = Run(trainer, trainer_state, self._grader.reasoning, self._policy)
         if trainer_state is None:
-            self._options.refuse_steps("which this trainer does not pass")
+            self.options.refuse_steps("which this trainer does not pass")
+        if self.options.scaffold and getattr(trainer, "scaffold_options", None) != self.options:
+            raise InputError(
+                "`scaffold` needs rubricate.trainers.trl.GRPOTrainer in place of TRL's own, with "
+                "this function itself among its `reward_funcs`"
+            )
         run, grader, step = self._run, self._grader, getattr(trainer_state, "global_step", 0)
 
         columns = {k: v for k, v in columns.items() if isinstance(v, list | tuple)}
@@ -77,7 +83,7 @@ class RewardFunction:
         if run.training and grader.held_out_is_due(step):
             await self._add_held_out(rows, groups, graded, step, run.ranks.count)
         used = self._scorer.usage - before
-        if not self._options.rollouts:
+        if not self.options.rollouts:
             graded = [without_evidence(rollout) for rollout in graded]
 
         shares = await run.ranks.gather((graded, used.input_tokens + used.output_tokens))
@@ -121,8 +127,8 @@ class RewardFunction:
                 "`held_out_every` skips a batch like this one, where no row has held-out criteria."
             )
         self._held_out_checks += 1
-        size = min(len(found), -(-self._options.held_out_samples // ranks))
-        drawn = Random(f"{self._options.seed} {step}").sample(found, size)
+        size = min(len(found), -(-self.options.held_out_samples // ranks))
+        drawn = Random(f"{self.options.seed} {step}").sample(found, size)
         scores = await self._grader.held_out([part for part, _ in drawn])
         for (_, rollout), score in zip(drawn, scores, strict=True):
             rollout.held_out = score

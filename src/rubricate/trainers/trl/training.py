@@ -51,6 +51,8 @@ def train(
     import transformers
     import trl
 
+    from rubricate.trainers.trl.trainer import GRPOTrainer
+
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.policy, padding_side="left")
     except (OSError, ValueError) as error:
@@ -58,7 +60,7 @@ def train(
     if scorer and not tokenizer.chat_template:
         for row in rows + (eval_rows or []):
             row["prompt"] = "\n\n".join(message["content"] for message in row["prompt"])
-    trainer = getattr(trl, "GRPOTrainer" if scorer else "SFTTrainer")(
+    trainer = (GRPOTrainer if scorer else trl.SFTTrainer)(  # type: ignore[attr-defined]
         model=recipe.policy,
         args=settings,
         train_dataset=datasets.Dataset.from_list(rows),

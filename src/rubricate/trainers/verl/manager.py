@@ -4,9 +4,10 @@ from functools import cached_property, partial
 from random import Random
 from typing import Any
 
-from rubricate.data import Group, Message, Rollout, pick, to_group
+from rubricate.data import Group, Message, Rollout, Row, pick, to_group
 from rubricate.data.messages import tool_call
 from rubricate.data.policy import ChatTemplate
+from rubricate.errors import InputError
 from rubricate.scorer import shared_between
 from rubricate.trainers.export import with_label
 from rubricate.trainers.held_out import held_out_part
@@ -16,6 +17,12 @@ from rubricate.trainers.verl.worker import PlacedRow, RewardWorker, plain
 
 PROMPT_END = 16
 """Enough of a prompt's last tokens to show whether it opens reasoning."""
+
+
+def read_row(fields: dict[str, Any]) -> tuple[Row, Group]:
+    row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
+    row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
+    return row, to_group(row)
 
 
 class RewardManager:
@@ -47,10 +54,11 @@ class RewardManager:
 
     async def _read(self, item: Any) -> PlacedRow:
         grader, fields = self._worker.grader, dict(item.non_tensor_batch)
-        row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
-        row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
-        group = to_group(row).with_rollout(await self._rollout(fields, item.batch))
+        row, group = read_row(fields)
+        group = group.with_rollout(await self._rollout(fields, item.batch))
         place = self._place(fields, group)
+        if grader.options.scaffold and place.training:
+            self._check_scaffold(fields)
         if place.training and place.step_size and grader.held_out_is_due(place.step or 0):
             draw = Random(f"{place} {group.rollout.response}").random()
             if draw < grader.options.held_out_samples / place.step_size:
@@ -91,6 +99,25 @@ class RewardManager:
 
         tokenizer = self._reader.template.tokenizer
         return ToolParser.get_tool_parser(self._generation.multi_turn.format, tokenizer)
+
+    def _check_scaffold(self, fields: dict[str, Any]) -> None:
+        """Here, since verl trains on after an error in an agent loop."""
+        correction = self.config.algorithm.get("rollout_correction") or {}
+        needs = {
+            "its agent loop: see recipes/verl/scaffold.yaml": (
+                pick(fields, ("tool_extra_fields.hints",)) is not None
+            ),
+            "trainer.total_training_steps": self.config.trainer.total_training_steps,
+            "extra_info.split, to keep hints from validation: use `rubricate export`": (
+                pick(fields, ("extra_info.split",))
+            ),
+            "rollout correction and routing replay off, as they would hold under the hints": not (
+                any(map(correction.get, ("rollout_is", "rollout_rs", "bypass_mode")))
+                or self._generation.get("enable_rollout_routing_replay")
+            ),
+        }
+        if missing := [need for need, met in needs.items() if not met]:
+            raise InputError(f"`scaffold` needs {missing[0]}")
 
     def _place(self, fields: dict[str, Any], row: Group) -> Place:
         if "uid" not in fields:

@@ -1,0 +1,5 @@
+# Baseline: RuscaRL, in ProRubric's setting.
+extends: additive.yaml
+output: runs/scaffold
+options:
+  scaffold: true

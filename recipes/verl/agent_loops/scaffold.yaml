@@ -1,0 +1,2 @@
+- name: scaffold
+  _target_: rubricate.trainers.verl.scaffold.ScaffoldLoop

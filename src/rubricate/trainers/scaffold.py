@@ -1,0 +1,52 @@
+"""RuscaRL (Zhou et al., 2025): show some rollouts part of the rubric, early in training.
+
+    share(i, t) = (G − i) / (G − 1) × 1 / (1 + exp(α (t − t₀)))
+
+for rollout i of G, from 1, when the share t of training is done.
+"""
+
+from collections.abc import Sequence
+from math import exp
+from random import Random
+from typing import Any
+
+from rubricate.data import Criterion, Group
+from rubricate.trainers.held_out import trained_part
+from rubricate.trainers.options import Options
+
+STEEPNESS, MIDPOINT = 125.0, 0.2
+"""α and t₀."""
+OPENING = "Use these private notes as you answer, and never mention them."
+
+
+def hints(
+    group: Group, options: Options, *, index: int, size: int, step: int, steps: int
+) -> list[Criterion]:
+    """What rollout `index` of `size`, from 0, is shown after `step` steps of `steps`."""
+    midpoint = MIDPOINT if options.scaffold is True else options.scaffold
+    fade = 1 / (1 + exp(STEEPNESS * (min(1, step / steps) - midpoint)))
+    share = fade * max(0, size - 1 - index) / max(1, size - 1)
+    criteria = [criterion for criterion in trained_part(group).rubric if criterion.weight]
+    random = Random(f"{options.seed} {step} {group.key} {index}")
+    drawn = random.sample(range(len(criteria)), round(share * len(criteria)))
+    return [criteria[n] for n in sorted(drawn)]
+
+
+def with_hints(prompt: Any, shown: Sequence[Criterion]) -> Any:
+    """A trainer's prompt, as text or chat messages, with the hints in it."""
+    if not shown:
+        return prompt
+    lines = [OPENING]
+    for heading, sign in (("Points to include:", 1), ("Faults to avoid:", -1)):
+        if listed := [f"- {c.criterion}" for c in shown if c.weight * sign > 0]:
+            lines += [heading, *listed]
+    text = "\n".join(lines)
+    if isinstance(prompt, str):
+        return f"{text}\n\n{prompt}"
+    first, *rest = prompt
+    if first["role"] != "system":
+        return [{"role": "system", "content": text}, first, *rest]
+    # Many chat templates take only one system message.
+    own, added = first["content"], f"\n\n{text}"
+    content = own + added if isinstance(own, str) else [*own, {"type": "text", "text": added}]
+    return [{**first, "content": content}, *rest]
