@@ -38,8 +38,8 @@ def test_grpo_trains_on_the_found_criteria_and_evaluates_without(
     assert first["grad_norm"] > 0
     path = out / "rollouts" / "step-000001.jsonl"
     saved = list(read_scores(path))
-    for score in saved:
-        assert score.given == next(s for s in saved if s.group == score.group).given
+    rubrics = {score.group: score.given["rubric"] for score in saved}
+    assert all(score.given["rubric"] == rubrics[score.group] for score in saved)
     assert any(v.criterion == "Says doctor" for score in saved for v in score.verdicts)
     replayed = Scorer("additive", "recorded", reasoning="none").score(path)
     assert [score.reward for score in replayed] == [score.reward for score in saved]

@@ -60,7 +60,8 @@ def train(
     if scorer and not tokenizer.chat_template:
         for row in rows + (eval_rows or []):
             row["prompt"] = "\n\n".join(message["content"] for message in row["prompt"])
-    trainer = (GRPOTrainer if scorer else trl.SFTTrainer)(  # type: ignore[attr-defined]
+    kind: Any = GRPOTrainer if scorer else trl.SFTTrainer  # type: ignore[attr-defined]
+    trainer = kind(
         model=recipe.policy,
         args=settings,
         train_dataset=datasets.Dataset.from_list(rows),
