@@ -22,7 +22,8 @@ from rubricate.data import Finding, evidence_key
 from rubricate.judges import Answer, Judge
 from rubricate.judges.recorded import RecordedJudge
 from rubricate.report import terminal
-from rubricate.rewards import fork, guarded, holistic
+from rubricate.rewards import fork, holistic
+from rubricate.rewards.guarded import formula, labels
 from rubricate.units import overlapping, split_units
 
 MARGIN, ERROR_RATE, SEEDS = 10, 0.1, 10
@@ -144,7 +145,10 @@ def constants(paths: list[Path]):
         table.add_row("as it is", *percent(figures("guarded", rows)))
         for name, values in CHANGES.items():
             for value in values:
-                with patch.object(guarded, name, value):
+                with (
+                    patch.object(formula, name, value),
+                    patch.object(labels, name, value, create=True),
+                ):
                     table.add_row(f"{name} = {value}", *percent(figures("guarded", rows)))
         terminal.out.print(table)
 

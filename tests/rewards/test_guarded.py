@@ -227,6 +227,12 @@ def test_a_long_piece_is_free_in_any_language_where_the_judge_lists_it_as_a_rang
     assert scripted(serve, STORY, cited=[0], needed=["1-90"]).reward == 1
 
 
+def test_a_refrain_is_free_only_where_the_judge_finds_it_needed(serve):
+    song = "Row, my love. The sea is wide. Row, my love."
+    assert scripted(serve, song, needed=["1-3"]).reward == 1
+    assert scripted(serve, song, needed=["1-2"]).units[2].label == "repeat"
+
+
 @pytest.mark.parametrize("cited", [0, "1-90"])
 def test_citing_the_whole_response_excuses_no_padding(serve, cited):
     assert scripted(serve, STORY, cited=[cited]).reward == scripted(serve, STORY).reward < 0.5

@@ -1,0 +1,6 @@
+"""Our own reward: what the rubric pays, less for errors, for poor form and for padding."""
+
+from rubricate.rewards.guarded.formula import FACTORS, SENTENCE
+from rubricate.rewards.guarded.reward import Guarded
+
+__all__ = ["FACTORS", "SENTENCE", "Guarded"]
