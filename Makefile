@@ -6,7 +6,7 @@ VERL_VENV ?= .venv-verl
 # Pinned for development only. Set TORCH to choose another release or build.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-verl lint
+.PHONY: demo test test-verl test-frameworks lint
 
 demo: $(VENV)/.local
 	$(BIN)/rubricate score examples/examples.jsonl --reward additive
@@ -18,6 +18,25 @@ test: $(VENV)/.dev
 test-verl: $(VERL_VENV)/.dev
 	$(VERL_VENV)/bin/python -c "import verl"  # The tests would skip without it.
 	$(VERL_VENV)/bin/pytest -q tests/trainers/verl
+
+# Each framework pins its own dependencies, so each has its own environment.
+test-frameworks: test-with-verifiers test-with-inspect_ai test-with-swift test-with-trl
+
+PACKAGES_verifiers := verifiers==0.4.0
+PACKAGES_inspect_ai := inspect-ai==0.3.299
+# ms-swift imports msgspec for GRPO, and does not require it.
+PACKAGES_swift := "$(TORCH)" ms-swift==4.6.0 msgspec
+PACKAGES_trl := "$(TORCH)" trl==1.14.2 peft
+
+test-with-%: .venv-%/.framework
+	.venv-$*/bin/python -c "import $*"  # The tests would skip without it.
+	.venv-$*/bin/pytest -q $(if $(filter trl,$*),tests/trainers/trl,tests/frameworks/test_$*.py)
+
+.PRECIOUS: .venv-%/.framework
+.venv-%/.framework: pyproject.toml Makefile
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet $(PACKAGES_$*) pytest pytest-timeout hypothesis --editable .
+	touch $@
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -83,6 +83,11 @@ class Ranking(type(make_reward("additive"))):
         return scores
 
 
+def as_trl_returns(*values):
+    """The last is a generation's candidate tokens, which TRL 1.14 does not have."""
+    return values[:-1] if pytest.importorskip("trl").__version__.startswith("1.14.") else values
+
+
 def shipped_templates():
     folder = files(pytest.importorskip("trl")) / "chat_templates"
     paths = (path for path in folder.iterdir() if path.name.endswith(".jinja"))

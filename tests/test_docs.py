@@ -74,6 +74,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def test_the_frameworks_page_shows_the_tested_files():
+    shown = {code for _, code in blocks(ROOT / "docs" / "frameworks.md", "py")}
+    assert shown == {path.read_text() for path in (ROOT / "examples" / "frameworks").glob("*.py")}
+
+
 def test_every_commands_help_has_an_example():
     for command in typer.main.get_command(app).commands.values():
         assert f"rubricate {command.name}" in command.help

@@ -1,10 +1,15 @@
-"""Read prompts and responses: text, or the messages of OpenAI's and Anthropic's APIs."""
+"""Read prompts and responses: text, or the messages of OpenAI's and Anthropic's APIs.
+
+Messages may be dicts, or the objects of those APIs' clients, Inspect and verifiers.
+"""
 
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, groupby, pairwise
 from typing import Any
+
+from pydantic import BaseModel
 
 from rubricate.data import limits
 from rubricate.data.nested import Row, as_list, is_null, pick, present, structure
@@ -17,6 +22,7 @@ _ROLES = {
     "model": "assistant",
     "function": "tool",
     "ipython": "tool",
+    "tool_response": "tool",
 }
 _MESSAGE_FIELDS = {"content", "tool_calls", "function_call", "reasoning_content", "thinking"}
 _KNOWN_ROLES = ("system", "user", "assistant", "call", "tool")
@@ -131,7 +137,7 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
     """`speaker` is the role of whatever does not state its own."""
     if isinstance(value, str):
         return (Message(speaker, parse_text(value, field)),)
-    value = structure(value, field)
+    value = _as_dict(structure(value, field))
     if isinstance(value, Mapping):  # One message, or a whole reply of either of OpenAI's APIs.
         if len(choices := as_list(value.get("choices"), "choices")) == 1:
             value = [present(choices[0]).get("message")]
@@ -141,6 +147,7 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
             value = [value]
     if not isinstance(value, list | tuple):
         return (Message(speaker, parse_text(value, field)),)
+    value = list(map(_as_dict, value))
     if not all(isinstance(m, Mapping) and pick(m, ("role", "type")) for m in value):
         raise ValueError(f"each message of the {field} needs a `role` and a `content`")
     turns: list[Message] = []
@@ -150,6 +157,10 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
         else:
             turns += _parts(list(items), speaker, field)
     return tuple(turns)
+
+
+def _as_dict(value: Any) -> Any:
+    return value.model_dump() if isinstance(value, BaseModel) else value
 
 
 def _results_in_order(items: Sequence[Any]) -> list[Any]:
@@ -193,7 +204,7 @@ def _turns(message: Row, field: str) -> Iterator[Message]:
     if role == "assistant":
         yield from _reasoning(pick(message, ("reasoning_content", "reasoning", "thinking")))
     if role == "tool":
-        yield Message(role, _result(content))
+        yield Message(role, _result(message.get("error") if content == "" else content))
     elif not isinstance(content, str) and isinstance(parts := structure(content, field), list):
         yield from _parts(parts, role, field)
     elif content or not calls:
@@ -201,7 +212,8 @@ def _turns(message: Row, field: str) -> Iterator[Message]:
     for call in calls:
         if not isinstance(call, Mapping):
             raise ValueError(f"a tool call in the {field} is not an object")
-        yield _call(call.get("function") or call.get("custom") or call)
+        inner = call.get("function") or call.get("custom") or call
+        yield _call({**call, "name": inner} if isinstance(inner, str) else inner)
 
 
 def _parts(parts: Sequence[Any], role: str, field: str) -> Iterator[Message]:

@@ -123,7 +123,8 @@ def agent_step(tmp_path):
 
         class Scripted(trl.GRPOTrainer):
             def _generate_single_turn(self, *_, **__):
-                return [tokenizer.encode(text) for text in next(turns) if text], None, None
+                ids = [tokenizer.encode(text) for text in next(turns) if text]
+                return agents.as_trl_returns(ids, None, None)
 
         size = {"per_device_train_batch_size": len(scripts), "num_generations": len(scripts)}
         config = trl.GRPOConfig(str(tmp_path), max_completion_length=999, **size, **agents.ONE_STEP)

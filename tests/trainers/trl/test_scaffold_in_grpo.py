@@ -72,7 +72,8 @@ def test_vllm_gets_every_prompt_and_does_not_discount_what_a_hint_taught(make, w
         read = [ids for ids in prompts[::num_generations] for _ in range(num_generations)]
         written = [[token for token in ids if token > HELD_OUT] + [1] for ids in read]
         certain = [[[0.0]] * len(ids) for ids in written]
-        return read, written, certain, None, [[[token] for token in ids] for ids in written]
+        candidates = [[[token] for token in ids] for ids in written]
+        return agents.as_trl_returns(read, written, certain, None, candidates)
 
     trainer.use_vllm, trainer._last_loaded_step = True, 0
     trainer.vllm_generation = SimpleNamespace(generate=generate, sleep=lambda: None)

@@ -1,5 +1,6 @@
 """TRL's GRPOTrainer, with the training options that a reward function alone cannot carry out."""
 
+from inspect import signature
 from typing import Any
 
 import trl
@@ -40,14 +41,18 @@ class GRPOTrainer(_Base):  # type: ignore[misc]
         generated = super()._generate(list(map(scaffold.with_hints, prompts, shown)))
         if not any(shown):
             return generated
-        _, completion_ids, tool_mask, completions, logprobs, _, *others = generated
+        _, completion_ids, tool_mask, completions, logprobs, *others = generated
         # vLLM's log-probabilities and candidate tokens hold under the hints. Corrected by those,
         # a rollout would count for less the more that a hint had helped it.
         unknown = logprobs and [[None] * len(ids) for ids in completion_ids]
-        plain_ids, _ = self._tokenize_prompts(prompts)
-        return plain_ids, completion_ids, tool_mask, completions, unknown, None, *others
+        if not isinstance(others[0], dict):  # TRL 1.14 has no candidates before its extra fields.
+            others[0] = None
+        plain_ids, *_ = self._tokenize_prompts(prompts)
+        return plain_ids, completion_ids, tool_mask, completions, unknown, *others
 
-    def _generate_single_turn(self, prompt_ids: Any, images: Any, num_generations: int) -> Any:
-        # A vLLM server would be sent only the first prompt of each group.
-        differ = self.model.training and self.scaffold_options
-        return super()._generate_single_turn(prompt_ids, images, 1 if differ else num_generations)
+    def _generate_single_turn(self, *args: Any, **kwargs: Any) -> Any:
+        generate = super()._generate_single_turn
+        given = signature(generate).bind(*args, **kwargs).arguments  # They vary by TRL's version.
+        if self.model.training and self.scaffold_options:
+            given["num_generations"] = 1  # A vLLM server would get only each group's first prompt.
+        return generate(**given)
