@@ -56,8 +56,10 @@ def _with_evidence(row):
         (*row.rubric.keys, *clauses), judged["criteria"] + judged["clauses"], strict=True
     )
     evidence = {key: finding(verdict["units"], verdict["met"]) for key, verdict in verdicts}
+    points = zip(judged["criteria"], row.rubric.weights, strict=True)
+    cited = [unit for verdict, weight in points if weight > 0 for unit in verdict["units"]]
     evidence |= {
-        "needed": finding(judged["support"]),
+        "needed": finding(judged["support"] + cited),  # `support` leaves out what was cited.
         "wrong": finding(judged["wrong"]),
         "correctness": Finding(1 - judged["harm"] / 2),
         "usability": Finding((0, 1 / 3, 1)[judged["form"]]),
