@@ -91,10 +91,12 @@ def test_pruning_keeps_clauses_held_out_criteria_and_something_to_earn(diagnosed
     held_out = ruled("", [1, 1, 1])
     held_out["rubric"][0]["tags"] = ["held_out"]
     rows = [ruled("", [1, 2, 1], [[0, 1], [2]]), held_out, ruled("", [1, 1, -1]) | {"mine": 7}]
+    rows[1]["extra_info"] = {}
     pruner = Pruner(diagnosis)
     clause, tagged, emptied = pruner.prune(jsonl(rows))
     assert [d["criteria"] for d in clause["dimensions"]] == [[0], [1]]
     assert [c["criterion"] for c in tagged["rubric"]] == ["Makes point 0.", "Makes point 2."]
+    assert json.loads(tagged["extra_info"]["rubric"]) == tagged["rubric"]
     assert (len(emptied["rubric"]), emptied["mine"], pruner.dropped, pruner.spared) == (3, 7, 2, 3)
     assert len(list(pruner.prune(tmp_path / "scores.jsonl"))) == 30
 
@@ -137,6 +139,19 @@ def test_criteria_that_no_two_prompts_share_are_found_as_a_kind(diagnosed):
     found = [(kind.by, len(kind.members), kind.groups) for kind in diagnosis.flagged("impossible")]
     assert sorted(found) == [("tag", 0, 20), ("wording", 20, 20)]
     assert len(Pruner(diagnosis, ["impossible"]).unwanted) == 20
+
+
+def test_partial_credit_that_separates_a_group_is_not_saturated(tmp_path):
+    rubric = [{"criterion": "Is thorough.", "check": "share"}]
+    rows = [
+        {"prompt": f"Q{n}", "rubric": rubric, "response": f"About {share}"}
+        for n in range(20)
+        for share in (0.6, 0.8)
+    ]
+    scorer = Scorer("additive", "rules", checks={"share": lambda text: float(text[6:])})
+    write_rows(tmp_path / "scores.jsonl", scorer.score(rows))
+    [figures] = diagnose(tmp_path / "scores.jsonl").criteria
+    assert (figures.flag, figures.met, figures.separates, figures.reward) == (None, 0.7, 1, 1)
 
 
 @settings(max_examples=20)

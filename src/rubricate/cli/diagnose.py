@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from rubricate.cli.options import Json
+from rubricate.cli.options import DataFlags, Json
 from rubricate.errors import InputError
 
 
@@ -20,6 +20,7 @@ def diagnose(
         Path,
         typer.Argument(metavar="SCORES_OR_RUN", help="What --out wrote, or a training folder."),
     ],
+    reading: DataFlags,
     out: Annotated[
         Path | None, typer.Option(help="Write the rows here, without the flagged criteria.")
     ] = None,
@@ -43,11 +44,14 @@ def diagnose(
     from rubricate.report import terminal
     from rubricate.report.diagnosis import print_diagnosis
 
+    layout = reading.layout()
     if (data or drop) and not out:
         raise InputError("--data and --drop say what --out writes: pass --out too")
+    if layout and not data:
+        raise InputError("--rubric and --field say how to read --data: pass --data too")
     if out and not data and scores.is_dir():
         raise InputError("pass the training rows as --data: rollouts may lack some of the rubric")
-    refuse_to_overwrite(out, scores, data)
+    refuse_to_overwrite(out, scores, data, reading.rubric)
     with terminal.err.status("Reading"):
         diagnosis = diagnosing.diagnose(scores)
     if json:
@@ -56,7 +60,7 @@ def diagnose(
         print_diagnosis(diagnosis)
     if out:
         pruner = diagnosing.Pruner(diagnosis, [flag for flag in FLAGS if flag in (drop or FLAGS)])
-        write_rows(out, pruner.prune(data or scores))
+        write_rows(out, pruner.prune(data or scores, layout))
         line = f"Wrote {pruner.rows:,} rows to {out}, without {pruner.dropped:,} criteria."
         if pruner.spared:
             line += f" {pruner.spared:,} stay, as the last of a rubric or under a failure clause."

@@ -39,8 +39,8 @@ def measure(
     sizes = np.bincount(group)
     judged = sizes[of_cell].astype(float)
     met = verdicts.met.T @ np.ones(len(group))
-    separated = (met > 0) & (met < judged)
-    spread = met * (1 - met / judged)
+    spread = (verdicts.met.power(2).T @ np.ones(len(group)) - met**2 / judged).round(12)
+    separated = spread > 0
 
     def ratio(above: Any, below: Any) -> Column:
         return _divided(members @ above, members @ below)

@@ -47,9 +47,9 @@ class Sample:
         self.responses: dict[int, list[tuple[str, set[int]]]] = defaultdict(list)
         """Of each group, with the cells that each one meets."""
         for number, _, score in source.fetch(rollouts):
-            rollout, met = rollouts[number], verdicts.met
-            cells = set(met.indices[met.indptr[rollout] : met.indptr[rollout + 1]].tolist())
-            self.responses[verdicts.group[rollout]].append((normalized(score.response), cells))
+            group = verdicts.group[rollouts[number]]
+            cells = {cell for cell, v in enumerate(score.verdicts, verdicts.start[group]) if v.met}
+            self.responses[group].append((normalized(score.response), cells))
 
     def phrase(self, cells: np.ndarray) -> Phrase | None:
         cells = cells[self.sampled[self.verdicts.group_of_cell[cells]]]

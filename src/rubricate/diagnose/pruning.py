@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterator
 from os import PathLike
 from typing import Any
 
-from rubricate.data import Rubric, read_rows, to_group
+import orjson
+
+from rubricate.data import Layout, Rubric, to_group
 from rubricate.data.formats import RUBRIC
 from rubricate.data.score import holds_a_score
 from rubricate.diagnose.flags import FEWEST_VERDICTS
@@ -24,10 +26,12 @@ class Pruner:
         }
         self.rows = self.dropped = self.spared = 0
 
-    def prune(self, path: str | PathLike[str]) -> Iterator[dict[str, Any]]:
+    def prune(
+        self, path: str | PathLike[str], layout: Layout | None = None
+    ) -> Iterator[dict[str, Any]]:
         """Each row with its new `rubric` and `dimensions`. Scores give a row for each prompt."""
         seen = set()
-        for number, (where, row) in enumerate(read_rows(path), 1):
+        for number, where, row in (layout or Layout()).rows(path):
             group = to_group(row, number, where)
             if holds_a_score(row):
                 if (key := hash((group.prompt, group.rubric))) in seen:
@@ -37,7 +41,11 @@ class Pruner:
                 row = {"id": group.id, "prompt": prompt, "reference": group.reference}
             self.rows += 1
             kept = {name: value for name, value in row.items() if name not in RUBRIC}
-            yield kept | self._pruned(group.rubric).fields
+            fields = self._pruned(group.rubric).fields
+            if isinstance(row.get("extra_info"), dict):  # The only place that verl passes on.
+                as_json = {name: orjson.dumps(part).decode() for name, part in fields.items()}
+                kept["extra_info"] = row["extra_info"] | as_json
+            yield kept | fields
 
     def _pruned(self, rubric: Rubric) -> Rubric:
         flagged = {

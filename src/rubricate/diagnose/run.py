@@ -157,7 +157,7 @@ def _most_telling(verdicts: Verdicts, figures: Figures, cells: np.ndarray) -> in
     marked = np.zeros(len(verdicts.key))
     marked[cells] = 1
     rollouts = np.flatnonzero(np.isin(verdicts.group, verdicts.group_of_cell[cells]))
-    passes = ((verdicts.met @ marked)[rollouts] > 0) != figures.penalty
+    passes = ((verdicts.met @ marked)[rollouts] >= 0.5) != figures.penalty
     shows = passes != (figures.flag == "impossible")
     is_late = periods(verdicts)[1][verdicts.group[rollouts]]
     best = {"gamed": verdicts.log_length, "impossible": verdicts.reward}

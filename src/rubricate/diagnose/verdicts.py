@@ -1,8 +1,8 @@
-"""Every verdict of a run, in arrays: some 100 bytes a rollout, and none of its text."""
+"""Every verdict of a run, in arrays: some 200 bytes a rollout, and none of its text."""
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, count
 from math import isfinite, log1p, nan
 from operator import itemgetter
@@ -23,7 +23,10 @@ _CRITERION, _MET = itemgetter("criterion", "weight"), itemgetter("met")
 
 
 class Verdicts:
-    """A cell is one criterion in one group. `met` has a row a rollout, and a column a cell."""
+    """A cell is one criterion in one group. `met` has a row a rollout, and a column a cell.
+
+    It holds 1, or for a criterion with levels or a check the share that was earned.
+    """
 
     def __init__(self, source: Source) -> None:
         self.skipped = 0
@@ -34,6 +37,8 @@ class Verdicts:
         self._starts, self._steps = array("i"), array("d")
         self._keys, self._weights = array("q"), array("d")
         self._rollouts, self._met, self._ends = array("d"), array("i"), array("i", [0])
+        self._graded: dict[int, list[int]] = {}
+        self._shares = array("d")
         for number, (where, step, row) in enumerate(source):
             try:
                 self._add(number, step, row)
@@ -50,11 +55,11 @@ class Verdicts:
         columns = np.asarray(self._rollouts).reshape(-1, 5).T
         self.row, self.group = columns[:2].astype(np.int32)
         self.reward, self.log_length, self.filler = columns[2:]
-        parts = (np.ones(len(self._met)), np.asarray(self._met), np.asarray(self._ends))
+        parts = tuple(map(np.asarray, (self._shares, self._met, self._ends)))
         self.met = sparse.csr_array(parts, shape=(len(self.row), len(self.key)))
 
     def _add(self, number: int, step: Any, row: Mapping[str, Any]) -> None:
-        """Nothing changes unless the whole row is sound."""
+        """A row that raises has not been counted."""
         if row["version"] > SCORE_FORMAT:
             raise ValueError
         verdicts = row["verdicts"]
@@ -71,15 +76,21 @@ class Verdicts:
             self._add_group(step, criteria, row["given"].get("rubric") or ())
             self._groups[key] = len(self._groups)
         group = self._groups[key]
+        for position in self._graded.get(group, ()):
+            met[position] = float(verdicts[position]["probability"])
         self._rollouts.extend((number, group, *figures))
         self._met.extend(compress(count(self._starts[group]), met))
+        self._shares.extend(filter(None, met))
         self._ends.append(len(self._met))
 
     def _add_group(
-        self, step: int | None, criteria: Iterable[tuple[str, float]], rubric: Iterable[Any]
+        self, step: int | None, criteria: Iterable[tuple[str, float]], rubric: Sequence[Any]
     ) -> None:
         tags = {item["criterion"]: set(item["tags"]) for item in rubric if item.get("tags")}
+        graded = {item["criterion"] for item in rubric if item.get("levels") or item.get("check")}
         cells = [(text, weight, weight < 0) for text, weight in criteria]
+        if graded:
+            self._graded[len(self._starts)] = [i for i, c in enumerate(cells) if c[0] in graded]
         self._starts.append(len(self._keys))
         self._steps.append(nan if step is None else step)
         for text, weight, penalty in cells:

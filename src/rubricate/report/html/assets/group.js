@@ -49,9 +49,9 @@ const groupView = (() => {
   // Only those that separate the group change an advantage, so the rest go below the texts.
   function criteria(evidence) {
     const all = evidence.flatMap((own) => own.verdicts);
-    const outcomes = d3.rollup(all, (verdicts) => new Set(verdicts.map((verdict) => verdict.met)).size, nameOf);
-    const having = (size) => [...outcomes.keys()].filter((name) => outcomes.get(name) === size);
-    return { separating: having(2), agreed: having(1) };
+    const differ = d3.rollup(all, (verdicts) => new Set(verdicts.map((verdict) => verdict.level ?? verdict.met)).size > 1, nameOf);
+    const names = [...differ.keys()];
+    return { separating: names.filter((name) => differ.get(name)), agreed: names.filter((name) => !differ.get(name)) };
   }
 
   return { render };

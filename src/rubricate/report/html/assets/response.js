@@ -77,7 +77,8 @@ const responseView = (() => {
   }
 
   function outcome(verdict, entry) {
-    const word = (verdict.weight < 0 ? ["avoided", "incurred"] : ["missed", "met"])[+verdict.met];
+    const words = verdict.weight < 0 ? ["avoided", "incurred"] : ["missed", "met"];
+    const word = verdict.level === null ? words[+verdict.met] : `level ${verdict.level}`;
     const chance = verdict.probability % 1 ? ` (${verdict.probability.toFixed(2)})` : "";
     const text = entry.method === "ratings" ? `rated ${points(verdict.probability)}%` : word + chance;
     return make("td", verdict.met === verdict.weight >= 0 ? "good" : "bad", text);
