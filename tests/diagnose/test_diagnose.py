@@ -215,6 +215,8 @@ def test_an_unscored_row_is_in_no_figure(jsonl):
         ({"version": 99}, "line 1: written by a newer"),
         ({"verdicts": [{"criterion": "A.", "weight": "much", "met": True}]}, "line 1: .*weight"),
         ({"reward": float("nan")}, "line 1: .*finite"),
+        ({"status": "OK"}, "line 1: status"),
+        ({"units": [{"text": "Um.", "start": 0, "end": 3, "label": "Filler"}]}, "line 1: .*label"),
         ({"given": {"rubric": [7]}}, "line 1: given.rubric"),
     ],
 )

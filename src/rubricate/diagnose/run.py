@@ -42,6 +42,8 @@ def diagnose(path: str | PathLike[str]) -> Diagnosis:
     """`path` is a file or folder of scores, or a training folder."""
     source = Source(Path(path))
     verdicts = Verdicts(source)
+    if not (verdicts.skipped or len(verdicts.row)):
+        raise InputError(f"{path}: there are no rows")
     if not verdicts.weight.any():
         raise NoVerdicts(f"{path}: no row has a verdict on a criterion: score it under `additive`")
     notes = []

@@ -6,19 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, count
 from math import isfinite, log1p, nan
 from operator import itemgetter
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from scipy import sparse
 
 from rubricate.data import to_score
-from rubricate.data.score import SCORE_FORMAT
+from rubricate.data.score import SCORE_FORMAT, UnitLabel
 from rubricate.diagnose.source import Source
 from rubricate.errors import InputError
 
 FILLER = ("filler", "repeat")
 """The labels of the units that count as filler."""
 
+_IS_FILLER = {label: label in FILLER for label in get_args(UnitLabel)}
 _CRITERION, _MET = itemgetter("criterion", "weight"), itemgetter("met")
 
 
@@ -60,7 +61,7 @@ class Verdicts:
 
     def _add(self, number: int, step: Any, row: Mapping[str, Any]) -> None:
         """A row that raises has not been counted."""
-        if row["version"] > SCORE_FORMAT:
+        if row["version"] > SCORE_FORMAT or row["status"] not in ("ok", "unscored"):
             raise ValueError
         verdicts = row["verdicts"]
         if row["status"] != "ok" or not verdicts or row["reward"] is None:
@@ -110,7 +111,7 @@ def _filler_share(units: Iterable[Mapping[str, Any]]) -> float:
     filler = total = 0
     for unit in units:
         total += (length := len(unit["text"]))
-        if unit["label"] in FILLER:
+        if _IS_FILLER[unit["label"]]:
             filler += length
     return filler / total if total else 0.0
 

@@ -1,7 +1,7 @@
 """A diagnosis as statements and tables, which the terminal and the page both show."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from rich.text import Text
 
@@ -14,7 +14,7 @@ NAMED = 10
 """For each flag."""
 TONES = {"gamed": "bad", "reversed": "bad", "impossible": "warn", "saturated": "warn", None: ""}
 _STYLES = {"bad": "red", "warn": "yellow", "": ""}
-_ROWS_SHOWN = 20
+_ROWS_SHOWN, _WIDE = 20, 100
 _SHARES = ("met", "early", "late", "separates", "unasked")
 _CORRELATIONS = ("length", "filler", "reward", "rest")
 
@@ -40,11 +40,10 @@ def flagged_first(found: Iterable[Figures]) -> list[Figures]:
     return sorted(found, key=lambda figures: (*FLAGS, None).index(figures.flag))
 
 
-def figures_table(title: str, found: list[Figures]) -> Table:
+def figures_table(title: str, found: list[Figures], hidden: Collection[str] = ()) -> Table:
     """Without the columns that nothing has a figure for."""
     known = [n for n in (*_SHARES, *_CORRELATIONS) if any(getattr(f, n) is not None for f in found)]
-    if "late" in known:
-        known.remove("met")
+    known = [n for n in known if n not in hidden and (n != "met" or "late" not in known)]
     rows = [
         [
             Cell(name_of(figures)),
@@ -88,16 +87,16 @@ def _named(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:
+    hidden = ("unasked", "rest") if out.width < _WIDE else ()
     for title, found in (("Criteria", diagnosis.criteria), ("Kinds", diagnosis.kinds)):
         if not found:
             continue
-        made = figures_table(title, flagged_first(found)[:_ROWS_SHOWN])
+        made = figures_table(title, flagged_first(found)[:_ROWS_SHOWN], hidden)
         shown = table(*(h.replace(" ", "\n") for h in made.headings), title=title)
         shown.padding = (0, 0)
-        room = max(24, out.width - 7 * len(made.headings) - 2)
         for name, *cells in made.rows:
             figures = (Text(cell.text, _STYLES[cell.tone]) for cell in cells)
-            shown.add_row(plain(cut(name.text, 2 * room - 10)), *figures)
+            shown.add_row(plain(cut(name.text, out.width * 3 // 4)), *figures)
         if len(found) > _ROWS_SHOWN:
             shown.add_row(f"… {len(found) - _ROWS_SHOWN:,} more")
         out.print(shown, "")
