@@ -1,6 +1,7 @@
 """A judge server on loopback with no model: it answers any JSON schema at once.
 
 An answer depends only on the graded response and the question's place, so a run can be repeated.
+Its lists of units have about as many entries as a strong model's had.
 It can fail on purpose, and it keeps what it was sent and what it wrote, for counting tokens.
 """
 
@@ -11,6 +12,7 @@ import re
 import socket
 import urllib.request
 from contextlib import contextmanager
+from itertools import pairwise
 from zlib import crc32
 
 import orjson
@@ -39,12 +41,16 @@ def fill(schema, root, chance, place=0):
             for name, part in schema["properties"].items()
         }
     if "pattern" in schema:
-        units = range(1, root["units"] + 1)
-        if not re.match(schema["pattern"], "0"):
-            listed = sorted(chance.sample(units, min(40, max(1, len(units) // 8))))
+        units = root["units"]
+        if schema is root["needed"]:
+            # Most of the units, in one range for every ten or so.
+            gaps = sorted(chance.sample(range(1, units + 1), min(39, units // 10)))
+            spans = [(a + 1, b - 1) for a, b in pairwise([0, *gaps, units + 1]) if b - a > 1]
         else:
-            listed = sorted(chance.sample(units, min(len(units), 2))) * (chance.random() < MET)
-        return ",".join(map(str, listed))
+            starts = sorted(chance.sample(range(1, units + 1), min(units, chance.randint(1, 2))))
+            spans = [(start, min(units, start + (chance.random() < 0.3))) for start in starts]
+            spans *= chance.random() < MET
+        return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans)
     if schema["type"] == "array":
         return [fill(schema["items"], root, chance, n) for n in range(root["criteria"])]
     return chance.random() < MET if schema["type"] == "boolean" else REASON
@@ -62,15 +68,33 @@ def two_stages(size):
     return orjson.dumps({"dimensions": stages}).decode()
 
 
+def written_rubric(schema):
+    """For `generate`: a draft, or which of the responses meet each criterion of one."""
+    if "criteria" in schema["properties"]:
+        reply = {"criteria": [{"criterion": f"{REASON} {n}", "weight": 5} for n in range(10)]}
+    else:
+        reply = {
+            "draft": {n: ["A"] for n in schema["$defs"]["Verdicts"]["properties"]},
+            "added": [],
+        }
+    return orjson.dumps(reply).decode()
+
+
 def answer(body):
     schema, criteria = body["response_format"]["json_schema"]["schema"], count_criteria(body)
     if "dimensions" in schema["properties"]:
         return two_stages(schema["$defs"]["Dimension"]["properties"]["criteria"]["maxItems"])
-    graded = body["messages"][-1]["content"].partition("<response>")[2].partition("</response>")[0]
+    if "criteria" in schema["properties"] or "draft" in schema["properties"]:
+        return written_rubric(schema)
+    asked = body["messages"][-1]["content"]
+    graded = asked.partition("<response>")[2].partition("</response>")[0]
     chance = random.Random(crc32(graded.encode()))
-    return orjson.dumps(
-        fill(schema, schema | {"criteria": criteria, "units": graded.count("§")}, chance)
-    ).decode()
+    # `guarded` asks last but one which units are needed.
+    needed = (
+        list(schema["properties"].values())[-2:][0] if "would the asker miss" in asked else None
+    )
+    known = {"criteria": criteria, "units": graded.count("§"), "needed": needed}
+    return orjson.dumps(fill(schema, schema | known, chance)).decode()
 
 
 def reply(content, finish="stop"):

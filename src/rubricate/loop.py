@@ -5,6 +5,7 @@ from any thread or loop, one after another or at once, and still share one concu
 """
 
 import asyncio
+import gc
 import os
 import threading
 from collections import deque
@@ -20,6 +21,10 @@ _CHUNK = 64  # Items handed to the loop at once: crossing threads costs more tha
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _lock = threading.RLock()  # A finalizer may submit work while this thread holds it.
 
+_running: set[Future[Any]] = set()
+_USUAL_THRESHOLD = gc.get_threshold()[0]
+_BUSY_THRESHOLD = _USUAL_THRESHOLD and max(_USUAL_THRESHOLD, 50_000)  # 0 means never collect.
+
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
     """Start `work` on the judges' loop."""
@@ -29,7 +34,26 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
         if loop is None:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="rubricate", daemon=True).start()
-    return asyncio.run_coroutine_threadsafe(work, loop)
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    _collect_rarely_during(future)
+    return future
+
+
+def _collect_rarely_during(future: Future[Any]) -> None:
+    """Rollouts in flight are no garbage, and searching them for some takes up to half of the time.
+
+    The collector is the whole process's, so it gets its setting back when the last work ends.
+    """
+
+    def ended(done: Future[Any]) -> None:
+        _running.discard(done)
+        if not _running and gc.get_threshold()[0] == _BUSY_THRESHOLD:
+            gc.set_threshold(_USUAL_THRESHOLD)
+
+    _running.add(future)
+    if gc.get_threshold()[0] == _USUAL_THRESHOLD:
+        gc.set_threshold(_BUSY_THRESHOLD)
+    future.add_done_callback(ended)
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:

@@ -10,8 +10,8 @@ import sentencex
 BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)+")
 
 _PIECE = 5000
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]|\n")
-_MAY_END = re.compile(r"[.!?].")
+_NOT_ASCII = re.compile(r"[^\x00-\x09\x0b-\x7f]")  # Or a line break.
+_MAY_END = re.compile(r"[.!?].", re.DOTALL)
 _INLINE_MATHS = re.compile(
     r"\$[^\s$](?:[^$]{0,200}[^\s$])?\$(?!\d)|\\\(.{1,200}?\\\)|`[^`]{1,200}`"
 )
@@ -22,18 +22,18 @@ _CLAUSE_END = re.compile(r",(?!\d{3}\b)|[;|—，；、،؛]|[.:!?](?=\s)|\\n")
 
 def sentence_ends(text: str) -> list[int]:
     """A bullet or a closing `**` stays with its sentence."""
-    # The splitter crashes on some characters outside ASCII, so it is shown stand-ins for them all.
-    plain = _NOT_ASCII.sub(lambda found: _stand_in(found.group()), text)
     ends = set() if text.isascii() else {stop.end() for stop in _OTHER_STOP.finditer(text)}
     first = found.end() if (found := BULLET.match(text)) else 0
-    if _MAY_END.search(plain, first):
+    if _MAY_END.search(text, first):
+        # The splitter crashes on some characters outside ASCII, so it is shown stand-ins for all.
+        plain = _NOT_ASCII.sub(lambda found: _stand_in(found.group()), text)
         if "$" in plain or "`" in plain or "\\(" in plain:  # Neither "3!" nor "a.b" ends one.
             plain = _INLINE_MATHS.sub(lambda found: "X" * len(found.group()), plain)
         for position in range(first, len(text), _PIECE):  # It takes quadratic time on some texts.
             for sentence in sentencex.segment("en", plain[position : position + _PIECE])[:-1]:
                 position += len(sentence)
                 ends.add(position)
-    return sorted({_past_closers(text, end) for end in ends if 0 < end < len(text)})
+    return sorted({_past_closers(text, end) for end in ends if 0 < end < len(text)}) if ends else []
 
 
 def _past_closers(text: str, end: int) -> int:

@@ -8,6 +8,7 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from string import ascii_letters, ascii_lowercase, digits
 from typing import Literal, NamedTuple
 
@@ -35,6 +36,8 @@ _LONG, _SHORTEST_PIECE = 140, 50
 """In letters and digits: a unit that is cut into clauses, and the least that one of them holds."""
 _WRAPPED = 50
 """A shorter line was not ended by an editor's margin."""
+_STRETCH = 200
+"""So many characters with no letter or digit are not layout."""
 _TRIES_AT_JSON = 50
 
 _LINE = re.compile(r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?")
@@ -45,12 +48,14 @@ _FENCE = re.compile(r"(?:`{3,}|~{3,}) ?[\w+#.-]{0,20}|\$\$|\\[\[\]]")
 _OPENS_JSON = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["\[{]|-?\d+\s*,|$)')
 _RECORD_END = re.compile(r'"(?:[^"\\]|\\.)*"|([\]}]\s*,)')
 _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
-_NO_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
-_CLUTTER = regex.compile(r"(?<![^\p{L}\p{N}])[^\p{L}\p{N}]{200,}")
+_LETTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
+_CLUTTER = regex.compile(rf"(?<![^\p{{L}}\p{{N}}])[^\p{{L}}\p{{N}}]{{{_STRETCH},}}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
 _NOT_LOWERCASE = bytes(set(range(256)) - set(ascii_lowercase.encode()))
 _NOT_ALPHANUMERIC = bytes(set(range(256)) - set((ascii_letters + digits).encode()))
+_ONE_IF_ALPHANUMERIC = bytes(code not in _NOT_ALPHANUMERIC for code in range(256))
 _JSON = json.JSONDecoder()
 
 
@@ -69,7 +74,7 @@ def split_units(
         elif by != "line" and kind == "code" and (text[0] in "{[" or text.startswith(CALL_MARK)):
             ends = [found.end() for found in _RECORD_END.finditer(text) if found[1]]
         for unit in _pieces(text, start, ends, kind):
-            if by == "clause" and len(unit.text) * 3 > _LONG and size(unit.text) > _LONG:
+            if by == "clause" and _is_long(unit.text):
                 units += _pieces(unit.text, unit.start, _spaced(unit.text), kind)
             else:
                 units.append(unit)
@@ -133,6 +138,10 @@ def _pieces(text: str, offset: int, ends: Sequence[int], kind: Kind) -> list[Uni
     return units
 
 
+def _is_long(text: str) -> bool:
+    return len(text) * (1 if text.isascii() else 3) > _LONG and size(text) > _LONG
+
+
 def _spaced(text: str) -> list[int]:
     """The ends of clauses, less those that would leave a scrap."""
     ends, start, held, left = [], 0, 0, size(text)
@@ -165,13 +174,20 @@ def width(text: str) -> int:
 def size(text: str) -> int:
     """The width of its letters and digits, which no layout changes."""
     text = _without_bullet(text)
-    if text.isascii():
-        return len(text.encode().translate(None, _NOT_ALPHANUMERIC))
-    return width(_NO_LETTERS.sub("", text))
+    latin = len(text.encode("ascii", "ignore").translate(None, _NOT_ALPHANUMERIC))
+    return latin if text.isascii() else latin + sum(map(_size_of, _NOT_ASCII.findall(text)))
+
+
+@lru_cache(maxsize=8192)
+def _size_of(character: str) -> int:
+    return width(character) if _LETTER.match(character) else 0
 
 
 def clutter(response: str) -> int:
     """The length of stretches with no letter or digit that are too long to be layout."""
+    # The pattern is slow, and can match only where there is such a stretch with no Latin letter.
+    if bytes(_STRETCH) not in response.encode("ascii", "replace").translate(_ONE_IF_ALPHANUMERIC):
+        return 0
     return sum(map(len, _CLUTTER.findall(response)))
 
 

@@ -1,6 +1,5 @@
 """Read a rubric's items, which may be text or objects, into criteria."""
 
-import pickle
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, pairwise
@@ -20,9 +19,6 @@ NAMED_WEIGHTS = {"critical": 4, "major": 3, "minor": 2, "additional": 1}
 _READ = frozenset({*WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"})
 _LEVEL_FIELD = re.compile(r"(?i)(?:score|level)[ _]?(\d+)(?:[ _]description)?")
 _VERIFIER_TAGS = ("verifier", "function", "parameters")
-
-_last: dict[bytes | None, tuple[Criterion, ...]] = {}
-"""The rubric that was read last, since a group's rows repeat it."""
 
 
 class _Rubric(BaseModel):
@@ -46,22 +42,10 @@ def rubric_items(value: Any) -> list[Any]:
 def parse_criteria(items: list[Any]) -> tuple[Criterion, ...]:
     if len(items) > limits.CRITERIA:
         raise ValueError(f"{len(items):,} criteria are over the limit of {limits.CRITERIA:,}")
-    key = _exact_key(items)
-    if not (key and (criteria := _last.get(key))):
-        objects = list(map(as_object, items))
-        criteria = _Rubric.model_validate({"rubric": [*map(_criterion, objects, count())]}).rubric
-        refuse_null_weights(objects, map("rubric[{}]".format, count()))
-        _last.clear()
-        _last[key] = criteria
+    objects = list(map(as_object, items))
+    criteria = _Rubric.model_validate({"rubric": [*map(_criterion, objects, count())]}).rubric
+    refuse_null_weights(objects, map("rubric[{}]".format, count()))
     return criteria
-
-
-def _exact_key(items: list[Any]) -> bytes | None:
-    """Unlike JSON or `==`, a pickle tells NaN from null and True from 1. It is never loaded."""
-    try:
-        return pickle.dumps(items)
-    except Exception:  # A field that we do not read may hold anything.
-        return None
 
 
 def as_object(item: Any) -> Any:

@@ -3,6 +3,7 @@
 The formats differ mostly in what they call things, so to support another, add its names here.
 """
 
+import pickle
 from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
@@ -58,7 +59,7 @@ TAGS = ("tags", "example_tags")
 _DIMENSION_FIELDS = {*Dimension.model_fields, "weight", "value", "clause", "reason", "fired"}
 _SAFEGUARDS = ("fails_if", "fails_pattern", "critical", "check")
 
-_last: list[Rubric] = []
+_last: dict[bytes | None, Rubric] = {}
 """The rubric that was read last. A group's rows repeat it, and so share all that it caches."""
 
 
@@ -153,12 +154,22 @@ def _rubric(row: Row) -> tuple[Rubric, list[Any], list[Any]]:
     items = rubric_items(value)
     if pick(row, ("compiled.version",)):  # It was checked then, so its nulls are parquet's padding.
         items = [present(item) if isinstance(item, Mapping) else item for item in items]
-    criteria = parse_criteria(items)
-    check_row(row, [c.weight for c in criteria], bool(clauses))
-    dimensions = parse_dimensions(clauses) if clauses else ()
-    rubric = next((r for r in _last if r.criteria is criteria and r.dimensions == dimensions), None)
-    _last[:] = [rubric := rubric or Rubric(criteria, dimensions)]
+    key = _exact_key(items, clauses)
+    if not (key and (rubric := _last.get(key))):
+        criteria = parse_criteria(items)
+        rubric = Rubric(criteria, parse_dimensions(clauses) if clauses else ())
+        _last.clear()
+        _last[key] = rubric
+    check_row(row, rubric.weights, bool(clauses))
     return rubric, items, clauses
+
+
+def _exact_key(*values: Any) -> bytes | None:
+    """Unlike JSON or `==`, a pickle tells NaN from null and True from 1. It is never loaded."""
+    try:
+        return pickle.dumps(values)
+    except Exception:  # A field that we do not read may hold anything.
+        return None
 
 
 def parse_dimensions(items: list[Any]) -> tuple[Dimension, ...]:

@@ -44,9 +44,14 @@ def _is_about_disguises(pattern: str) -> bool:
     return any(not code or _DISGUISED.match(chr(int(code, 16))) for code in codes)
 
 
+@lru_cache(maxsize=8)  # Each of a rubric's patterns asks this of the same response.
+def _has_disguises(text: str) -> bool:
+    return bool(_DISGUISED.search(text))
+
+
 def _as_it_looks(text: str, pattern: str) -> list[str] | None:
     """Each character as a reader sees it, unless the pattern has it too. None if none differs."""
-    if not _DISGUISED.search(text) or _is_about_disguises(pattern):
+    if not _has_disguises(text) or _is_about_disguises(pattern):
         return None
     characters = list(text)
     for found in _DISGUISED.finditer(text):
