@@ -13,6 +13,7 @@ import sys
 import time
 
 import aiohttp
+import psutil
 from trainer_adapters import REPEATS, SIZES, samples
 
 import rubricate
@@ -47,6 +48,11 @@ async def burst(url: str, bodies: list[bytes], others: list[bytes]) -> tuple[flo
         return seconds, rewards
 
 
+def cpu_seconds(pid: int) -> float:
+    used = psutil.Process(pid).cpu_times()
+    return used.user + used.system
+
+
 def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
@@ -55,18 +61,18 @@ def main() -> None:
         try:
             url = server.stdout.readline().split()[-1]
             for size, runaway in [*((size, 0) for size in SIZES), (SIZES[0], 8)]:
-                rows, served, bare = samples(size), [], []
+                rows, served, cpu = samples(size), [], []
+                scores = rubricate.Scorer("guarded", "rules").score(rows)
                 for _ in range(REPEATS):
-                    start = time.perf_counter()
-                    scores = rubricate.Scorer("guarded", "rules").score(rows)
-                    bare.append(time.perf_counter() - start)
+                    before = cpu_seconds(server.pid)
                     load = burst(url, list(map(body, rows)), [body(RUNAWAY)] * runaway)
                     seconds, rewards = asyncio.run(load)
                     assert rewards == [score.reward for score in scores]
                     served.append(seconds)
+                    cpu.append(cpu_seconds(server.pid) - before)
                 print(
                     f"{size} clients beside {runaway} runaway patterns: {min(served):.2f} s, none "
-                    f"lost. Scorer alone: {min(bare):.2f} s",
+                    f"lost. The server's CPU: {min(cpu):.2f} s",
                     flush=True,
                 )
         finally:

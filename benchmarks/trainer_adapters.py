@@ -2,7 +2,7 @@
 
     python benchmarks/trainer_adapters.py
 
-The judge is `rules`, so this is all that the client costs, with no waiting for a model.
+The judge is `rules`, so this is all that the client costs, in CPU seconds.
 """
 
 import asyncio
@@ -83,9 +83,9 @@ def main() -> None:
         calls, seconds, rewards = contenders(samples(size)), {}, []
         for _ in range(REPEATS):
             for name, call in calls.items():
-                start = time.perf_counter()
+                start = time.process_time()
                 rewards.append(asyncio.run(call()))
-                seconds.setdefault(name, []).append(time.perf_counter() - start)
+                seconds.setdefault(name, []).append(time.process_time() - start)
         assert all(found == rewards[0] for found in rewards)
         print(size, *(f"{name}: {min(times):.2f} s" for name, times in seconds.items()), sep="  ")
 

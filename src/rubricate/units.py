@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from string import ascii_letters, ascii_lowercase, digits
 from typing import Literal, NamedTuple
 
@@ -41,6 +42,7 @@ _STRETCH = 200
 _TRIES_AT_JSON = 50
 
 _LINE = re.compile(r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?")
+_PROSE = re.compile(r"(?:[-*] +\**)?[A-Za-z]")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
 _TABLE_RULE = re.compile(r"\|[ :]*-[-|: ]*")
@@ -74,8 +76,10 @@ def split_units(
         elif by != "line" and kind == "code" and (text[0] in "{[" or text.startswith(CALL_MARK)):
             ends = [found.end() for found in _RECORD_END.finditer(text) if found[1]]
         for unit in _pieces(text, start, ends, kind):
-            if by == "clause" and _is_long(unit.text):
-                units += _pieces(unit.text, unit.start, _spaced(unit.text), kind)
+            # A character is at most three wide, so short units need no measuring.
+            most = len(unit.text) * (1 if unit.text.isascii() else 3)
+            if by == "clause" and most > _LONG and (whole := size(unit.text)) > _LONG:
+                units += _pieces(unit.text, unit.start, _spaced(unit.text, whole), kind)
             else:
                 units.append(unit)
     return units
@@ -87,12 +91,13 @@ def _blocks(response: str, *, whole_lines: bool) -> Iterator[tuple[int, int, Kin
     while found := _LINE.search(response, position):
         line, (start, position) = found.group(), found.span()
         kind: Kind = "text"
-        if tries and _OPENS_JSON.match(line):
+        is_prose = not fenced and _PROSE.match(line)  # As most lines are, which spares the tests.
+        if not is_prose and tries and _OPENS_JSON.match(line):
             try:
                 position, kind = _JSON.raw_decode(response, start)[1], "code"
             except (ValueError, RecursionError):
                 tries -= 1  # Each failure may read to the end of the response.
-        if kind == "code":
+        if is_prose or kind == "code":
             pass
         elif line.startswith(CALL_MARK):
             fenced, kind = False, "code"
@@ -104,13 +109,13 @@ def _blocks(response: str, *, whole_lines: bool) -> Iterator[tuple[int, int, Kin
             kind = "code"
         elif _HEADING.match(line):
             kind = "heading"
-        elif not whole_lines:
+        if kind == "text" and not whole_lines:
             position = _end_of_wrapping(response, found)
         yield start, position, kind
 
 
 def _end_of_wrapping(response: str, line: re.Match[str]) -> int:
-    while len(line.group()) >= _WRAPPED and (line.group()[-1].isalnum() or line.group()[-1] == ","):
+    while len(text := line.group()) >= _WRAPPED and (text[-1].isalnum() or text[-1] == ","):
         following = _LINE.search(response, line.end())
         if not following or not following.group()[0].isalnum() or BULLET.match(following.group()):
             break
@@ -125,27 +130,23 @@ def _end_of_wrapping(response: str, line: re.Match[str]) -> int:
 
 
 def _pieces(text: str, offset: int, ends: Sequence[int], kind: Kind) -> list[Unit]:
-    units, start = [], 0
-    for end in (*ends, len(text)):
-        piece = text[start:end]
-        if stripped := piece.strip():
-            first = offset + end - len(piece.lstrip())
-            is_lead_in = kind == "text" and stripped.endswith(_LEAD_IN_ENDINGS)
-            units.append(
-                Unit(stripped, first, first + len(stripped), "heading" if is_lead_in else kind)
-            )
-        start = end
+    """`text` has no whitespace at either end."""
+    if not ends:
+        is_lead_in = kind == "text" and text.endswith(_LEAD_IN_ENDINGS)
+        return [Unit(text, offset, offset + len(text), "heading" if is_lead_in else kind)]
+    units = []
+    for start, end in pairwise((0, *ends, len(text))):
+        if piece := text[start:end].lstrip():
+            units += _pieces(piece.rstrip(), offset + end - len(piece), (), kind)
     return units
 
 
-def _is_long(text: str) -> bool:
-    return len(text) * (1 if text.isascii() else 3) > _LONG and size(text) > _LONG
-
-
-def _spaced(text: str) -> list[int]:
-    """The ends of clauses, less those that would leave a scrap."""
-    ends, start, held, left = [], 0, 0, size(text)
+def _spaced(text: str, left: int) -> list[int]:
+    """The ends of clauses, less those that would leave a scrap. `left` is the text's size."""
+    ends, start, held = [], 0, 0
     for end in clause_ends(text, longest=_LONG):
+        if left - held < _SHORTEST_PIECE:
+            break
         held, start = held + size(text[start:end]), end
         if min(held, left - held) >= _SHORTEST_PIECE:
             ends.append(end)

@@ -100,7 +100,8 @@ class CachedJudge(Judge):
     async def _once(
         self, kind: str, stored_as: bytes, request: Batch | Generation, load: Callable[[Any], T]
     ) -> T:
-        key = await self._key(kind, stored_as)
+        weights = await self._weights()
+        key = self._key(weights, kind, stored_as)
         if self.cache and (stored := self.cache.get(key)) is not None:
             self._usage.cache_hits += 1
             self._from_cache += 1
@@ -109,18 +110,21 @@ class CachedJudge(Judge):
         async def pay_and_keep() -> T:
             result: T = await self._pay(request)
             if self.cache:  # The weights may have changed while the request waited for a restart.
-                key = await self._key(kind, stored_as, just_answered=True)
-                self.cache.put(key, self.name, kind, result, stored_as)
+                now = await self._weights(just_answered=True)
+                kept_under = key if now == weights else self._key(now, kind, stored_as)
+                self.cache.put(kept_under, self.name, kind, result, stored_as)
             return result
 
         in_flight = self._process.in_flight
         self._usage.cache_hits += key in in_flight
         return copy(await in_flight.join(key, pay_and_keep))
 
-    async def _key(self, kind: str, stored_as: bytes, *, just_answered: bool = False) -> bytes:
+    async def _weights(self, *, just_answered: bool = False) -> str:
         weights = self._process.weights
-        name = await weights.name(just_answered=just_answered) if weights else ""
-        return sha256(f"{self.judge.identity}{name}\0{kind}\0".encode() + stored_as).digest()
+        return await weights.name(just_answered=just_answered) if weights else ""
+
+    def _key(self, weights: str, kind: str, stored_as: bytes) -> bytes:
+        return sha256(f"{self.judge.identity}{weights}\0{kind}\0".encode() + stored_as).digest()
 
     async def _pay(self, request: Batch | Generation) -> Any:
         blame, before = self._process.blame, self._answered
