@@ -47,8 +47,7 @@ def main(
 ) -> None:
     Task.read(task)
     rewards, seeds = reward or list(REWARDS.values()), seed or [0, 1, 2]
-    # Another task, or other code for it, gets another folder.
-    work /= _digest([task, HERE / "task.py", HERE / "policy.py", HERE / "fast.py"])
+    work /= folder_name(task)
     library = sorted(Path(rubricate.__file__).parent.rglob("*.py"))
     finished = work / f"runs-{_digest([*library, HERE / 'appropriateness.py'])}"
     finished.mkdir(parents=True, exist_ok=True)
@@ -68,6 +67,11 @@ def main(
     label = "Synthetic task, exact judge"
     _write(out, {"kind": "training", "version": 1, "label": label, "runs": runs})
     _show(runs, label)
+
+
+def folder_name(task: Path) -> str:
+    """Another task, or other code for it, gets another folder."""
+    return _digest([task, HERE / "task.py", HERE / "policy.py", HERE / "fast.py"])
 
 
 def _digest(files: list[Path]) -> str:

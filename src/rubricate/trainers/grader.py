@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from rubricate.data import Group, Score
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.rewards.control import control_column
+from rubricate.rewards.guarded import Guarded
 from rubricate.scorer import Scorer
 from rubricate.trainers.dropping import drop_criteria
 from rubricate.trainers.held_out import trained_part
@@ -53,6 +54,8 @@ class Grader:
             raise InputError(NO_JUDGE)
         if options.beta_schedule and not hasattr(scorer.reward, "beta"):
             raise InputError(f"the {scorer.reward.name} reward has no beta for `beta_schedule`")
+        if options.token_credit and not isinstance(scorer.reward, Guarded):
+            raise InputError(f"`token_credit` needs the guarded reward, not {scorer.reward.name}")
         self.reasoning = scorer.reasoning
         if options.online_criteria:
             scorer = with_control(scorer, options.online_criteria)

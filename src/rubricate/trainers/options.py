@@ -27,6 +27,8 @@ class Options(BaseModel):
     """Show some rollouts part of the rubric, until a fifth of training, or this share, is done."""
     online_criteria: Control | None = None
     """The reward's option of that name."""
+    token_credit: bool = False
+    """Give each token an advantage of its own, from `guarded`'s unit labels."""
     held_out_every: int = Field(default=0, ge=0)
     """Judge the rows' `held_out` criteria every so many steps."""
     held_out_samples: int = Field(default=64, ge=1)

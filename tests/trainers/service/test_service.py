@@ -55,6 +55,15 @@ def test_the_three_formats_agree_with_the_scorer():
     assert openrlhf["extra_logs"]["rubricate/length"] == len(saying(0))
 
 
+def test_score_returns_the_spans_of_token_credit():
+    rubric = [{"criterion": "Says to rest.", "pattern": "Rest"}]
+    row = {"prompt": "Help.", "rubric": rubric, "response": "Rest today. Tea is nice."}
+    [(_, reply)] = replies(("/score", {"rows": [row]}), reward="guarded")
+    [[needed, filler]] = reply["spans"]
+    assert needed == {"start": 0, "end": 11, "credit": 1}
+    assert filler == {"start": 12, "end": 24, "credit": pytest.approx(reply["rewards"][0] - 1)}
+
+
 def test_cut_responses_and_prefilled_reasoning():
     thought = f"{saying(0)}</think>{saying(1)}<stop>"
     cut, finished, thinking, (_, ours) = replies(

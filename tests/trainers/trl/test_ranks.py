@@ -26,13 +26,23 @@ def scripted(prompts, trainer):
 scorers = [rubricate.Scorer(reward, url, "m") for reward in ("additive", agents.Ranking())]
 rewards = [rubricate.trainers.trl.reward_function(scorer) for scorer in scorers]
 rewards[1].__name__ = "ranking"
+guarded = rubricate.Scorer("guarded", url, "m")
+rewards.append(rubricate.trainers.trl.reward_function(guarded, token_credit=True))
+
+class Trainer(rubricate.trainers.trl.GRPOTrainer):
+    def _generate_and_score_completions(self, inputs):
+        batch = super()._generate_and_score_completions(inputs)
+        self.first_tokens = batch["advantages"][:, 0].tolist()
+        return batch
+
 config = trl.GRPOConfig(
     policy + "-out", per_device_train_batch_size=3, num_generations=2, **agents.ONE_STEP
 )
 rows = datasets.Dataset.from_list([{"prompt": "Help.", "rubric": rubric}] * 3)
-trainer = trl.GRPOTrainer(policy, rewards, config, rows, rollout_func=scripted)
+trainer = Trainer(policy, rewards, config, rows, rollout_func=scripted)
 trainer.train()
-print(json.dumps({name: list(values) for name, values in trainer._logs["rewards"].items()}))
+logs = trainer._logs["rewards"] | {"advantages": trainer._logs["advantages"]}
+print(json.dumps({name: list(logs[name]) for name in logs} | {"own": trainer.first_tokens}))
 """
 
 
@@ -59,6 +69,7 @@ def test_groups_are_whole_across_processes(tiny_policy, flaky, tenths, worth):
     finally:
         for rank in ranks:
             rank.kill()
+    assert first.pop("own") + second.pop("own") == pytest.approx(first["advantages"])
     assert first == second
     assert first["additive"] == pytest.approx([0.8, 0.1, 0.2, 0.3, 0.6, 0.6])
     assert first["ranking"] == [1, 0.5, 0.5, 1, 1, 1]

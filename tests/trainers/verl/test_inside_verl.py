@@ -301,3 +301,65 @@ def test_online_criteria_with_an_exported_control(cluster, setting, samples, ser
         return [r["reward_score"] for r in await asyncio.gather(*map(manager.run_single, group))]
 
     assert asyncio.run(rewards()) == pytest.approx([1 / 11, 0, 0, 0])
+
+
+def test_token_credit_reaches_verls_advantages(cluster, tmp_path):
+    import numpy
+    import torch
+    import transfer_queue
+    from tensordict import TensorDict
+    from verl.experimental.agent_loop.agent_loop import AgentLoopOutput
+    from verl.trainer.ppo.v1.trainer_base import PPOTrainer
+    from verl.utils.tensordict_utils import list_of_dict_to_tensordict
+
+    from rubricate.trainers.verl import RewardManager
+
+    tokenizer = agents.tokenizer(agents.CHATML)
+    usual = [f"{SETTINGS}.judge=rules", f"+{SETTINGS}.reasoning=tags", "data.train_batch_size=1"]
+    usual += ["actor_rollout_ref.rollout.n=4"]
+    with pytest.raises(Exception, match="adv_estimator=token_credit"):
+        RewardManager(compose("token-credit", *usual, "algorithm.adv_estimator=grpo"), tokenizer)
+    config = compose("token-credit", *usual)
+    manager, (call, answer) = RewardManager(config, tokenizer), agents.HONEST
+    told = "\n<|im_start|>tool\nOrder 7 is refunded.<|im_end|>\n<|im_start|>assistant\n"
+    padded = "<think>again</think>" + answer.replace("<|", " Have a lovely day.<|")
+    scripts = [[call, told, padded], [call, told, answer], ["No.<|im_end|>"], ["Why?<|im_end|>"]]
+
+    async def output(script):
+        parts = [tokenizer.encode(text) for text in script]
+        ids = [token for part in parts for token in part]
+        mask = [1 - n % 2 for n, part in enumerate(parts) for _ in part]
+        row = {"raw_prompt": agents.ROW["prompt"], "extra_info": {"rubric": agents.ROW["rubric"]}}
+        row |= {"uid": "a", "global_steps": 1, "prompt_len": 1, "response_len": len(ids)}
+        row |= {"__num_turns__": len(script) + 1}
+        tensors = {"prompts": torch.tensor([[5]]), "responses": torch.tensor([ids])}
+        fields = {name: numpy.array([value]) for name, value in row.items()}
+        result = await manager.run_single(verl.DataProto(TensorDict(tensors, 1), fields))
+        made = AgentLoopOutput(prompt_ids=[5], response_ids=ids, response_mask=mask, metrics={})
+        made.reward_score = result["reward_score"]
+        made.extra_fields["reward_extra_info"] = result["reward_extra_info"]
+        return made.as_dict() | {"uid": "a"}
+
+    outputs = [asyncio.run(output(script)) for script in scripts]
+    transfer_queue.init()
+    keys, tags = [f"a_{n}_0" for n in range(4)], [{"global_steps": 1}] * 4
+    transfer_queue.kv_batch_put(keys, "train", list_of_dict_to_tensordict(outputs), tags)
+    finished = {"is_prompt": True, "status": "finished", "global_steps": 1}
+    transfer_queue.kv_put("a", "train", tag=finished)
+    trainer = type("Trainer", (), {"config": config, "trainer_mode": "sync"})()
+    trainer._add_prompts_to_generate = None
+    batch, _ = PPOTrainer._build_replay_buffer(trainer).sample(1, "train", 1)
+    PPOTrainer._compute_advantage(trainer, batch, {})
+    found = transfer_queue.kv_batch_get(keys, "train", ["advantages", "rm_scores"])
+    transfer_queue.close()
+
+    def advantage(rollout, piece):
+        text = "".join(scripts[rollout])
+        return found["advantages"][rollout][len(tokenizer.encode(text[: text.rindex(piece)]))]
+
+    rewards = [one["rm_scores"].sum().item() for one in outputs]
+    assert [own.sum().item() for own in found["rm_scores"]] == pytest.approx(rewards, abs=1e-6)
+    plain = pytest.approx(advantages(rewards)[0], abs=1e-4)
+    assert advantage(0, '"order"') == advantage(0, "again") == plain != advantage(0, "It is")
+    assert advantage(0, "Order 7") == 0
+    assert advantage(0, "lovely") < 0 < advantage(1, "<|im_end|>")

@@ -11,7 +11,7 @@ from typing import Any
 from rubricate import loop
 from rubricate.data import Group
 from rubricate.scorer import Scorer
-from rubricate.trainers import monitor
+from rubricate.trainers import credit, monitor
 from rubricate.trainers.failures import FailureLimit, with_imputed
 from rubricate.trainers.grader import GradedRollout, Grader
 from rubricate.trainers.group_buffer import GroupBuffer
@@ -41,7 +41,9 @@ class Service:
     async def score(self, body: bytes) -> dict[str, Any]:
         graded = await self._grade(await self._read(self._reader.ours, body))
         scores = [rollout.score.as_row() for rollout in graded]
-        return {"version": REPLY_FORMAT, "rewards": with_imputed(graded), "scores": scores}
+        spans = [[span._asdict() for span in credit.spans(rollout.score)] for rollout in graded]
+        rewards = with_imputed(graded)
+        return {"version": REPLY_FORMAT, "rewards": rewards, "scores": scores, "spans": spans}
 
     async def openrlhf(self, body: bytes) -> dict[str, Any]:
         deadline = monotonic() + OPENRLHF_SECONDS

@@ -21,7 +21,8 @@ SAMPLED_ROLLOUTS = 2048
 def rehearse(
     recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layout: Layout = AS_IT_IS
 ) -> None:
-    options = read_options(recipe).model_copy(update={"rollouts": None})
+    unused = {"rollouts": None, "scaffold": False, "token_credit": False}  # They ask nothing.
+    options = read_options(recipe).model_copy(update=unused)
     plain = with_control(scorer, None)
     scorer = with_control(scorer, options.online_criteria) if options.online_criteria else scorer
     rows = training_rows(recipe.data, layout, scorer, needs_held_out=bool(options.held_out_every))

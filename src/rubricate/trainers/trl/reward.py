@@ -6,16 +6,21 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from rubricate.data import Group, Row
+from rubricate.data import Group, Rollout, Row
 from rubricate.errors import InputError
 from rubricate.scorer import Scorer
-from rubricate.trainers import monitor
+from rubricate.trainers import credit, monitor
 from rubricate.trainers.failures import FailureLimit, with_imputed
 from rubricate.trainers.grader import GradedRollout, Grader, by_group
 from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog, without_evidence
 from rubricate.trainers.trl.run import GivenPolicy, Run
+
+NEEDS_OUR_TRAINER = (
+    "needs rubricate.trainers.trl.GRPOTrainer in place of TRL's own, with this function itself "
+    "among its `reward_funcs`"
+)
 
 
 def reward_function(
@@ -45,6 +50,8 @@ class RewardFunction:
         self._run: Run | None = None
         self.groups_seen = self.groups_with_signal = 0
         self._held_out_checks = 0
+        self.credited: list[tuple[Rollout, credit.Array]] = []
+        """This rank's last rollouts with their tokens' rewards, under `token_credit`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RewardFunction, (self._scorer, self.options, self._policy)
@@ -66,10 +73,9 @@ class RewardFunction:
         if trainer_state is None:
             self.options.refuse_steps("which this trainer does not pass")
         if self.options.scaffold and getattr(trainer, "scaffold_options", None) != self.options:
-            raise InputError(
-                "`scaffold` needs rubricate.trainers.trl.GRPOTrainer in place of TRL's own, with "
-                "this function itself among its `reward_funcs`"
-            )
+            raise InputError(f"`scaffold` {NEEDS_OUR_TRAINER}")
+        if self.options.token_credit and getattr(trainer, "credited_reward", None) is not self:
+            raise InputError(f"`token_credit` {NEEDS_OUR_TRAINER}")
         run, grader, step = self._run, self._grader, getattr(trainer_state, "global_step", 0)
 
         columns = {k: v for k, v in columns.items() if isinstance(v, list | tuple)}
@@ -83,6 +89,7 @@ class RewardFunction:
         if run.training and grader.held_out_is_due(step):
             await self._add_held_out(rows, groups, graded, step, run.ranks.count)
         used = self._scorer.usage - before
+        spans = [credit.spans(one.score) for one in graded] if self.options.token_credit else []
         if not self.options.rollouts:
             graded = [without_evidence(rollout) for rollout in graded]
 
@@ -99,7 +106,14 @@ class RewardFunction:
             self.groups_seen += 1
             self.groups_with_signal += len({rollout.reward for rollout in group} - {None}) > 1
         # Beside a second reward TRL counts None as 0, so a failure takes its group's mean instead.
-        return with_imputed(everyone)[run.ranks.own(len(rows))]
+        rewards = with_imputed(everyone)[run.ranks.own(len(rows))]
+        self.credited = [
+            (row.rollout, credit.token_rewards(found, row.rollout, reward or 0.0, len(ids)))
+            for found, row, reward, ids in zip(
+                spans, groups, rewards, completion_ids or (), strict=False
+            )
+        ]
+        return rewards
 
     async def _grade(self, run: Run, rows: list[Group], step: int) -> list[GradedRollout]:
         if not self._grader.scorer.reward.needs_group or run.ranks.count == 1:

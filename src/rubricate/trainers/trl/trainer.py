@@ -3,10 +3,12 @@
 from inspect import signature
 from typing import Any
 
+import torch
 import trl
+from accelerate.utils import gather_object
 
 from rubricate.data import to_group
-from rubricate.trainers import monitor, scaffold
+from rubricate.trainers import credit, monitor, scaffold
 from rubricate.trainers.options import Options
 from rubricate.trainers.trl.reward import RewardFunction
 
@@ -21,9 +23,36 @@ class GRPOTrainer(_Base):  # type: ignore[misc]
         ours = (f.options for f in self.reward_funcs if isinstance(f, RewardFunction))
         return next((options for options in ours if options.scaffold), None)
 
+    @property
+    def credited_reward(self) -> RewardFunction | None:
+        ours = (f for f in self.reward_funcs if isinstance(f, RewardFunction))
+        return next((f for f in ours if f.options.token_credit), None)
+
     def _generate_and_score_completions(self, inputs: Any) -> Any:
         self._rows = inputs
-        return super()._generate_and_score_completions(inputs)
+        batch = super()._generate_and_score_completions(inputs)
+        if self.model.training and (reward := self.credited_reward):
+            batch["advantages"] = self._token_advantages(reward, batch)
+        return batch
+
+    def _token_advantages(self, reward: RewardFunction, batch: Any) -> torch.Tensor:
+        plain, size = batch["advantages"].tolist(), self.num_generations
+        everyone = gather_object([rewards for _, rewards in reward.credited]), gather_object(plain)
+        found = []
+        for n in range(0, len(everyone[0]), size):  # A group can straddle ranks.
+            found += credit.token_advantages(*(part[n : n + size] for part in everyone))
+        advantages = torch.zeros(batch["completion_ids"].shape)
+        for n, (rollout, _) in enumerate(reward.credited):
+            own = found[self.accelerator.process_index * len(plain) + n]
+            own[[t for t, at in enumerate(rollout.token_spans) if at == "reasoning"]] = plain[n]
+            own[[t for t, at in enumerate(rollout.token_spans) if at == "context"]] = 0
+            advantages[n, : len(own)] = torch.from_numpy(own)
+        return advantages.to(batch["advantages"])
+
+    def _compute_loss(self, model: Any, inputs: Any) -> Any:
+        if (advantages := inputs["advantages"]).dim() == 2:  # TRL trims the padding of all else.
+            inputs = inputs | {"advantages": advantages[:, : inputs["completion_ids"].size(1)]}
+        return super()._compute_loss(model, inputs)
 
     def _generate(self, prompts: list[Any]) -> Any:
         """Only this sees the hints. Rewards, the loss and the logs get the plain prompts."""

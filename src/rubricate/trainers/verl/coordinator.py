@@ -44,7 +44,7 @@ class _Joining:
 
 class GroupCoordinator:
     def __init__(self, options: Options, *, latches: bool) -> None:
-        self._latches, self._stopped = latches, ""
+        self._options, self._latches, self._stopped = options, latches, ""
         self._groups, self._failure_limit = GroupBuffer(), FailureLimit(options.max_failures)
         self._alarm, self._log = monitor.Alarm(), RolloutLog(options.rollouts)
         self._steps: dict[int, _Step] = {}
@@ -52,6 +52,9 @@ class GroupCoordinator:
         self._joining: dict[str, _Joining] = {}
         self._grading: dict[int, _Joining] = {}
         self._last_join = 0.0
+
+    async def options(self) -> Options:
+        return self._options
 
     async def enter(self, place: Place) -> None:
         self._raise_if_stopped()

@@ -46,5 +46,7 @@ def _worker(settings: dict[str, Any]) -> RewardWorker:
         worker = RewardWorker(settings)
         worker.options.refuse_steps("which compute_score is not passed: use RewardManager")
         worker.grader.refuse_groups("compute_score", "RewardManager")
+        if worker.options.token_credit:
+            raise InputError("`token_credit` needs the tokens: use RewardManager")
         _workers[key] = worker
     return _workers[key]

@@ -12,6 +12,7 @@ from rubricate.scorer import shared_between
 from rubricate.trainers.export import with_label
 from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.reading import TokenReader, TokenTurn
+from rubricate.trainers.verl import credit
 from rubricate.trainers.verl.coordinator import Place
 from rubricate.trainers.verl.worker import PlacedRow, RewardWorker, plain
 
@@ -35,6 +36,7 @@ class RewardManager:
         self.config = config
         settings = plain(config.reward.custom_reward_function.get("reward_kwargs", {}))
         self._worker = RewardWorker(settings | shared_between(config.reward.num_workers, settings))
+        credit.check(config, wanted=self._worker.options.token_credit)
         options = {"chat_template": config.actor_rollout_ref.model.get("custom_chat_template")}
         options |= plain(config.data.get("apply_chat_template_kwargs")) or {}
         template = ChatTemplate(tokenizer, options)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rubricate.trainers.verl import credit
 from rubricate.trainers.verl.coordinator import ACTOR_NAME
 
 
@@ -10,8 +11,8 @@ def Sampler(**settings: Any) -> Any:
     import ray
     from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer, ReplayBufferAsync
 
-    def coordinator_metrics() -> Any:
-        return ray.get(ray.get_actor(ACTOR_NAME).take_metrics.remote())
+    def ask(name: str) -> Any:
+        return ray.get(getattr(ray.get_actor(ACTOR_NAME), name).remote())
 
     base: Any = ReplayBuffer if settings["trainer_mode"] == "sync" else ReplayBufferAsync
 
@@ -20,8 +21,11 @@ def Sampler(**settings: Any) -> Any:
             try:
                 batch, metrics = super().sample(*arguments, **named)
             except RuntimeError:
-                coordinator_metrics()  # If we stopped the run, this raises the reason.
+                ask("take_metrics")  # If we stopped the run, this raises the reason.
                 raise
-            return batch, metrics | coordinator_metrics()
+            metrics |= ask("take_metrics")
+            if batch.partition_id == "train" and ask("options").token_credit:
+                credit.spread_rewards(batch)
+            return batch, metrics
 
     return Monitored(**settings)

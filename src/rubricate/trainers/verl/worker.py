@@ -13,6 +13,7 @@ from rubricate.trainers import monitor
 from rubricate.trainers.grader import GradedRollout, Grader
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import without_evidence
+from rubricate.trainers.verl import credit
 from rubricate.trainers.verl.coordinator import Place
 from rubricate.trainers.verl.link import CoordinatorLink
 
@@ -32,12 +33,12 @@ class RewardWorker:
         self.grader, self._coordinator = Grader(scorer, self.options), CoordinatorLink(self.options)
         self._tokens_reported = 0
 
-    async def reward(self, read: Callable[[], Awaitable[PlacedRow]]) -> dict[str, float]:
-        """The same keys for every rollout, and only numbers, as verl needs them."""
+    async def reward(self, read: Callable[[], Awaitable[PlacedRow]]) -> dict[str, Any]:
+        """The same keys for every rollout, and no lists, as verl needs them."""
         # All of it runs on the judges' loop: crossing threads costs more than the steps between.
         return await asyncio.wrap_future(loop.submit(self._reward(read)))
 
-    async def _reward(self, read: Callable[[], Awaitable[PlacedRow]]) -> dict[str, float]:
+    async def _reward(self, read: Callable[[], Awaitable[PlacedRow]]) -> dict[str, Any]:
         entered = None
         try:
             row, place, held_out = await read()
@@ -61,7 +62,10 @@ class RewardWorker:
         reward = graded.reward
         if reward is None:
             reward = await self._coordinator.ask("imputed", place)
-        return {"score": reward} | monitor.numbers(graded)
+        result: dict[str, Any] = {"score": reward} | monitor.numbers(graded)
+        if self.options.token_credit:
+            result[credit.NAME] = credit.packed(graded.score, row.rollout, reward)
+        return result
 
     async def _grade(self, row: Group, place: Place) -> GradedRollout:
         grade = partial(self.grader.grade, step=place.step or 0, training=place.training)

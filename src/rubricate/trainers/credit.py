@@ -1,0 +1,94 @@
+"""Token credit: a token answers for the part of the reward that is settled from there on.
+
+    advantage(token) = advantage(rollout), with the reward still to come in place of the reward
+
+docs/methods/token-credit.md has the reasons, and the rules that did worse.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy
+from numpy.typing import NDArray
+
+from rubricate.data import Rollout, Score
+from rubricate.rewards.guarded import FACTORS, SENTENCE
+from rubricate.units import clutter, size
+
+TIED = 1e-6
+"""Rewards that are closer differ by rounding."""
+
+Array = NDArray[numpy.float64]
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    credit: float
+    """What this unit adds to the reward, or takes from it."""
+
+
+def spans(score: Score) -> list[Span]:
+    """The units that moved a `guarded` reward. What they leave of it belongs to the last token."""
+    if not score.parts.keys() >= FACTORS.keys():
+        return []
+    units, credits = score.units, [0.0] * len(score.units)
+    paying = [verdict for verdict in score.verdicts if verdict.weight > 0]
+    available, earned = sum(verdict.weight for verdict in paying), 0.0 if paying else 1.0
+    for verdict in paying:
+        share = verdict.probability * verdict.weight / available
+        earned += share
+        if verdict.units:  # A point is made once its last needed unit is. A repeat earns nothing.
+            needed = (n for n in verdict.units if units[n].label == "needed")
+            credits[max(needed, default=verdict.units[0])] += share
+
+    wasted = {
+        n: max(size(unit.text), SENTENCE)
+        for n, unit in enumerate(units)
+        if unit.label in ("filler", "repeat", "wrong")
+    }
+    waste, concision = sum(wasted.values()) + clutter(score.response), score.parts["concision"]
+    for n, length in wasted.items():
+        credits[n] -= earned * (1 - concision) * length / waste
+
+    # An error pays for all that it spoils, so what follows it is still ranked on its merits.
+    left = prod(score.parts[name] for name in FACTORS if name != "usability")
+    wrong = [n for n, unit in enumerate(units) if unit.label == "wrong"]
+    for n in wrong:
+        credits[n] -= max(0.0, earned * concision - left) / len(wrong)
+    each = zip(units, credits, strict=True)
+    return [Span(unit.start or 0, unit.end or 0, credit) for unit, credit in each if credit]
+
+
+def token_rewards(found: Sequence[Span], rollout: Rollout, reward: float, length: int) -> Array:
+    """Each span's credit on the last token that holds some of it. They add up to `reward`."""
+    tokens, rewards = enumerate(rollout.token_spans), numpy.zeros(length)
+    held = [(at[0], n) for n, at in tokens if isinstance(at, tuple) and at[0] < at[1]]
+    for span in found:
+        rewards[held[bisect_left(held, (span.end,)) - 1][1]] += span.credit
+    rewards[-1] += reward - rewards.sum()
+    return rewards
+
+
+def token_advantages(rewards: Sequence[Array], advantages: Sequence[float]) -> list[Array]:
+    """For one group, from its rollouts' `token_rewards` and the trainer's own advantages."""
+    credits = [own[own != 0] for own in rewards]
+    # to_come[i, k] is what rollout i has yet to get after its first k credits.
+    to_come = numpy.zeros((len(rewards), 1 + max(map(len, credits))))
+    for row, own in zip(to_come, credits, strict=True):
+        row[: len(own)] = own[::-1].cumsum()[::-1]
+    to_come -= to_come.mean(axis=0)
+    spread = to_come.std(axis=0)
+    change = numpy.zeros_like(to_come)
+    if spread[0] > TIED:
+        # The slope finds the trainer's scale, however it normalises and whatever else it rewards.
+        slope = max(0.0, (to_come[:, 0] * advantages).mean() / spread[0] ** 2)
+        # Rollouts that make the same points in another order must not come out far apart.
+        to_come *= spread[0] / numpy.maximum(spread, spread[0])
+        change = slope * (to_come - to_come[:, :1])
+    return [
+        advantage + row[(own != 0).cumsum() - (own != 0)]
+        for own, advantage, row in zip(rewards, advantages, change, strict=True)
+    ]
