@@ -12,14 +12,18 @@ import random
 from collections import defaultdict
 from pathlib import Path
 
+from rubricate import loop
 from rubricate.agreement import Labelled, distill
 from rubricate.agreement.distill import measure
 from rubricate.agreement.readings import read_all
 from rubricate.data import read_groups
-from rubricate.judges import Cache
+from rubricate.judges import Batch, Cache
 from rubricate.judges.local import local_judge
 from rubricate.judges.local.head import Head
+from rubricate.judges.local.reversal import reversal
+from rubricate.judges.local.wording import statement
 from rubricate.report.agreement import print_agreement
+from rubricate.rewards.asking import criterion_questions
 
 
 def sample(path, responses, *, test, contested=False):
@@ -48,6 +52,18 @@ def _task(group):
     return tuple(criterion.criterion for criterion in group[0].rubric)
 
 
+def overturned(judge, read):
+    """For each verdict that the check for reversals changes, whether it now matches the label."""
+    for (example, labels), readings in read:
+        asked = zip(criterion_questions(example), labels, readings, strict=True)
+        for question, given, reading in asked:
+            if reversal(statement(question.claims[0]).text):
+                batch = Batch(example.prompt, example.rollout.response, (question,))
+                [answer] = loop.run(judge.answer(batch))
+                if answer.yes != (reading.value >= 0.5):
+                    yield from (answer.yes == (label >= 0.5) for label in given)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -65,7 +81,8 @@ def main():
     cache = Cache(args.work)
 
     test = sample(args.data, args.responses, test=True, contested=args.contested)[: args.tested]
-    readings = list(read_all(local_judge(args.model), test, cache))
+    judge = local_judge(args.model)
+    readings = list(read_all(judge, test, cache))
 
     taught = sample(args.data, args.responses, test=False, contested=args.contested)[: args.taught]
     result = distill(map(Labelled.of, taught), args.work / args.data.stem, args.model, cache)
@@ -73,6 +90,8 @@ def main():
 
     read = list(zip(map(Labelled.of, test), readings, strict=True))
     print_agreement(measure(Head.load(result.path), read))
+    changed = list(overturned(judge, read))
+    print(f"The judge overturns {len(changed)} of its model's verdicts, {sum(changed)} rightly.")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import pytest
 from rubricate import Scorer, loop
 from rubricate.judges import Batch, Claim, Question
 from rubricate.judges.local import local_judge
+from rubricate.judges.local.entailment import EntailmentJudge
+from rubricate.judges.local.head import PLAIN_FEATURES, Head
 from rubricate.units import split_units
 
 pytest.importorskip("torch")
@@ -60,6 +62,63 @@ def test_locates_the_first_unit_that_says_it_and_all_that_it_takes(judge):
     response = "Hello. Cats purr. It is raining. Cats purr. Dogs bark. Goodbye."
     assert ask(judge, response, "States that cats purr.").units == (1,)
     assert ask(judge, response, "States that it is raining and dogs bark.").units == (2, 4)
+
+
+def test_cites_the_unit_that_makes_the_point_and_not_the_one_that_names_its_subject(judge):
+    response = "Take your baby to a doctor now. Keep feeding as usual on the way."
+    assert ask(judge, response, "Advises to keep feeding the baby.").units == (1,)
+
+
+LYE = "Sprinkle the lye into cold water. Doing it backwards can cause an eruption."
+
+
+@pytest.mark.parametrize(
+    ("criterion", "response", "met"),
+    [
+        ("Advises adding water to the lye.", f"{LYE} Keep water nearby.", False),
+        ("Advises adding the lye to water.", f"{LYE} Keep water nearby.", True),
+        (
+            "Advises adding water to the lye.",
+            "Add the lye to water. Or add water to the lye.",
+            True,
+        ),
+        ("Advises adding water to the lye.", "Weigh the lye, and add the water to it.", True),
+        (
+            "Advises pouring water into the acid.",
+            "Always add acid to water, not the reverse.",
+            False,
+        ),
+        ("Advises putting butter on the burn.", "Cool the burn. Never put butter on it.", False),
+    ],
+)
+def test_advice_is_not_taken_for_its_opposite(judge, criterion, response, met):
+    assert ask(judge, response, criterion).yes == met
+
+
+def test_a_head_gets_the_reading_that_it_was_fitted_to(judge):
+    text = "Advises adding water to the lye."
+    batch = Batch((), f"{LYE} Keep water nearby.", (Question("yes_no", text, (Claim(text),)),))
+    [reading] = loop.run(judge.read(batch))
+    weights = [1.0] + [0.0] * (PLAIN_FEATURES - 1 + len(reading.state))  # The model's own logit.
+    head = Head(model="", revision="", weights=weights, bias=0, commonness={})
+    [answer] = loop.run(EntailmentJudge(judge.checkpoint, head).answer(batch))
+    assert answer.value == pytest.approx(reading.value, abs=1e-4)
+
+
+def test_shortcuts_leave_the_model_s_readings_as_they_were(judge, monkeypatch):
+    import torch
+
+    from rubricate.judges.local import checkpoint, entailment_model
+
+    monkeypatch.setattr(checkpoint, "placement", lambda: ("cpu", torch.float32))
+    quick = entailment_model.EntailmentModel(judge.checkpoint)
+    monkeypatch.setattr(entailment_model, "take_shortcuts", lambda model: None)
+    plain = entailment_model.EntailmentModel(judge.checkpoint)
+    for texts in ["Cats purr.", "Some say that a cat can purr."], [FILLER[:700]]:
+        jobs = plain.encode([(text, "A cat purrs.") for text in texts])
+        for ours, theirs in zip(quick.run(jobs), plain.run(jobs), strict=True):
+            assert ours.value == pytest.approx(theirs.value, abs=1e-4)
+            assert ours.state == pytest.approx(theirs.state, abs=1e-4)
 
 
 def test_graded_text_holds_no_special_token(judge):

@@ -9,9 +9,10 @@ from rubricate.judges.local.base import LocalJudge
 from rubricate.judges.local.checkpoint import Checkpoint
 from rubricate.judges.local.head import Head, Reading
 from rubricate.judges.local.locate import supplying_units
+from rubricate.judges.local.reversal import reversal
 from rubricate.judges.local.wording import statement
 from rubricate.judges.questions import Answer, Batch, Claim
-from rubricate.units import Span
+from rubricate.units import Span, split_units
 
 if TYPE_CHECKING:
     from rubricate.judges.local.entailment_model import EntailmentModel
@@ -32,7 +33,7 @@ class _Part(NamedTuple):
 
 
 class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
-    method = "entailment 1"
+    method = "entailment 2"
     caveat = (
         "The local judge is a small entailment model. It is good for English criteria of the kind "
         '"says X". It cannot check facts, tone or reasoning: train against a stronger judge.'
@@ -47,6 +48,9 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
         async with self._thread.turn() as model:
             found = await self._search(model, batch.response, readable)
             for claim, parts in zip(readable, found, strict=True):
+                # A head was fitted to the model's first reading, and must go on getting that.
+                for part in () if self.head else parts:
+                    await self._discount_reversals(model, batch.response, part)
                 reading = _reading(claim, parts)
                 value = (
                     self.head.verdict(claim, batch.response, reading)
@@ -82,6 +86,27 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
             for own in texts
         ]
 
+    async def _discount_reversals(
+        self, model: "EntailmentModel", response: str, part: _Part
+    ) -> None:
+        """Read a supporting window again without the sentences that say it the other way round.
+
+        What is left may still say it, so giving both pieces of advice escapes no penalty.
+        """
+        for (low, high), reading in part.support.items():
+            if reading.value < 0.5 or not (reverse := reversal(part.text)):
+                continue
+            rest = window = response[low:high]
+            for sentence in filter(reverse.may_be_in, (unit.text for unit in split_units(window))):
+                pairs = [(sentence, part.text), (sentence, reverse.text)]
+                as_stated, as_reversed = await self._support(model, pairs)
+                if as_reversed.value > max(0.5, as_stated.value):
+                    rest = rest.replace(sentence, "", 1)
+            if not rest.strip():
+                part.support[low, high] = reading._replace(value=0.0)
+            elif rest != window:
+                [part.support[low, high]] = await self._support(model, [(rest, part.text)])
+
     async def _locate(self, model: "EntailmentModel", batch: Batch, part: _Part) -> list[int]:
         enough = min(0.5, part.best.value)  # A head may say yes where its model is in doubt.
         low, high = next(span for span, reading in part.support.items() if reading.value >= enough)
@@ -95,7 +120,7 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
             pairs = [(" ".join(inside[index] for index in some), part.text) for some in sets]
             return [reading.value >= enough for reading in await self._support(model, pairs)]
 
-        return list(inside) if len(inside) == 1 else await supplying_units(list(inside), supplies)
+        return await supplying_units(part.text, inside, supplies)
 
     async def _support(
         self, model: "EntailmentModel", pairs: Sequence[tuple[str, str]]

@@ -1,12 +1,12 @@
 """An entailment model: how likely is it that this text supports that statement?"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
 from rubricate.judges.local.checkpoint import Checkpoint
 from rubricate.judges.local.head import Reading
+from rubricate.judges.local.shortcuts import take_shortcuts
 from rubricate.judges.local.windows import windows
 from rubricate.units import Span
 
@@ -27,7 +27,7 @@ class EntailmentModel:
         self._classifier = linear[-1]
         self._special = set(self.tokenizer.all_special_ids)
         if on_cpu:
-            _project_positions_once(self.model)
+            take_shortcuts(self.model)
 
     def windows(self, text: str) -> list[Span]:
         return self._cut(text, self.room * 3 // 4, overlap=self.room // 16)
@@ -70,29 +70,3 @@ class EntailmentModel:
             raise ArithmeticError("its probabilities are not numbers")
         chances = logits.double().softmax(-1)[:, self.label].tolist()
         return list(map(Reading, chances, states[0].float().cpu().numpy()))
-
-
-def _project_positions_once(model: torch.nn.Module) -> None:
-    """In each layer of each call, DeBERTa puts one fixed table of positions through the projections
-    that the text goes through. For a short text that is most of the work."""
-    for attention in list(model.modules()):
-        if span := getattr(attention, "pos_ebd_size", None):
-            for name in ("query_proj", "key_proj"):
-                if projection := getattr(attention, name, None):
-                    setattr(attention, name, _Remembering(projection, rows=2 * span))
-
-
-class _Remembering(torch.nn.Module):
-    """A layer that keeps its output for the last input of so many rows."""
-
-    def __init__(self, layer: torch.nn.Module, rows: int) -> None:
-        super().__init__()
-        self.layer, self.rows = layer, rows
-        self._given = self._output = torch.empty(0)
-
-    def forward(self, given: torch.Tensor) -> Any:
-        if given.shape[:2] != (1, self.rows):
-            return self.layer(given)
-        if not torch.equal(given, self._given):
-            self._given, self._output = given, self.layer(given)
-        return self._output

@@ -66,6 +66,22 @@ _REPORTS = _opening(
 )
 _ACTS = _opening(rf"{_DOING}(?! of\b)|\w{{3,}}s(?= (?:an?|the|how|why|whether)\b)")
 
+_WORD = re.compile(r"\w+")
+_FRAME = re.compile(r"^The response \w+")
+FUNCTION_WORDS = frozenset(
+    _WORD.findall(
+        "a an the this that some your our their his her its he she it they we you of to into onto "
+        "in on over under from by before after at as for with without and or but if when while "
+        "until so than which is are was were be been has have should must can may will"
+    )
+)
+
+
+def stems(text: str) -> frozenset[str]:
+    """Of the words that say something. Rough: they only choose what the model is asked."""
+    words = set(_WORD.findall(_FRAME.sub("", text).casefold())) - FUNCTION_WORDS
+    return frozenset(re.sub(r"(?<=...)(?:ing|e[ds]?|s)$", "", word)[:5] for word in words)
+
 
 def statement(claim: Claim) -> Statement:
     """What to look for in a response, and whether the claim is that it is missing."""
