@@ -9,8 +9,8 @@ TORCH ?= torch==2.13.0
 .PHONY: demo test test-verl test-frameworks lint
 
 demo: $(VENV)/.local
-	$(BIN)/rubricate score examples/examples.jsonl --reward additive
-	$(BIN)/rubricate score examples/examples.jsonl --reward guarded
+	$(BIN)/rubricate score examples/examples.jsonl --judge local --out build/demo.jsonl
+	@$(BIN)/python examples/demo.py build/demo.jsonl $(BIN)/rubricate
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q
