@@ -2,13 +2,14 @@
 
 import re
 from typing import Any
-from unittest.mock import patch
 
 _ARITHMETIC = re.compile(r"[\d\s.+\-*/()eE]+")
 
 
 def math_verify(response: str, answer: str | float) -> bool:
     """Whether the response's final answer equals `answer`, which is LaTeX or a number."""
+    from unittest.mock import patch
+
     import math_verify as library
     from sympy.parsing import sympy_parser
 

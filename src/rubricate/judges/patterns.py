@@ -1,6 +1,7 @@
 """Decide a claim by its regular expression, and find the units that hold it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from rubricate.data.patterns import find_spans
 from rubricate.judges.questions import Answer
@@ -11,7 +12,7 @@ _YES, _NO = Answer(1.0), Answer(0.0)
 
 def find_pattern(pattern: str, response: str, units: Sequence[tuple[int, int]]) -> Answer:
     # A pattern that silence satisfies asks for an absence, which no single unit supplies.
-    locate = bool(units) and not find_spans(pattern, "", first_only=True)
+    locate = bool(units) and not _holds_of_silence(pattern)
     spans = find_spans(pattern, response, first_only=not locate)
     if not spans or not locate:
         return _YES if spans else _NO
@@ -22,3 +23,8 @@ def find_pattern(pattern: str, response: str, units: Sequence[tuple[int, int]]) 
         if find_spans(pattern, response[start:end], first_only=True)
     )
     return Answer(1.0, holding)
+
+
+@lru_cache(maxsize=8192)
+def _holds_of_silence(pattern: str) -> bool:
+    return bool(find_spans(pattern, "", first_only=True))
