@@ -4,6 +4,7 @@ from bisect import bisect_right
 from functools import lru_cache
 from itertools import accumulate
 from math import prod
+from time import thread_time
 from unicodedata import normalize
 
 import regex
@@ -94,14 +95,18 @@ def find_spans(pattern: str, text: str, *, first_only: bool = False) -> list[tup
 
 def _search(pattern: str, text: str, first_only: bool) -> list[tuple[int, int]]:
     compiled = compile_pattern(pattern)
-    try:
-        if first_only:
-            found = compiled.search(text, timeout=limits.PATTERN_SECONDS)
-            return [found.span()] if found else []
-        return [m.span() for m in compiled.finditer(text, timeout=limits.PATTERN_SECONDS)]
-    except TimeoutError:
-        raise JudgeFailure(
-            f"the pattern {pattern[:80]!r} ran past its limit of {limits.PATTERN_SECONDS:g} s on "
-            "this response: remove its nested repeats",
-            blame="response",
-        ) from None
+    # The timeout counts all threads' CPU time, so it proves a pattern slow only if this one ran.
+    deadline = thread_time() + limits.PATTERN_SECONDS / 2
+    while True:
+        try:
+            if first_only:
+                found = compiled.search(text, timeout=limits.PATTERN_SECONDS)
+                return [found.span()] if found else []
+            return [m.span() for m in compiled.finditer(text, timeout=limits.PATTERN_SECONDS)]
+        except TimeoutError:
+            if thread_time() > deadline:
+                raise JudgeFailure(
+                    f"the pattern {pattern[:80]!r} ran past its limit of "
+                    f"{limits.PATTERN_SECONDS:g} s on this response: remove its nested repeats",
+                    blame="response",
+                ) from None

@@ -1,28 +1,30 @@
 """Try a client's patterns away from the judges' loop, which one slow pattern would hold up."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from time import thread_time
 from typing import Any
 
 import orjson
 
 from rubricate.data import Group, limits
-from rubricate.data.patterns import compile_pattern
-from rubricate.errors import InputError
+from rubricate.data.patterns import compile_pattern, find_spans
+from rubricate.errors import InputError, JudgeFailure
 
-COMPILE_SECONDS = MATCH_SECONDS = 0.25
-"""CPU time for all of one row's patterns together."""
+SECONDS = 0.25
+"""CPU time for all of one row's patterns together, to compile and again to match."""
 
 
 def compile_in_time(row: Any) -> None:
     """Reading a row compiles its patterns, with no limit on how many, so do that here first."""
-    deadline = thread_time() + COMPILE_SECONDS
-    for pattern in _patterns(row, limits.NESTING):
-        with suppress(ValueError):  # The reader reports it, with its place.
-            compile_pattern(pattern)
-        if thread_time() > deadline:
-            raise InputError(f"a row's patterns took over {COMPILE_SECONDS} s to compile")
+    if not _in_time(_compile, list(_patterns(row, limits.NESTING))):
+        raise InputError(f"a row's patterns took over {SECONDS} s to compile")
+
+
+def _compile(pattern: str) -> None:
+    with suppress(ValueError):  # The reader reports it, with its place.
+        compile_pattern(pattern)
 
 
 def _patterns(value: Any, depth: int) -> Iterator[str]:
@@ -46,16 +48,21 @@ def match_in_time(group: Group) -> bool:
     patterns = [c.pattern for c in group.rubric] + [
         d.fails_pattern for d in group.rubric.dimensions
     ]
-    deadline = thread_time() + MATCH_SECONDS
+    search = partial(find_spans, text=group.rollout.response)
     try:
-        for pattern in filter(None, patterns):
-            for _ in compile_pattern(pattern).finditer(
-                group.rollout.response, timeout=limits.PATTERN_SECONDS
-            ):
-                if thread_time() > deadline:
-                    return False
-            if thread_time() > deadline:
-                return False
-    except TimeoutError:
+        return _in_time(search, list(filter(None, patterns)))
+    except JudgeFailure:
         return False
-    return True
+
+
+def _in_time(work: Callable[[str], object], patterns: list[str]) -> bool:
+    # A garbage collection counts as this thread's time, so being slow once proves nothing.
+    for _ in range(2):
+        deadline = thread_time() + SECONDS
+        for pattern in patterns:
+            work(pattern)
+            if thread_time() > deadline:
+                break
+        else:
+            return True
+    return False
