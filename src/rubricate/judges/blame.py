@@ -17,13 +17,15 @@ from rubricate.data import Message
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Judge, Outage
 from rubricate.judges.in_flight import InFlight
-from rubricate.judges.questions import Batch, Generation, Question
+from rubricate.judges.questions import Batch, Claim, Generation, Question
 
 RESTART_SECONDS = 900.0
 POLL_SECONDS = 2.0
 HARMLESS = "I would have to look that up."
 
-_PING = Batch((Message("user", "Hello."),), HARMLESS, (Question("yes_no", "Check: Is polite."),))
+# Without a claim, a literal judge would answer without trying its model.
+_PING_QUESTION = Question("yes_no", "Check: Is polite.", (Claim("Is polite."),))
+_PING = Batch((Message("user", "Hello."),), HARMLESS, (_PING_QUESTION,))
 _TAGGED_RESPONSE = re.compile(r"<(response\w*)>\n.*?\n</\1>", re.DOTALL)
 _CONTROL_TRIES = 3
 _logger = logging.getLogger("rubricate")
