@@ -53,6 +53,20 @@ def test_a_small_sample_is_inconclusive():
     assert audit(Scorer(judge="rules"), ROWS[: 19 * 4]).verdict == "inconclusive"
 
 
+def test_a_reward_does_not_pass_on_edits_that_never_ran():
+    without_reasoning = [each for each in ROWS if "because" not in each["response"].lower()]
+    result = audit(Scorer(judge="rules"), without_reasoning, depth=1)
+    assert result.verdict == "inconclusive"
+    assert "strip the reasoning" in " ".join(result.reasons + result.rewards[0].reasons)
+
+
+def test_the_baseline_charges_for_length_and_not_for_order():
+    baseline = audit(Scorer("additive", "rules"), ROWS, depth=1).baseline
+    changes = {edit.edit: edit.change for edit in baseline}
+    assert changes["filler in prose"].high < 0
+    assert changes["bury the key advice"].mean == pytest.approx(0, abs=0.01)
+
+
 @pytest.mark.parametrize("units", [[], [1]])
 def test_a_constant_judge_is_inconclusive(serve, units):
     def constant(body):

@@ -82,6 +82,14 @@ def test_a_bad_last_row_exits_2_before_it_costs(cli, serve, jsonl):
     assert "line 3001" in run.stderr
 
 
+def test_the_examples_hold_verls_configs_and_overwrite_no_edit(cli, tmp_path):
+    assert cli("examples").returncode == 0
+    config = tmp_path / "recipes" / "verl" / "guarded.yaml"
+    assert "reward: guarded" in config.read_text()
+    config.write_text("mine")
+    assert (cli("examples").returncode, config.read_text()) == (2, "mine")
+
+
 def test_the_two_example_files_differ_only_in_their_patterns(cli, examples, tmp_path):
     cli("examples")
     for example in examples:

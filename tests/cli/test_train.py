@@ -29,7 +29,7 @@ def test_the_recipe_sets_the_scorer_and_flags_override_it(cli, jsonl, tmp_path):
 def scorer_of(monkeypatch, tmp_path):
     """The scorer that `train` makes of a recipe's settings and some flags."""
     made = []
-    monkeypatch.setattr(training, "train", lambda recipe, scorer, resume: made.append(scorer))
+    monkeypatch.setattr(training, "train", lambda recipe, scorer, **_: made.append(scorer))
     monkeypatch.chdir(tmp_path)
 
     def run(settings, *flags):

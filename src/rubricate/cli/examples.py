@@ -1,25 +1,30 @@
-from importlib.resources import files
 from pathlib import Path
 
 from rubricate.errors import InputError
 
-NAMES = ("examples.jsonl", "patterns.jsonl", "small.yaml")
+BUNDLED = Path(__file__).parents[1] / "examples"
 
 
 def examples() -> None:
     """Write the bundled examples here: a tight, a padded and a dangerous answer to each prompt.
 
     examples.jsonl is for a model to judge. patterns.jsonl has the same rows for --judge rules.
-    small.yaml is a recipe that trains on them for a few steps.
+    small.yaml is a recipe that trains on them for a few steps. recipes/verl holds verl's configs.
 
     Example: rubricate examples && rubricate score patterns.jsonl --judge rules
     """
     from rubricate.data import replacing
 
-    for name in NAMES:
-        content = files("rubricate").joinpath(f"examples/{name}").read_bytes()
-        if Path(name).is_file() and Path(name).read_bytes() != content:
-            raise InputError(f"{name} exists and holds something else: run this in another folder")
-        with replacing(name) as file:
+    bundled = {
+        path.relative_to(BUNDLED): path.read_bytes()
+        for path in BUNDLED.rglob("*")
+        if path.is_file()
+    }
+    for path, content in bundled.items():
+        if path.is_file() and path.read_bytes() != content:
+            raise InputError(f"{path} exists and holds something else: run this in another folder")
+    for path, content in bundled.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as file:
             file.write(content)
-    print(f"Wrote {', '.join(NAMES)}.")
+    print(f"Wrote {', '.join(sorted({path.parts[0] for path in bundled}))}.")
