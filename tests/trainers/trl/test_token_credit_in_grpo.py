@@ -28,7 +28,8 @@ def step(tmp_path):
 
         class Scripted(base):
             def _generate_single_turn(self, *_, **__):
-                return [tokenizer.encode(text) for text in next(turns) if text], None, None
+                ids = [tokenizer.encode(text) for text in next(turns) if text]
+                return agents.as_trl_returns(ids, None, None)
 
             def _generate_and_score_completions(self, inputs):
                 batch = super()._generate_and_score_completions(inputs)
