@@ -42,3 +42,9 @@ def test_a_tie_is_half_a_pair_and_does_not_put_the_best_first(agree, labels):
 def test_ratings_closer_than_the_margin_make_no_pair(agree):
     guarded, _ = agree(RATINGS, "--margin", "5")["rewards"]
     assert guarded["pairs"]["pairs"] == 1
+
+
+def test_reasoning_that_cannot_be_cut_is_an_error_with_its_row(cli, jsonl):
+    row = {"prompt": "Fever?", "response": "Hm.</think>See a doctor.", "rubric": RUBRIC}
+    done = cli("agree", jsonl([row | {"rating": 1}]), "--judge", "rules")
+    assert (done.returncode, "line 1" in done.stderr) == (2, True)

@@ -53,12 +53,12 @@ def read_labelled(
     """
     if responses is not None:
         for group in groups_in(path, responses, limit, layout):
-            yield Labelled.of(_without_reasoning(group, reasoning))
+            yield Labelled.of(without_reasoning(group, reasoning))
         return
     for number, where, row in layout.rows(path, limit):
         if row.get("binary_labels") is not None:
             group, labels = _meta_evaluation(row, number, where)
-            yield Labelled(_without_reasoning(group, reasoning), labels)
+            yield Labelled(without_reasoning(group, reasoning), labels)
         elif "status" in row and "verdicts" in row:
             score = to_score(where, row)
             if score.verdicts:  # An unscored or blank response has none.
@@ -75,10 +75,10 @@ def read_labelled(
                 }
                 yield Labelled.of(to_group(graded | {"rubric": rubric}, number, where))
         else:
-            yield Labelled.of(_without_reasoning(to_group(row, number, where), reasoning))
+            yield Labelled.of(without_reasoning(to_group(row, number, where), reasoning))
 
 
-def _without_reasoning(group: Group, reasoning: Reasoning | None) -> Group:
+def without_reasoning(group: Group, reasoning: Reasoning | None) -> Group:
     try:
         return group.replace(rollouts=tuple(r.without_reasoning(reasoning) for r in group.rollouts))
     except ValueError as doubt:

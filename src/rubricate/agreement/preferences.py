@@ -9,6 +9,7 @@ from statistics import fmean
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
+from rubricate.agreement.labels import without_reasoning
 from rubricate.agreement.metrics import Order, share_won
 from rubricate.data import (
     AS_IT_IS,
@@ -66,10 +67,7 @@ def read_rated(
         for _, row in read_rows(responses or path)
     ):
         return []
-    rows = groups_in(path, responses, limit, layout)
-    return [
-        r.replace(rollouts=tuple(x.without_reasoning(reasoning) for x in r.rollouts)) for r in rows
-    ]
+    return [without_reasoning(row, reasoning) for row in groups_in(path, responses, limit, layout)]
 
 
 class Preferences:
