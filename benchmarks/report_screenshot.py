@@ -1,6 +1,11 @@
 """Take a picture of the top of a report. It needs playwright, and chromium on the PATH.
 
 python benchmarks/report_screenshot.py benchmarks/reversal/results.json docs/images/reversal.png
+
+rubricate examples
+rubricate score patterns.jsonl --judge rules --out scores.jsonl
+python benchmarks/report_screenshot.py scores.jsonl docs/images/responses.png \\
+    --part "#responses" --height 1400 --hover ".response .needed"
 """
 
 import shutil

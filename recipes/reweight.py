@@ -1,6 +1,7 @@
 """Make the data of the reweighted control: each rubric's important criteria count three times.
 
 Important are the members of a critical dimension, or else the criteria of the greatest weight.
+These weights are our own.
 
     python recipes/reweight.py data/compiled.parquet data/reweighted.parquet
 """

@@ -74,9 +74,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_frameworks_page_shows_the_tested_files():
-    shown = {code for _, code in blocks(ROOT / "docs" / "frameworks.md", "py")}
-    assert shown == {path.read_text() for path in (ROOT / "examples" / "frameworks").glob("*.py")}
+def test_the_frameworks_page_links_the_tested_files():
+    linked = re.findall(r"frameworks/(\w+\.py)\)", (ROOT / "docs" / "frameworks.md").read_text())
+    assert set(linked) == {path.name for path in (ROOT / "examples" / "frameworks").glob("*.py")}
 
 
 def test_every_commands_help_has_an_example():

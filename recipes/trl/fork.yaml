@@ -12,7 +12,7 @@ grpo:
   per_device_train_batch_size: 8
   gradient_accumulation_steps: 64
   num_generations: 16
-  max_completion_length: 2000
+  max_completion_length: 2000 # Our reading of the paper's 2,000 tokens of context.
   temperature: 1.0
   learning_rate: 4.2e-6
   lr_scheduler_type: constant_with_warmup

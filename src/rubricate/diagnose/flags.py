@@ -1,4 +1,4 @@
-"""When a criterion looks gamed, reversed, impossible or saturated. docs/diagnose.md says why."""
+"""When a criterion looks gamed, reversed, impossible or saturated."""
 
 from collections.abc import Iterator
 from math import sqrt

@@ -2,7 +2,12 @@
 
     advantage(token) = advantage(rollout), with the reward still to come in place of the reward
 
-docs/methods/token-credit.md has the reasons, and the rules that did worse.
+A last sentence beats the end token only if it raises the reward, or would but for an earlier error.
+The end token is compared with what the other rollouts went on to earn, so stopping early does not
+pay. What unlabelled text costs falls on the last token, so every token before that bears it.
+
+A bonus or a charge on each labelled unit, or zeroing an advantage that disagrees with its label,
+changes what the policy aims at: answers shrink, and coverage falls by about 0.05 or more.
 """
 
 from bisect import bisect_left

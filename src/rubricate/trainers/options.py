@@ -10,7 +10,7 @@ from rubricate.rewards.control import Control
 
 
 class Options(BaseModel):
-    """docs/training.md has the reasons for the defaults."""
+    """docs/training.md describes each one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 

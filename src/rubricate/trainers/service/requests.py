@@ -1,4 +1,4 @@
-"""TokenTurn each trainer's request into rollouts."""
+"""Turn each trainer's request into rollouts."""
 
 import re
 from collections.abc import Sequence

@@ -6,7 +6,7 @@ defaults:
 data:
   train_batch_size: 128
   max_prompt_length: 2000
-  max_response_length: 2000
+  max_response_length: 2000 # Our reading of the paper's 2,000 tokens of context.
   filter_overlong_prompts: true
 actor_rollout_ref:
   model:
