@@ -2,6 +2,9 @@
 
 python benchmarks/local_speed.py entailment realsumm.jsonl.gz --responses 24
 python benchmarks/local_speed.py causal hard_graded.jsonl.gz --model NAME --responses 24
+
+The causal judge gains on the text that questions share, so it gains most on long responses. Its
+probabilities differ from the baseline's by bfloat16's rounding, which --float32 removes.
 """
 
 import argparse

@@ -15,6 +15,7 @@ from rubricate.judges.local.head import HEAD_FILE, Head
 __all__ = ["DEFAULT_MODEL", "LocalJudge", "local_judge"]
 
 DEFAULT_MODEL = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+"""Of six entailment models, none agreed better with REALSumm's labels on the tuning articles."""
 
 
 def local_judge(model: str | None = None) -> LocalJudge[Any]:

@@ -98,7 +98,10 @@ def _config_from_hub(model: str, revision: str | None) -> Path:
 
 @cache
 def placement() -> tuple[str, "torch.dtype"]:
-    """The device, and bfloat16 wherever the hardware has it: emulated, it is the slower one."""
+    """The device, and bfloat16 wherever the hardware has it: emulated, it is the slower one.
+
+    Torch's dynamic int8 is not used: it was slower than bfloat16 for one model, and ruined another.
+    """
     import torch
 
     if torch.cuda.is_available():
