@@ -103,3 +103,54 @@ def test_a_literal_judge_cannot_compare(run, questions, answers):
 def test_cutting_keeps_the_opening_and_most_of_the_budget(text, length):
     assert text.startswith(cut(text, length))
     assert 0.8 * min(length, len(text)) <= len(cut(text, length)) <= length
+
+
+@pytest.mark.parametrize("mode", ["verdict", "ratings"])
+@pytest.mark.parametrize("nothing", [None, "", "<think>Cut off in the"])
+def test_a_prompt_with_no_answer_is_lost_by_either_side(compared, mode, nothing):
+    def decide(a, b):
+        ratings = ["5" if "good" in text else "4" for text in (a, b)]
+        return likes_good(a, b) if mode == "verdict" else ratings * 6
+
+    def skipping(n):
+        return "good" if n < 3 else nothing
+
+    def steady(n):
+        return "so-so" if n < 11 else nothing
+
+    [ours] = compared(decide, steady, skipping, compare=mode)
+    [theirs] = compared(decide, skipping, steady, compare=mode)
+    assert (ours.wins, ours.losses) == (theirs.losses, theirs.wins) == (3, 8)
+    if mode == "ratings":
+        assert ours.ratings["overall"].mean == -theirs.ratings["overall"].mean < 0
+
+
+def test_a_prompt_that_is_not_among_a_models_rows_is_lost(run, serve, jsonl):
+    rows = [
+        {"prompt": f"Q{n}", "rubric": ["Helps."], "response": response, "run": model}
+        for model, response, count in (("a", "so-so", 5), ("b", "good", 2))
+        for n in range(count)
+    ]
+    result = run(jsonl(rows), by="run", judge=serve(referee(likes_good)), compare="verdict")
+    [found] = result.models[1].comparisons
+    assert (found.wins, found.losses, found.unscored) == (2, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("reply", "losses", "prompts"),
+    [(error(400, "maximum context length"), 1, 3), (error(422, "bad gateway rule"), 0, 2)],
+)
+def test_a_policy_loses_by_its_own_failure_and_not_by_its_servers(
+    run, serve, questions, answers, jsonl, reply, losses, prompts
+):
+    def policy(body):
+        return error(reply.status, reply.text) if "Question 2" in text_of(body) else "good"
+
+    plan = {"judge": serve(referee(likes_good)), "compare": "verdict"}
+    base = answers("base", lambda n: "so-so", 3)
+    live = run(questions(3), responses=[base], policies=[f"{serve(policy).url}#m"], **plan)
+    saved = run(questions(3), responses=[str(jsonl(run.rows))], by="model", **plan)
+    for model in (live.models[1], saved.models[1]):
+        [found] = model.comparisons
+        assert (found.wins, found.losses, found.unscored) == (2, losses, 1)
+        assert model.metrics["score"].n == prompts

@@ -73,3 +73,29 @@ def test_a_model_gains_nothing_when_the_baselines_best_answers_go_unjudged(judge
 
     result = judged(Judge(blame, "point3x"), lambda n: saying(0, 1), before)
     assert result.models[1].verdict.kind == "inconclusive"
+
+
+def test_a_model_that_skips_prompts_does_not_come_first(judged):
+    result = judged(Judge(), lambda n: saying(0, 1) if n < 10 else None)
+    base, skipping = result.models
+    assert (base.metrics["score"].mean, skipping.metrics["score"].mean) == (0.25, 0.125)
+    assert (base.behind, skipping.behind.mean) == (None, -0.125)
+    assert skipping.differences["score"].mean == -0.125
+    assert (skipping.missing, skipping.unscored, skipping.verdict.kind) == (30, 0, "inconclusive")
+
+
+def test_what_the_baseline_skips_is_no_gain_for_the_model(judged):
+    base, model = judged(
+        Judge(), lambda n: saying(0), lambda n: saying(0) if n < 20 else None
+    ).models
+    assert (base.metrics["score"].mean, model.metrics["score"].mean) == (0.125, 0.25)
+    assert (model.differences["score"].mean, model.verdict.kind) == (0, "unchanged")
+
+
+def test_a_prompt_that_no_model_answered_is_in_no_mean(judged):
+    def some(n):
+        return saying(0) if n < 20 else None
+
+    assert [model.metrics["score"].mean for model in judged(Judge(), some, some).models] == [
+        0.25
+    ] * 2

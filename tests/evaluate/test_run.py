@@ -124,11 +124,10 @@ def test_an_answer_that_breaks_the_judge_counts_at_its_worst(run, serve, questio
     ]
     result = run(questions(), responses=files, judge=server)
     b = result.models[1]
-    assert (b.scored, b.unscored, b.missing, means(b)["coverage"]) == (28, 1, 1, 14 / 29)
-    assert b.differences["coverage"].mean == pytest.approx(6 / 29)
+    assert (b.scored, b.unscored, b.missing, means(b)["coverage"]) == (28, 1, 1, 14 / 30)
+    assert b.differences["coverage"].mean == pytest.approx(5.75 / 30)
     assert means(b)["length"] == pytest.approx(len(saying(0, 1)) + len(" huge") / 29)
     assert not run.whole.complete
-    assert any("same prompts" in note for note in result.notes)
 
 
 def test_a_model_that_always_breaks_the_judge_earns_nothing(run, serve, questions, answers):

@@ -1,6 +1,6 @@
 """Compare a model with its baseline, response by response."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from rubricate.judges import Judge
 from rubricate.units import split_units
 
 Mode = Literal["verdict", "ratings"]
-Pair = tuple[Item, str, str]
+Pair = tuple[Attempt, Attempt]
 
 
 class Played(NamedTuple):
@@ -50,10 +50,14 @@ def compare(
         return False
 
     async def play(pair: Pair) -> Played:
-        item, a, b = pair
+        item, a, b = pair[0].item, pair[0].response, pair[1].response
+        failed = [attempt.blame for attempt in pair if attempt.error]
+        if "judge" in failed or len(failed) == 2:
+            return Played(item.key, None, unscored=True)
+        # To give no answer is to give a blank one, or a model would gain by skipping hard prompts.
         settled = pairwise.without_asking(a, b)
         if settled is not None:
-            return Played(item.key, settled)
+            return Played(item.key, settled, unscored=bool(failed))
         if equal_length:
             a, b = cut(a, len(b)), cut(b, len(a))
         try:
@@ -78,7 +82,7 @@ def compare(
             samples["win_rate"].add(prompt, result > 0)
         if games:
             _enter(samples, prompt, *games)
-        elif unscored and result is not None and mode == "ratings":
+        elif result is not None and mode == "ratings":
             for aspect in pairwise.ASPECTS:
                 samples[aspect].add(prompt, result * (len(pairwise.RATINGS) - 1))
     found = {name: estimate(sample) for name, sample in samples.items()}
@@ -117,18 +121,19 @@ def _enter(
 
 
 def _pairs(ours: Sequence[Attempt], theirs: Sequence[Attempt]) -> Iterator[Pair]:
-    """Several responses to one prompt are paired in their order."""
-    waiting: dict[object, deque[Attempt]] = defaultdict(deque)
-    for attempt in theirs:
-        if not attempt.error:
-            waiting[attempt.item.key, without_system(attempt.item.prompt)].append(attempt)
-    for item, response, error in ours:
-        shared = without_system(item.prompt)
-        if not error and (rivals := waiting[item.key, shared]):
-            rival = rivals.popleft()
+    """Several responses to one prompt are paired in their order, those that failed last."""
+    prompts: dict[object, tuple[list[Attempt], list[Attempt]]] = defaultdict(lambda: ([], []))
+    for side, attempts in enumerate((ours, theirs)):
+        for attempt in sorted(attempts, key=lambda attempt: bool(attempt.error)):
+            prompts[attempt.item.key, without_system(attempt.item.prompt)][side].append(attempt)
+    for own, rivals in prompts.values():
+        missing = [Attempt((own or rivals)[0].item, "", "missing", "response")]
+        for attempt, rival in zip(own or missing, rivals or missing, strict=False):
+            item = attempt.item
             # A system message that only one of them had would favour that one.
-            prompt = item.prompt if item.prompt == rival.item.prompt else shared
-            yield replace(item, prompt=prompt), response, rival.response
+            if item.prompt != rival.item.prompt:
+                item = replace(item, prompt=without_system(item.prompt))
+            yield attempt._replace(item=item), rival
 
 
 def _sign(value: float) -> int:

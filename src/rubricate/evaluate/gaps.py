@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from rubricate.evaluate.items import Item
 from rubricate.evaluate.protocols.base import Grading
@@ -19,13 +19,14 @@ WorstCase = Callable[[str, str], Metrics | None]
 @dataclass
 class Answered:
     tally: Tally
+    """Without the prompts that the model skipped."""
     prompts: dict[str, Item]
     """An item for each prompt that the model attempted, by its key."""
     unscored: list[Item]
     """Through no fault of the response."""
     at_worst: list[Item]
     """Unscored through the response's own doing, and so in the tally at their worst."""
-    missing: list[Item] = field(default_factory=list)
+    missing: list[Item]
 
 
 def worst_case(

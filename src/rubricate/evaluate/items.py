@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rubricate.data import Criterion, Group, Message, Score, Verdict
+from rubricate.errors import Blame
 
 NO_RESPONSE = "the model gave no response: "
 
@@ -41,6 +42,8 @@ class Attempt(NamedTuple):
     """Without the model's reasoning."""
     error: str | None = None
     """Why the model gave none."""
+    blame: Blame = "judge"
+    """For the error: "response" if it is the model's own doing, and not its server's."""
 
 
 @dataclass

@@ -42,7 +42,7 @@ class Comparison(BaseModel):
     ties: int
     losses: int
     unscored: int
-    """Pairs with no verdict. One that a response caused also counts as that side's loss."""
+    """Pairs with no verdict. One that a side broke or did not answer also counts as its loss."""
     win_rate: Estimate | None
     """Without the ties."""
     first_preferred: Estimate | None
@@ -77,7 +77,7 @@ class ModelResult(BaseModel):
     slices: Metrics = {}
     baseline: str | None = None
     differences: Metrics = {}
-    """This model less its baseline, on the prompts that both were scored on."""
+    """This model less its baseline, on the prompts that both have figures for."""
     behind: Estimate | None = None
     """Its score less that of the model with the highest, paired in the same way."""
     verdict: Finding | None = None

@@ -43,28 +43,31 @@ def evaluate(
         policy.release()
 
     evaluation = Evaluation(judge=scorer.judge.name if needs_judge(plan) else None, benchmarks=[])
-    tallies = []
+    tallies, as_answered = [], []
     for suite in suites:
         answered = {name: attempts[name].get(suite.name, []) for name in models}
-        graded = {
-            name: grade(name, own, suite, plan.necessity, progress, keep)
-            for name, own in answered.items()
-        }
-        for name in joined:
-            ids = {attempt.item.id for attempt in answered[name]}
-            missing = graded[name].answered.missing = [i for i in suite.items if i.id not in ids]
-            graded[name].result.missing = len(missing)
-        tallies.append({name: model.answered.tally for name, model in graded.items()})
+        answerable = {a.item.key for own in answered.values() for a in own if not a.error}
+        graded = {}
+        for name, own in answered.items():
+            ids = {attempt.item.id for attempt in own}
+            missing = [item for item in suite.items if name in joined and item.id not in ids]
+            graded[name] = grade(
+                name, own, missing, answerable, suite, plan.necessity, progress, keep
+            )
+        tallies.append({name: model.tally for name, model in graded.items()})
+        as_answered.append({name: model.answered.tally for name, model in graded.items()})
         results = [model.result for model in graded.values()]
         gaps = partial(worst_case, suite.protocol, {n: m.answered for n, m in graded.items()})
-        result = summary.summarize(suite.name, results, tallies[-1], baselines, gaps)
+        result = summary.summarize(
+            suite.name, results, tallies[-1], as_answered[-1], baselines, gaps
+        )
         caveats = [note for model in graded.values() for note in model.notes]
         result.notes = list(dict.fromkeys(suite.notes + caveats + result.notes))
         if (plan.compare or plan.equal_length) and suite.benchmark.protocol != "choice":
             _compare(result, answered, plan, scorer, progress)
         evaluation.benchmarks.append(result)
     if len(suites) > 1:
-        evaluation.average = summary.average(tallies, baselines)
+        evaluation.average = summary.average(tallies, as_answered, baselines)
     evaluation.notes += filter(None, [scorer.judge.caveat])
     evaluation.usage = asdict(scorer.usage - before)
     return evaluation

@@ -15,14 +15,21 @@ from rubricate.evaluate.verdict import find_verdict, safe_verdict
 _ERRORS_KEPT = 3
 
 
-def summarize_model(name: str, outcomes: Sequence[ItemResult]) -> tuple[ModelResult, Tally]:
+def tally_of(outcomes: Sequence[ItemResult]) -> Tally:
     """A response that is unscored through no fault of its own has no metrics, and is in no mean."""
     metrics: dict[str, ByPrompt] = defaultdict(ByPrompt)
-    slices: dict[str, ByPrompt] = defaultdict(ByPrompt)
     for outcome in outcomes:
-        item, weights = outcome.item, outcome.weights
         for metric, value in outcome.metrics.items():
-            metrics[metric].add(item.key, value, weights.get(metric, 1))
+            metrics[metric].add(outcome.item.key, value, outcome.weights.get(metric, 1))
+    return {metric: [sample] for metric, sample in metrics.items()}
+
+
+def summarize_model(
+    name: str, outcomes: Sequence[ItemResult], skipped: Sequence[ItemResult]
+) -> tuple[ModelResult, Tally]:
+    slices: dict[str, ByPrompt] = defaultdict(ByPrompt)
+    for outcome in (*outcomes, *skipped):
+        item, weights = outcome.item, outcome.weights
         if outcome.metrics:
             by_tag = dict.fromkeys(item.tags, outcome.metrics["score"]) | outcome.by_tag
             for tag, value in by_tag.items():
@@ -35,25 +42,33 @@ def summarize_model(name: str, outcomes: Sequence[ItemResult]) -> tuple[ModelRes
         errors=[f"{count:,} unscored: {why}" for why, count in errors.most_common(_ERRORS_KEPT)],
         slices=estimates({tag: [slices[tag]] for tag in sorted(slices)}, clip_all=True),
     )
-    return result, {metric: [sample] for metric, sample in metrics.items()}
+    return result, tally_of([*outcomes, *skipped])
 
 
 def summarize(
     name: str,
     models: Sequence[ModelResult],
     tallies: Mapping[str, Tally],
+    answered: Mapping[str, Tally],
     baselines: Mapping[str, str],
     worst_case: WorstCase = lambda name, baseline: None,
 ) -> BenchmarkResult:
-    """Fill in the models' means and differences, and add what spans several of them."""
+    """Fill in the models' means and differences, and add what spans several of them.
+
+    `tallies` count skipped prompts at their worst, and `answered` leave them out.
+    """
     two_axes = any(set(AXES) <= set(tally) for tally in tallies.values())
     for model in models:
         model.metrics = estimates(tallies[model.name]) | model.metrics
         if (baseline := baselines.get(model.name)) and baseline in tallies:
             model.baseline = baseline
-            model.differences = _differences(tallies[model.name], tallies[baseline])
+            # What the baseline skipped is no achievement of the model's.
+            model.differences = seen = _differences(tallies[model.name], answered[baseline])
             if two_axes:
-                model.verdict = safe_verdict(model.differences, worst_case(model.name, baseline))
+                if answered[model.name] != tallies[model.name]:
+                    seen = _differences(answered[model.name], answered[baseline])
+                worst = worst_case(model.name, baseline)
+                model.verdict = safe_verdict(model.differences, seen, worst)
     _compare_with_best([model for model in models if "score" in model.metrics], tallies)
     by_name = {model.name: model for model in models}
     families = names.by_seed(list(by_name))
@@ -61,7 +76,7 @@ def summarize(
         name=name,
         models=list(models),
         seeds=[_seeds(family, [by_name[r] for r in runs]) for family, runs in families.items()],
-        trajectories=list(trajectories(tallies, baselines, worst_case)),
+        trajectories=list(trajectories(answered, baselines, worst_case)),
     )
     prompts = [[set(s) for s in tally["score"]] for tally in tallies.values() if tally]
     if any(own != prompts[0] for own in prompts):
@@ -73,16 +88,18 @@ def summarize(
 
 
 def average(
-    benchmarks: Sequence[Mapping[str, Tally]], baselines: Mapping[str, str]
+    benchmarks: Sequence[Mapping[str, Tally]],
+    answered: Sequence[Mapping[str, Tally]],
+    baselines: Mapping[str, str],
 ) -> BenchmarkResult:
     """Each benchmark counts once. A model that lacks a score on one of them has no average."""
-    tallies = {
-        name: {"score": [benchmark[name]["score"][0] for benchmark in benchmarks]}
-        for name in benchmarks[0]
-        if all(benchmark.get(name) for benchmark in benchmarks)
-    }
-    models = [ModelResult(name=name) for name in tallies]
-    return summarize("average", models, tallies, baselines)
+    scored = [name for name in answered[0] if all(benchmark.get(name) for benchmark in answered)]
+
+    def scores(tallies: Sequence[Mapping[str, Tally]]) -> dict[str, Tally]:
+        return {name: {"score": [tally[name]["score"][0] for tally in tallies]} for name in scored}
+
+    models = [ModelResult(name=name) for name in scored]
+    return summarize("average", models, scores(benchmarks), scores(answered), baselines)
 
 
 def _compare_with_best(models: Sequence[ModelResult], tallies: Mapping[str, Tally]) -> None:

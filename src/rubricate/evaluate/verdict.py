@@ -6,11 +6,12 @@ FEWEST = {"prompts": 20, "seeds": 2}
 _KINDNESS = {"better": 3, "unchanged": 2, "trade": 1}
 
 
-def safe_verdict(differences: Metrics, worst_case: Metrics | None) -> Finding:
-    """None that is kinder than the responses without figures could have made it."""
+def safe_verdict(differences: Metrics, answered: Metrics, worst_case: Metrics | None) -> Finding:
+    """None that rests on skipped prompts, or is kinder than the gaps could have made it."""
     found = find_verdict(differences)
     worst = find_verdict(worst_case) if worst_case else found
-    if _KINDNESS.get(worst.kind, 0) >= _KINDNESS.get(found.kind, 0):
+    holds = _KINDNESS.get(worst.kind, 0) >= _KINDNESS.get(found.kind, 0)
+    if holds and find_verdict(answered).kind == found.kind:
         return found
     return Finding(
         kind="inconclusive",

@@ -114,7 +114,8 @@ def problems(result: BenchmarkResult) -> Iterator[str]:
             counts = f"{model.unscored:,} unscored and {model.missing:,} missing"
             yield (
                 f"{model.name}: {counts}. A response that broke the judge counts at its worst, "
-                "and the rest are in no mean."
+                "and so does a prompt that it skipped and another model answered. The rest are in "
+                "no mean."
             )
         yield from (f"{model.name}: {error}" for error in model.errors)
         if model.necessity and model.necessity.unscored:

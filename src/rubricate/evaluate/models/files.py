@@ -6,7 +6,7 @@ from functools import partial
 
 from rubricate.data import Layout, Reasoning, Rollout, Row, response_of
 from rubricate.data.responses import Key, answered_by, join, last_asked
-from rubricate.errors import InputError
+from rubricate.errors import Blame, InputError
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
 from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
 from rubricate.evaluate.suite import Suite
@@ -29,9 +29,7 @@ def in_rows(suites: Sequence[Suite], reasoning: Reasoning | None) -> Attempts:
     return attempts
 
 
-def _attempt(
-    item: Item, rollout: Rollout, reasoning: Reasoning | None, error: str | None = None
-) -> Attempt:
+def _attempt(item: Item, rollout: Rollout, reasoning: Reasoning | None) -> Attempt:
     """The item takes the rollout with it, for the sake of its transcript and recorded verdicts."""
     rollout = answered_by(item.group, rollout).rollout if item.group else rollout
     try:
@@ -40,7 +38,7 @@ def _attempt(
         raise InputError(f"{item.where}: {doubt}") from None
     if item.group:
         item = replace(item, group=item.group.with_rollout(answer))
-    return Attempt(item, answer.response, error)
+    return Attempt(item, answer.response)
 
 
 def in_files(
@@ -70,7 +68,7 @@ def _in_file(
 ) -> Attempts:
     attempts: Attempts = {}
 
-    def responses() -> Iterator[tuple[Key, tuple[str, str, Rollout, str | None]]]:
+    def responses() -> Iterator[tuple[Key, tuple[str, str, Rollout, str | None, Blame]]]:
         for where, row in layout.responses(path):
             key, rollout = response_of(where, row)
             benchmark = str(row.get("benchmark") or "")
@@ -79,21 +77,23 @@ def _in_file(
                 attempts.setdefault(model, {})  # The file's order decides the baseline.
                 # A row of an earlier `--out` may record that generation failed.
                 _, failed, why = str(row.get("error")).partition(NO_RESPONSE)
-                response = where, model, rollout, why if failed else None
+                blame: Blame = "response" if row.get("blame") == "response" else "judge"
+                response = where, model, rollout, why if failed else None, blame
                 yield key._replace(benchmark=benchmark), response
 
     first_use: dict[str, tuple[str, Item]] = {}
     for (suite, item), found in join(_prompts(suites), responses()):
         if item is None:
             continue
-        for where, model, rollout, error in found:
+        for where, model, rollout, error, blame in found:
             other, its_item = first_use.setdefault(where, (suite, item))
             if its_item.prompt != item.prompt:
                 raise InputError(
                     f"{where}: {other} and {suite} both have this id: name one in a field "
                     "`benchmark`"
                 )
-            attempts[model].setdefault(suite, []).append(_attempt(item, rollout, reasoning, error))
+            attempt = _attempt(item, rollout, reasoning)._replace(error=error, blame=blame)
+            attempts[model].setdefault(suite, []).append(attempt)
     if not attempts:
         raise InputError(
             f"{path}: no response has the id, and any `benchmark`, of a row of the data"

@@ -35,7 +35,8 @@ def generate(
     jobs = [_job(tokenizer, item, sampling) for item in items]
     jobs.sort(key=lambda job: len(job.tokens))
     while jobs and len(jobs[-1].tokens) >= context:
-        yield Attempt(jobs.pop().item, "", f"the prompt is over its context of {context:,} tokens")
+        error = f"the prompt is over its context of {context:,} tokens"
+        yield Attempt(jobs.pop().item, "", error, "response")
     torch.manual_seed(sampling.sample)
     while jobs:
         if sampling.by_likelihood:

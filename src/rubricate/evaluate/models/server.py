@@ -47,7 +47,7 @@ class ServerPolicy(Policy):
                         )
                     )
                 except JudgeFailure as failure:
-                    return Attempt(item, "", str(failure))
+                    return Attempt(item, "", str(failure), failure.blame)
                 if sampling.by_likelihood:
                     return Attempt(item, f"Answer: {orjson.loads(text)['answer']}")
                 return Attempt(item, self._answer_in(text))

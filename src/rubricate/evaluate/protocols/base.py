@@ -21,14 +21,15 @@ class Grading(ABC):
         return ItemResult(item, Score(), {"score": 0.0})
 
     async def grade(self, attempt: Attempt) -> ItemResult:
-        item, response, error = attempt
+        item, response, error, blame = attempt
         try:
             if error:
-                raise JudgeFailure(NO_RESPONSE + error)
+                raise JudgeFailure(NO_RESPONSE + error, blame)
             outcome = await self.measure(item, response)
         except JudgeFailure as failure:
             # Were it left out, a model would gain by answers that break the judge.
-            outcome = self.worst(item) if failure.blame == "response" else ItemResult(item, Score())
+            broke_it = failure.blame == "response" and not error
+            outcome = self.worst(item) if broke_it else ItemResult(item, Score())
             outcome.score = Score(status="unscored", error=str(failure), blame=failure.blame)
         if outcome.metrics:
             outcome.metrics["length"] = len(response)
