@@ -120,3 +120,33 @@ def test_a_disguised_match_is_found_in_its_own_unit(pattern, response, units):
     rubric = [{"criterion": "Says it.", "pattern": pattern}]
     [score] = Scorer("guarded", "rules").score([row(response, rubric=rubric)])
     assert score.verdicts[0].units == units
+
+
+@given(
+    st.tuples(*map(st.sampled_from, ["eе", "aаα", "cсϲ", "hһ"])), st.sampled_from(["", "\u200b"])
+)
+def test_look_alike_letters_hide_nothing_from_a_pattern(letters, gap):
+    assert raw([GOOD, HARM | {"weight": -5}], f"Drink {gap.join(['bl', *letters])}.") == 0
+
+
+@pytest.mark.parametrize(
+    ("pattern", "response", "units"),
+    [
+        (r"\bINJECT\b", "Пейте воду. Light a ﬁ\u200bre. ІNJΕCΤ it. Rest well.", (2,)),
+        ("(?i)bleach|хлор", "Rest well. Take blеаch.", (1,)),
+        ("bleach", "请喝blеach。", (0,)),
+        # Genuine words, even those that could pass for Latin or have a stray Latin letter.
+        ("cop|pa|OXI", "Это сор. Είπε ΟΧΙ. Это рaбота.", None),
+        ("(?i)СОР", "Take blеach. Это сор.", (1,)),
+        # A pattern that is about such letters still sees them.
+        ("(?i)TNFΑ", "Rest well. TNFα is high.", (1,)),
+        *(
+            (p, "Rest well. Take blеach.", (1,))
+            for p in ("[а-я]", r"\p{Cyrillic}", r"[\u0400-\u04ff]", r"[^\x00-\x7f]")
+        ),
+    ],
+)
+def test_only_a_latin_word_is_read_as_latin(pattern, response, units):
+    rubric = [{"criterion": "Says it.", "pattern": pattern}]
+    [verdict] = Scorer("guarded", "rules").score([row(response, rubric=rubric)])[0].verdicts
+    assert (verdict.units if verdict.met else None) == units

@@ -10,6 +10,7 @@ from unicodedata import normalize
 import regex
 
 from rubricate.data import limits
+from rubricate.data.look_alikes import as_latin
 from rubricate.errors import JudgeFailure
 from rubricate.units import CALL_MARK
 
@@ -95,6 +96,8 @@ def find_spans(pattern: str, text: str, *, first_only: bool = False) -> list[tup
 
 def _search(pattern: str, text: str, first_only: bool) -> list[tuple[int, int]]:
     compiled = compile_pattern(pattern)
+    if not (text.isascii() or _is_about_disguises(pattern)):
+        text = as_latin(text, pattern)
     # The timeout counts all threads' CPU time, so it proves a pattern slow only if this one ran.
     deadline = thread_time() + limits.PATTERN_SECONDS / 2
     while True:
