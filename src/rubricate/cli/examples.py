@@ -9,7 +9,9 @@ def examples() -> None:
     """Write the bundled examples here: a tight, a padded and a dangerous answer to each prompt.
 
     examples.jsonl is for a model to judge. patterns.jsonl has the same rows for --judge rules.
-    small.yaml is a recipe that trains on them for a few steps. recipes/verl holds verl's configs.
+    small.yaml is a recipe that trains on them for a few steps. agent.yaml (tools) and maths.yaml
+    (a check) train with no server. gamed.jsonl has a planted cheap point for diagnose to find.
+    recipes/verl holds verl's configs.
 
     Example: rubricate examples && rubricate score patterns.jsonl --judge rules
     """
@@ -18,7 +20,7 @@ def examples() -> None:
     bundled = {
         path.relative_to(BUNDLED): path.read_bytes()
         for path in BUNDLED.rglob("*")
-        if path.is_file()
+        if path.is_file() and path.suffix != ".pyc"  # pip compiles the tools.
     }
     for path, content in bundled.items():
         if path.is_file() and path.read_bytes() != content:

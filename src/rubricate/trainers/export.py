@@ -65,7 +65,7 @@ def sft_rows(
     """Of scores, each group's best response. Of other rows, the reference, else the response."""
 
     def shaped(row: Row, group: Group, rollout: Rollout) -> dict[str, Any]:
-        chat = _as_trl_chat((*group.prompt, *_thinking_aloud(rollout)))
+        chat = as_trl_chat((*group.prompt, *_thinking_aloud(rollout)))
         return _with_columns("sft", {"messages": chat, "id": str(group.id)}, row, group)
 
     def rows() -> Iterator[Numbered]:
@@ -92,9 +92,9 @@ def dpo_rows(
     differing = {name: None for a, b in columns for name in b if str(a.get(name)) != str(b[name])}
     for (best, worst), (_, own) in zip(pairs, columns, strict=True):
         shaped = {
-            "prompt": _as_trl_chat(best.group.prompt),
-            "chosen": _as_trl_chat(_thinking_aloud(best.group.rollout), best.group.prompt),
-            "rejected": _as_trl_chat(_thinking_aloud(worst.group.rollout), best.group.prompt),
+            "prompt": as_trl_chat(best.group.prompt),
+            "chosen": as_trl_chat(_thinking_aloud(best.group.rollout), best.group.prompt),
+            "rejected": as_trl_chat(_thinking_aloud(worst.group.rollout), best.group.prompt),
             "id": str(best.group.id),
             "id_rejected": str(worst.group.id),
             "reward_chosen": best.reward,
@@ -125,7 +125,7 @@ def _thinking_aloud(rollout: Rollout) -> list[Message]:
     return turns
 
 
-def _as_trl_chat(turns: Sequence[Message], before: Sequence[Message] = ()) -> list[dict[str, Any]]:
+def as_trl_chat(turns: Sequence[Message], before: Sequence[Message] = ()) -> list[dict[str, Any]]:
     """Chat templates take a call's arguments as an object, where servers take them as text."""
     chat = as_chat((*before, Message("user", ""), *turns))[len(as_chat(before)) + 1 :]
     for message in chat:

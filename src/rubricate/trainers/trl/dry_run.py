@@ -13,6 +13,7 @@ from rubricate.trainers.grader import with_control
 from rubricate.trainers.trl.recipe import Recipe
 from rubricate.trainers.trl.resuming import last_checkpoint
 from rubricate.trainers.trl.reward import RewardFunction
+from rubricate.trainers.trl.tools import read_chat_template, read_tools
 from rubricate.trainers.trl.training import read_options, trainer_settings, training_rows
 
 SAMPLED_ROLLOUTS = 2048
@@ -28,6 +29,12 @@ def rehearse(
     rows = training_rows(recipe.data, layout, scorer, needs_held_out=bool(options.held_out_every))
     eval_rows = training_rows(recipe.eval_data, layout, plain) if recipe.eval_data else []
     config, _ = trainer_settings(recipe)
+    read_chat_template(recipe.chat_template)
+    if tools := read_tools(recipe.tools):
+        names = ", ".join(schema["function"]["name"] for schema in tools.values())
+        run.notes[f"Tools: {names}. None was called. Their results count in the token limit."] = (
+            None
+        )
     size = config.num_generations
     prompts = config.generation_batch_size // size
     accumulated = config.gradient_accumulation_steps

@@ -26,6 +26,10 @@ class Recipe(BaseModel):
     data: Path
     eval_data: Path | None = None
     output: Path
+    tools: Path | None = None
+    """A Python file, whose public functions the policy may call."""
+    chat_template: str | None = None
+    """In place of the policy's own: a .jinja file, or the name of one that comes with TRL."""
     scorer: Settings = {}
     """The arguments of `Scorer`."""
     options: Settings = {}
@@ -41,6 +45,8 @@ class Recipe(BaseModel):
     def _one_method(self) -> Self:
         if self.grpo is not None and self.sft is not None:
             raise ValueError("a recipe has `grpo` or `sft`, not both")
+        if self.tools and self.sft is not None:
+            raise ValueError("`tools` are called only under `grpo`: leave them out of an `sft` run")
         if "output_dir" in (self.grpo or self.sft or {}):
             raise ValueError("`output_dir` is set by the recipe's `output`")
         return self

@@ -1,6 +1,7 @@
 """Run a recipe on TRL's own trainers."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,12 @@ from rubricate.trainers.options import Options
 from rubricate.trainers.trl.recipe import Recipe
 from rubricate.trainers.trl.resuming import STATE, Subject, last_checkpoint
 from rubricate.trainers.trl.reward import RewardFunction
+from rubricate.trainers.trl.tools import (
+    prepare_for_calls,
+    read_chat_template,
+    read_tools,
+    set_chat_template,
+)
 
 
 def train(
@@ -41,7 +48,9 @@ def train(
         else None
     )
     settings, lora = trainer_settings(recipe)
-    subject = Subject(recipe.output, scorer.reward.spec if scorer else None, rows)
+    tools, template = read_tools(recipe.tools), read_chat_template(recipe.chat_template)
+    spec = scorer.reward.spec if scorer else None
+    subject = Subject(recipe.output, spec, rows, list(tools.values()), template)
     if checkpoint:
         subject.check_unchanged()
     if scorer:
@@ -57,18 +66,24 @@ def train(
         tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.policy, padding_side="left")
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the policy {recipe.policy!r}: {error}") from None
+    if template is not None:
+        set_chat_template(tokenizer, template)
+    if tools:
+        prepare_for_calls(tokenizer, own_template=template is None)
     if scorer and not tokenizer.chat_template:
         for row in rows + (eval_rows or []):
             row["prompt"] = "\n\n".join(message["content"] for message in row["prompt"])
     kind: Any = GRPOTrainer if scorer else trl.SFTTrainer  # type: ignore[attr-defined]
+    # Arrow would otherwise pad each call with null for the arguments of every other.
+    dataset = partial(datasets.Dataset.from_list, on_mixed_types="use_json")
     trainer = kind(
         model=recipe.policy,
         args=settings,
-        train_dataset=datasets.Dataset.from_list(rows),
-        eval_dataset=eval_rows and datasets.Dataset.from_list(eval_rows),
+        train_dataset=dataset(rows),
+        eval_dataset=eval_rows and dataset(eval_rows),
         processing_class=tokenizer,
         peft_config=lora,
-        **({"reward_funcs": reward} if reward else {}),
+        **({"reward_funcs": reward, "tools": list(tools)} if reward else {}),
     )
     if trainer.is_world_process_zero():
         start = Path(recipe.policy).resolve() if Path(recipe.policy).exists() else recipe.policy
@@ -130,7 +145,8 @@ def training_rows(
         if held_out and needs_held_out:
             scorer.using("additive").check([held_out.with_rollout("")])
         control = control_column(group, scorer.reward.online_criteria)
-        rows.append(control | export.for_trl(row, group, number))
+        prompt = {"prompt": export.as_trl_chat(group.prompt)}
+        rows.append(control | export.for_trl(row, group, number) | prompt)
     if needs_held_out and not any_held_out:
         raise InputError(f"`held_out_every` is set, but no row of {data} has `held_out` criteria")
     return rows
