@@ -46,6 +46,18 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def input_at(where: str) -> Iterator[None]:
+    """Report a ValueError as a fault in the input at this place."""
+    try:
+        yield
+    except ValueError as error:
+        from pydantic import ValidationError
+
+        problem = first_problem(error) if isinstance(error, ValidationError) else error
+        raise InputError(f"{where}: {problem}") from None
+
+
 def first_problem(error: "ValidationError") -> str:
     """One line from a pydantic error, without the offending input, which may be huge."""
     problem = error.errors(include_url=False)[0]

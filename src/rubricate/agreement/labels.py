@@ -22,7 +22,8 @@ from rubricate.data import (
     to_group,
     to_score,
 )
-from rubricate.errors import InputError
+from rubricate.data.score import is_score
+from rubricate.errors import InputError, input_at
 from rubricate.judges import Cache, Claim
 from rubricate.judges.local.head import sole_claim
 
@@ -59,7 +60,7 @@ def read_labelled(
         if row.get("binary_labels") is not None:
             group, labels = _meta_evaluation(row, number, where)
             yield Labelled(without_reasoning(group, reasoning), labels)
-        elif "status" in row and "verdicts" in row:
+        elif is_score(row):
             score = to_score(where, row)
             if score.verdicts:  # An unscored or blank response has none.
                 given: list[dict[str, Any]] = score.given.get("rubric", [])
@@ -79,10 +80,8 @@ def read_labelled(
 
 
 def without_reasoning(group: Group, reasoning: Reasoning | None) -> Group:
-    try:
+    with input_at(group.where):
         return group.replace(rollouts=tuple(r.without_reasoning(reasoning) for r in group.rollouts))
-    except ValueError as doubt:
-        raise InputError(f"{group.where}: {doubt}") from None
 
 
 def _meta_evaluation(row: Row, number: int, where: str) -> Labelled:

@@ -7,7 +7,7 @@ from itertools import permutations
 from os import PathLike
 from statistics import fmean
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat
 
 from rubricate.agreement.labels import without_reasoning
 from rubricate.agreement.metrics import Order, share_won
@@ -22,7 +22,7 @@ from rubricate.data import (
     read_rows,
 )
 from rubricate.data.nested import as_list
-from rubricate.errors import InputError, first_problem
+from rubricate.errors import InputError, input_at
 
 
 class _Labels(BaseModel, coerce_numbers_to_str=True):
@@ -146,13 +146,9 @@ class Preferences:
 
 
 def _labels(row: Group) -> _Labels:
-    try:
+    with input_at(row.where):
         rating, others = pick(row.columns, ("rating",)), row.columns.get("preferred_over")
         return _Labels(
             rating=None if rating == "" else rating,
             preferred_over=as_list(others, "preferred_over"),
         )
-    except ValidationError as error:
-        raise InputError(f"{row.where}: {first_problem(error)}") from None
-    except ValueError as error:
-        raise InputError(f"{row.where}: {error}") from None

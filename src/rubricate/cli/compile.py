@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from rubricate.cli.options import Data, DataFlags, Limit, WriterFlags
-from rubricate.errors import InputError
 
 
 def compile(
@@ -29,18 +28,12 @@ def compile(
     """
     from rubricate.compile import Compiler
     from rubricate.data import refuse_to_overwrite, write_rows
-    from rubricate.data.files import file_type
+    from rubricate.data.extending import can_write_in_place
     from rubricate.report import terminal
 
-    if len(flags.specs) > 1:
-        raise InputError("compile takes one --judge, as a panel cannot write together: keep one")
-    # Only these come back whole: JSON may wrap its rows, and CSV have lines above them.
-    if limit or data.is_dir() or file_type(data) not in (".jsonl", ".parquet"):
-        refuse_to_overwrite(out, data)
-    refuse_to_overwrite(out, reading.rubric)
+    refuse_to_overwrite(out, None if can_write_in_place(data, limit) else data, reading.rubric)
     layout = reading.layout()
-    # A local judge cannot write, so there is no need to find its model, or torch.
-    scorer = flags.scorer(judge="rules" if flags.is_local else flags.judge)
+    scorer = flags.writer("compile")
     compiler = Compiler(scorer.judge, count=dimensions, verbatim=verbatim, overwrite=overwrite)
     total = compiler.check(layout.located(data, limit))
     if not compiler.writer:

@@ -27,21 +27,17 @@ def generate(
     Example: rubricate generate prompts.jsonl --judge URL --model NAME --out rows.jsonl
     """
     from rubricate.data import Layout, refuse_to_overwrite, write_rows
-    from rubricate.data.files import file_type
+    from rubricate.data.extending import can_write_in_place
     from rubricate.generate import RubricWriter
     from rubricate.report import terminal
 
-    if len(flags.specs) > 1:
-        raise InputError("generate takes one --judge, as a panel cannot write together: keep one")
-    # Only these come back whole: JSON may wrap its rows, and CSV have lines above them.
-    in_place = not limit and not data.is_dir() and file_type(data) in (".jsonl", ".parquet")
+    in_place = can_write_in_place(data, limit)
     refuse_to_overwrite(out, None if in_place else data, responses, reading.rubric)
     layout = reading.layout()
     if layout.shared and layout.shared.ids:
         raise InputError("generate takes a --rubric with no `id`: pass this one to compile")
     own = Layout(fields=(layout.without_response() if responses else layout).fields)
-    # A local judge cannot write, so there is no need to find its model, or torch.
-    scorer = flags.scorer(judge="rules" if flags.is_local else flags.judge, quiet=True)
+    scorer = flags.writer("generate", quiet=True)
     writer = RubricWriter(scorer.judge, reasoning=reasoning.value if reasoning else None)
     total = writer.collect(
         own.located(data), layout.responses(responses) if responses else (), limit

@@ -259,3 +259,10 @@ class WriterFlags(JudgeFlags):
     vote: bool = field(default=False, init=False)
     checks: None = field(default=None, init=False)
     check_timeout: float = field(default=30.0, init=False)
+
+    def writer(self, command: str, *, quiet: bool = False) -> "Scorer":
+        if len(self.specs) > 1:
+            problem = "takes one --judge, as a panel cannot write together: keep one"
+            raise InputError(f"{command} {problem}")
+        # A local judge cannot write, so there is no need to find its model, or torch.
+        return self.scorer(judge="rules" if self.is_local else self.judge, quiet=quiet)

@@ -16,7 +16,7 @@ from rubricate.data import limits
 from rubricate.data.cells import from_text_cell
 from rubricate.data.formats import DIMENSIONS, ID, PROMPT, REFERENCE, RESPONSE, RUBRIC
 from rubricate.data.nested import pick
-from rubricate.data.score import holds_a_score
+from rubricate.data.score import is_score
 from rubricate.errors import InputError
 
 Located = Iterator[tuple[str, Any]]
@@ -75,7 +75,7 @@ def _refuse_copies(files: list[Path]) -> None:
         if twin != file:
             raise InputError(f"{file} looks like a copy of {twin.name}: move or rename one")
         for _, row in islice(_read_file(file), 1):
-            if holds_a_score(row):
+            if is_score(row):
                 kinds.setdefault("scores", file)
             else:
                 kinds.setdefault("compiled rows" if pick(row, DIMENSIONS) else "rows", file)

@@ -20,7 +20,7 @@ from rubricate.data.rollout import Message, Rollout
 from rubricate.data.rubric import Dimension, Rubric
 from rubricate.data.score import own_columns
 from rubricate.data.unread import check_row
-from rubricate.errors import InputError, first_problem
+from rubricate.errors import InputError, first_problem, input_at
 
 # Where each part may be, in order of preference. A dot steps into a nested object.
 ID = ("id", "prompt_id", "uid", "extra_info.id", "index", "extra_info.index")
@@ -104,10 +104,8 @@ def to_group(row: Row | Group, number: int = 1, where: str = "") -> Group:
 def held_out_rubric(row: Row, group: Group) -> Rubric | None:
     """The criteria in the row's `held_out` field, if it has any."""
     where = f"{group.where}, held_out"
-    try:
+    with input_at(where):
         criteria = as_list(pick(row, HELD_OUT), "held_out")
-    except ValueError as error:
-        raise InputError(f"{where}: {error}") from None
     return to_group({"prompt": "", "rubric": criteria}, where=where).rubric if criteria else None
 
 

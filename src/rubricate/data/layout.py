@@ -10,16 +10,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import orjson
-from pydantic import ValidationError
-
 from rubricate.data.criteria import as_object, rubric_items
+from rubricate.data.extending import with_parts
 from rubricate.data.files import numbered_rows, read_rows
 from rubricate.data.formats import DIMENSIONS, REFERENCE, RUBRIC, parse_id
 from rubricate.data.nested import Row, as_list, is_null, pick, present, structure
 from rubricate.data.paths import Each, follow, has, renamed
-from rubricate.data.recorded import is_score
-from rubricate.errors import InputError, first_problem
+from rubricate.data.score import is_score
+from rubricate.errors import InputError, input_at
 
 FIELDS = ("id", "prompt", "response", "rubric", "criterion", "weight", "reference", "met")
 _MET = {"met": True, "unmet": False}
@@ -70,12 +68,8 @@ class Layout:
 
     def apply(self, rows: Iterable[Numbered]) -> Iterator[Numbered]:
         for number, where, row in rows:
-            try:
+            with input_at(where):
                 laid_out = self._rewritten(row, number) if self else [row]
-            except ValidationError as error:
-                raise InputError(f"{where}: {first_problem(error)}") from None
-            except ValueError as error:
-                raise InputError(f"{where}: {error}") from None
             yield from ((number, where, each) for each in laid_out)
 
     def without_response(self) -> "Layout":
@@ -95,7 +89,7 @@ class Layout:
             yield from ((where, r) for _, _, r in Layout(fields=own).apply([(number, where, row)]))
 
     def _rewritten(self, row: dict[str, Any], number: int) -> list[dict[str, Any]]:
-        if is_score(row):  # It is under our names already.
+        if is_score(row) and "given" in row:  # It is under our names already.
             return [self._score_with_shared(row, number)]
         paths = {n: p for n, p in self.fields.items() if n not in ("criterion", "weight")}
         found = {name: follow(row, path) for name, path in paths.items()}
@@ -129,12 +123,7 @@ class Layout:
                 _id(row, number), parts["rubric"], own
             )
             parts |= {"dimensions": dimensions} if dimensions else {}
-        if isinstance(row.get("extra_info"), dict):  # The only place that verl passes on.
-            as_json = {
-                name: orjson.dumps(part, default=str).decode() for name, part in parts.items()
-            }
-            row = row | {"extra_info": row["extra_info"] | as_json}
-        return row | parts
+        return with_parts(row, **parts)
 
     def _score_with_shared(self, row: dict[str, Any], number: int) -> dict[str, Any]:
         if not self.shared:

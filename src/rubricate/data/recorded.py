@@ -12,6 +12,7 @@ from rubricate.data.messages import parse_rollout
 from rubricate.data.nested import Row, as_list, present, structure
 from rubricate.data.rollout import Rollout
 from rubricate.data.rubric import Rubric
+from rubricate.data.score import is_score
 
 
 class _Verdict(BaseModel):
@@ -35,15 +36,11 @@ class _Level(BaseModel):
     level: int
 
 
-def is_score(row: Row) -> bool:
-    return "status" in row and "given" in row
-
-
 def as_input(row: Row) -> Row:
     """The row itself or, for a score, the row that it was made from, with its verdicts."""
     if not isinstance(row, Mapping):
         raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
-    if not is_score(row):
+    if not (is_score(row) and "given" in row):
         return row
     score = dict(row)
     given = present(structure(score.pop("given"), "given"))
@@ -93,7 +90,7 @@ def recorded_evidence(row: Row, rubric: Rubric, items: list[Any], clauses: list[
     """`items` and `clauses` are the criteria and the dimensions as they were written."""
     saved = structure(row.get("evidence"), "evidence") if "status" in row else None
     evidence = _adapter().validate_python(saved) if saved else {}
-    if row.get("status") == "unscored" and "verdicts" in row:
+    if is_score(row) and row["status"] == "unscored":
         return {FAILURE: Finding(0.0, label=row.get("blame"), reason=row.get("error"))}
     keys = (*rubric.keys, *(evidence_key(d.clause_wording) for d in rubric.dimensions))
     scales = chain((len(criterion.levels) for criterion in rubric), repeat(0))

@@ -25,8 +25,8 @@ from rubricate.data.messages import parse_prompt, parse_rollout, split_chat
 from rubricate.data.nested import Row, pick
 from rubricate.data.recorded import as_input
 from rubricate.data.rollout import Message, Rollout
-from rubricate.data.score import Score, holds_a_score, own_columns, to_score
-from rubricate.errors import InputError
+from rubricate.data.score import Score, is_score, own_columns, to_score
+from rubricate.errors import InputError, input_at
 
 _RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")
 _NUMBERED = "Rows with no `id` or `index` are numbered from 1"
@@ -104,7 +104,7 @@ def _joined(
 
 def _response_with_columns(where: str, row: Row) -> tuple[Key, tuple[Rollout, Row]]:
     key, rollout = response_of(where, row)
-    own = own_columns(row) if holds_a_score(row) else row
+    own = own_columns(row) if is_score(row) else row
     said = next((name for name in _RESPONSE_FILE_FIELDS if row.get(name) is not None), None)
     # What else is read as part of a row would change that row, were its score read again.
     read = {"id", said, *PROMPT, *SYSTEM_PROMPT, *RUBRIC, *DIMENSIONS, *REFERENCE}
@@ -159,7 +159,7 @@ def join(
 
 def response_of(where: str, row: Row) -> tuple[Key, Rollout]:
     """The key and the rollout of a row in a responses file."""
-    try:
+    with input_at(where):
         row = as_input(row)
         identifier, response = parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
         if identifier is None:
@@ -175,5 +175,3 @@ def response_of(where: str, row: Row) -> tuple[Key, Rollout]:
                 raise ValueError("the response holds no message from the assistant")
         key = Key(str(identifier), where, asked=last_asked(prompt))
         return key, rollout or parse_rollout(response)
-    except ValueError as error:
-        raise InputError(f"{where}: {error}") from None

@@ -129,8 +129,9 @@ def output_name(column: str) -> str:
     return f"input_{column}" if _TAKEN.fullmatch(column) else column
 
 
-def holds_a_score(row: Mapping[str, Any]) -> bool:
-    return row.keys() >= {"status", "reward", "verdicts"}
+def is_score(row: Mapping[str, Any]) -> bool:
+    """A user's own row may well have a `status` and a `reward`, so those alone do not make one."""
+    return "status" in row and ("given" in row or row.keys() >= {"reward", "verdicts"})
 
 
 def own_columns(row: Mapping[str, Any]) -> dict[str, Any]:

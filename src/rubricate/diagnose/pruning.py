@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterator
 from os import PathLike
 from typing import Any
 
-import orjson
-
 from rubricate.data import Layout, Rubric, to_group
+from rubricate.data.extending import with_parts
 from rubricate.data.formats import RUBRIC
-from rubricate.data.score import holds_a_score
+from rubricate.data.score import is_score
 from rubricate.diagnose.flags import FEWEST_VERDICTS
 from rubricate.diagnose.result import FLAGS, Diagnosis, Flag
 
@@ -33,7 +32,7 @@ class Pruner:
         seen = set()
         for number, where, row in (layout or Layout()).rows(path):
             group = to_group(row, number, where)
-            if holds_a_score(row):
+            if is_score(row):
                 if (key := hash((group.prompt, group.rubric))) in seen:
                     continue
                 seen.add(key)
@@ -41,11 +40,7 @@ class Pruner:
                 row = {"id": group.id, "prompt": prompt, "reference": group.reference}
             self.rows += 1
             kept = {name: value for name, value in row.items() if name not in RUBRIC}
-            fields = self._pruned(group.rubric).fields
-            if isinstance(row.get("extra_info"), dict):  # The only place that verl passes on.
-                as_json = {name: orjson.dumps(part).decode() for name, part in fields.items()}
-                kept["extra_info"] = row["extra_info"] | as_json
-            yield kept | fields
+            yield with_parts(kept, **self._pruned(group.rubric).fields)
 
     def _pruned(self, rubric: Rubric) -> Rubric:
         flagged = {

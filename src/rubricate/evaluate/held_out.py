@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-from pydantic import ValidationError
-
 from rubricate.data import Criterion, Message, read_rows, to_group, without_system
 from rubricate.data.criteria import parse_criteria
 from rubricate.data.rubric import TEXT_FIELDS
-from rubricate.errors import InputError, first_problem
+from rubricate.errors import InputError, input_at
 from rubricate.evaluate.items import Item
 
 GENERAL = tuple(
@@ -44,12 +42,8 @@ class HeldOut:
                 group = to_group(row, number, where)
                 self.by_prompt[without_system(group.prompt)] = group.rubric.criteria
                 continue
-            try:
+            with input_at(where):
                 self.for_all += parse_criteria([row])
-            except ValidationError as error:
-                raise InputError(f"{where}: {first_problem(error)}") from None
-            except ValueError as error:
-                raise InputError(f"{where}: {error}") from None
         if not (self.by_prompt or any(criterion.weight for criterion in self.for_all)):
             raise InputError(f"{path}: the file has no criterion with a weight")
 

@@ -1,30 +1,25 @@
 """Add a rubric to rows, and keep everything else in them."""
 
-import asyncio
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import starmap
 from typing import Any
 
-import orjson
-
 from rubricate import loop
-from rubricate.data import Group, Message, Reasoning, Rollout, Row, parse_id, pick, to_group
+from rubricate.data import Group, Message, Reasoning, Rollout, Row, pick, to_group
+from rubricate.data.extending import Located, RowExtender, with_id, with_parts
 from rubricate.data.formats import RUBRIC
 from rubricate.data.nested import as_list
 from rubricate.data.recorded import as_input
 from rubricate.data.responses import Key, join, last_asked, response_of
-from rubricate.errors import InputError, JudgeFailure
+from rubricate.errors import InputError, JudgeFailure, input_at
 from rubricate.generate.writing import Material, Written, write_rubric
 from rubricate.judges import Judge
 
 GENERATED_FORMAT = 1
 _UNWRITTEN = {"rubric": ["Not written yet."]}  # A Group always has a rubric.
 
-Located = Iterable[tuple[str, Row]]
 
-
-class RubricWriter:
+class RubricWriter(RowExtender):
     """
     Args:
         judge: The model that writes, such as `Scorer(...).judge`.
@@ -34,12 +29,9 @@ class RubricWriter:
     def __init__(self, judge: Judge, *, reasoning: Reasoning | None = None) -> None:
         if not judge.writes:
             raise InputError("it takes a model to write rubrics: pass --judge URL --model NAME")
+        super().__init__()
         self.judge, self.reasoning = judge, reasoning
-        self.counts: Counter[str] = Counter()
-        """Rows so far that were generated, kept or failed."""
-        self.first_error: str | None = None
         self._materials: dict[tuple[Message, ...], dict[str | None, Material]] = {}
-        self._writing: dict[int, asyncio.Future[dict[str, Any]]] = {}
 
     def generate(self, rows: Iterable[Row]) -> list[dict[str, Any]]:
         """Each row with a `rubric`, and with `generated_rubric`, which says how it got it."""
@@ -49,7 +41,7 @@ class RubricWriter:
 
     def collect(self, rows: Located, responses: Located = (), limit: int | None = None) -> int:
         """Check and count the rows, and gather each prompt's responses from wherever they are."""
-        self._materials, self._writing = {}, {}
+        self._materials, self._started = {}, {}
         read = ((group, has_rubric) for _, group, has_rubric in _read(rows))
         # Only a join needs ids that are unique.
         answered: Iterable[tuple[tuple[Group, bool], list[Rollout]]] = ((r, []) for r in read)
@@ -66,11 +58,9 @@ class RubricWriter:
             if has_rubric:
                 continue
             material = self._material(group)
-            try:
+            with input_at(group.where):
                 for rollout in (*group.rollouts, *rollouts):
                     material.add(rollout.without_reasoning(self.reasoning))
-            except ValueError as error:
-                raise InputError(f"{group.where}: {error}") from None
         return total
 
     def stream(self, rows: Located) -> Iterator[dict[str, Any]]:
@@ -90,22 +80,12 @@ class RubricWriter:
     async def _generate_row(self, read: tuple[Row, Group, bool]) -> dict[str, Any]:
         row, group, has_rubric = read
         if has_rubric:
-            self.counts["kept"] += 1
+            self._count(group, "kept")
             return dict(row)
-        # Responses to one prompt are compared with each other, so they must share a rubric.
         material = self._material(group)
-        if id(material) not in self._writing:
-            self._writing[id(material)] = asyncio.ensure_future(self._added_fields(material))
-        added = await self._writing[id(material)]
-        error = added["generated_rubric"]["error"]
-        self.counts["failed" if error else "generated"] += 1
-        if error and not self.first_error:
-            self.first_error = f"{group.where}: {error}"
-        generated = {**row, **added}
-        if isinstance(row.get("extra_info"), dict):  # The only place that verl passes on.
-            rubric = orjson.dumps(added["rubric"]).decode()
-            generated["extra_info"] = row["extra_info"] | {"rubric": rubric}
-        return generated
+        added = await self._once(id(material), lambda: self._added_fields(material))
+        self._count(group, "generated", added["generated_rubric"]["error"])
+        return with_parts(row, rubric=added["rubric"]) | added
 
     async def _added_fields(self, material: Material) -> dict[str, Any]:
         written, error = Written(()), ""
@@ -129,10 +109,7 @@ class RubricWriter:
 def _read(rows: Located) -> Iterator[tuple[Row, Group, bool]]:
     """Each row, what it holds, and whether that includes a rubric."""
     for number, (where, row) in enumerate(rows, 1):
-        try:
+        with input_at(where or f"row {number}"):
             has_rubric = bool(as_list(pick(as_input(row), RUBRIC), "rubric"))
             group = to_group(row if has_rubric else {**row, **_UNWRITTEN}, number, where)
-        except ValueError as error:
-            raise InputError(f"{where or f'row {number}'}: {error}") from None
-        # Its number stands in for its id, and would change in a shuffle or a split.
-        yield (row if parse_id(row) is not None else {**row, "id": number}), group, has_rubric
+        yield with_id(row, number), group, has_rubric

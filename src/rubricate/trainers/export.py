@@ -14,7 +14,7 @@ from rubricate.data import AS_IT_IS, Group, Layout, Message, Rollout, Row, as_ch
 from rubricate.data.formats import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
 from rubricate.data.nested import structure
 from rubricate.data.rollout import REASONING
-from rubricate.data.score import holds_a_score, output_name, own_columns
+from rubricate.data.score import is_score, output_name, own_columns
 from rubricate.errors import InputError
 from rubricate.rewards.control import control_column
 from rubricate.trainers.held_out import ALL_HELD_OUT, held_out_part, trained_part
@@ -71,7 +71,7 @@ def sft_rows(
     def rows() -> Iterator[Numbered]:
         return layout.rows(data, limit)
 
-    if selection or any(holds_a_score(row) for *_, row in rows()):
+    if selection or any(is_score(row) for *_, row in rows()):
         for best, _ in (selection or Selection()).picked(rows(), data, pairs=False):
             yield shaped(best.row, best.group, best.group.rollout)
         return
@@ -191,7 +191,7 @@ def exported(trainer: str, row: Row, group: Group, number: int) -> dict[str, Any
 
 
 def _with_columns(trainer: str, shaped: dict[str, Any], row: Row, group: Group) -> dict[str, Any]:
-    own = _users_columns(own_columns(row) if holds_a_score(row) else row)
+    own = _users_columns(own_columns(row) if is_score(row) else row)
     if "extra_info" in shaped:
         return _with_verls_columns(shaped, own)
     for name in own.keys() & shaped.keys() - {"reference"}:  # The user's reads as ours does.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rubricate.data import Group, pick, to_group
-from rubricate.data.score import holds_a_score, to_score
+from rubricate.data.score import is_score, to_score
 from rubricate.errors import InputError
 
 Numbered = tuple[int, str, dict[str, Any]]
@@ -80,12 +80,12 @@ class Selection:
 def _extremes(scores: Iterable[Numbered]) -> list[Extremes]:
     groups: dict[object, Extremes] = {}
     for number, where, row in scores:
-        if not holds_a_score(row):
+        if not is_score(row):
             raise InputError(
                 f"{where}: not a score, so it has no reward: run `rubricate score --out` first"
             )
         score = to_score(
-            where, {n: row.get(n, "") for n in ("status", "reward", "group", "method")}
+            where, {n: row[n] for n in ("status", "reward", "group", "method") if n in row}
         )
         # Trainers number their groups, so another run may use the same id for another prompt.
         key = score.group or where, hash(str(pick(row, ("prompt",))))

@@ -6,7 +6,7 @@ from functools import partial
 
 from rubricate.data import Layout, Reasoning, Rollout, Row, response_of
 from rubricate.data.responses import Key, answered_by, join, last_asked
-from rubricate.errors import Blame, InputError
+from rubricate.errors import Blame, InputError, input_at
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
 from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
 from rubricate.evaluate.suite import Suite
@@ -32,10 +32,8 @@ def in_rows(suites: Sequence[Suite], reasoning: Reasoning | None) -> Attempts:
 def _attempt(item: Item, rollout: Rollout, reasoning: Reasoning | None) -> Attempt:
     """The item takes the rollout with it, for the sake of its transcript and recorded verdicts."""
     rollout = answered_by(item.group, rollout).rollout if item.group else rollout
-    try:
+    with input_at(item.where):
         answer = rollout.without_reasoning(reasoning)
-    except ValueError as doubt:
-        raise InputError(f"{item.where}: {doubt}") from None
     if item.group:
         item = replace(item, group=item.group.with_rollout(answer))
     return Attempt(item, answer.response)
