@@ -11,22 +11,26 @@ BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)+")
 
 _PIECE = 5000
 _NOT_ASCII = re.compile(r"[^\x00-\x09\x0b-\x7f]")  # Or a line break.
-_MAY_END = re.compile(r"[.!?].", re.DOTALL)
 _INLINE_MATHS = re.compile(
     r"\$[^\s$](?:[^$]{0,200}[^\s$])?\$(?!\d)|\\\(.{1,200}?\\\)|`[^`]{1,200}`"
 )
 _OTHER_STOP = regex.compile(r"(?V1)[\p{Sentence_Terminal}--\p{ASCII}]+")
 _CLOSERS = re.compile(r"[*_\"'”’」』)）\]]*")
-_CLAUSE_END = re.compile(r",(?!\d{3}\b)|[;|—，；、،؛]|[.:!?](?=\s)|\\n")
+# Opening with one class of characters makes the search twice as fast.
+_CLAUSE_END = re.compile(
+    r"[,;|—，；、،؛.:!?\\](?:(?<=,)(?!\d{3}\b)|(?<=[.:!?])(?=\s)|(?<=\\)n|(?<![,.:!?\\]))"
+)
 
 
 def sentence_ends(text: str) -> list[int]:
     """A bullet or a closing `**` stays with its sentence."""
     ends = set() if text.isascii() else {stop.end() for stop in _OTHER_STOP.finditer(text)}
     first = found.end() if (found := BULLET.match(text)) else 0
-    if _MAY_END.search(text, first):
+    inside = text[first:-1]
+    if "." in inside or "?" in inside or "!" in inside:
         # The splitter crashes on some characters outside ASCII, so it is shown stand-ins for all.
-        plain = _NOT_ASCII.sub(lambda found: _stand_in(found.group()), text)
+        is_plain = text.isascii() and "\n" not in text
+        plain = text if is_plain else _NOT_ASCII.sub(lambda found: _stand_in(found[0]), text)
         if "$" in plain or "`" in plain or "\\(" in plain:  # Neither "3!" nor "a.b" ends one.
             plain = _INLINE_MATHS.sub(lambda found: "X" * len(found.group()), plain)
         for position in range(first, len(text), _PIECE):  # It takes quadratic time on some texts.
@@ -53,7 +57,7 @@ def _stand_in(character: str) -> str:
 def clause_ends(text: str, longest: int) -> Iterator[int]:
     """At punctuation or, after `longest` characters without any, between words if there are."""
     start = 0
-    for end in (*(found.end() for found in _CLAUSE_END.finditer(text)), len(text)):
+    for end in (*map(re.Match.end, _CLAUSE_END.finditer(text)), len(text)):
         while end - start > longest:
             start = text.rfind(" ", start + longest // 2, start + longest) + 1 or start + longest
             yield start

@@ -6,12 +6,12 @@ Every character that is not whitespace lies in exactly one unit, so there is now
 import json
 import re
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
-from string import ascii_letters, ascii_lowercase, digits
-from typing import Literal, NamedTuple
+from string import ascii_lowercase
+from typing import Literal
 
 import regex
 
@@ -24,7 +24,8 @@ CALL_MARK = "[call] "
 """Opens a tool call's line in a response. The policy's own words can never hold it."""
 
 
-class Unit(NamedTuple):
+@dataclass(slots=True)
+class Unit:
     text: str
     start: int
     end: int
@@ -41,7 +42,6 @@ _STRETCH = 200
 """So many characters with no letter or digit are not layout."""
 _TRIES_AT_JSON = 50
 
-_LINE = re.compile(r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?")
 _PROSE = re.compile(r"(?:[-*] +\**)?[A-Za-z]")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
@@ -53,11 +53,11 @@ _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
 _LETTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _CLUTTER = regex.compile(rf"(?<![^\p{{L}}\p{{N}}])[^\p{{L}}\p{{N}}]{{{_STRETCH},}}")
+_CLUTTER_IN_SAMPLE = regex.compile(r"[^\p{L}\p{N}]{10}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
 _NOT_LOWERCASE = bytes(set(range(256)) - set(ascii_lowercase.encode()))
-_NOT_ALPHANUMERIC = bytes(set(range(256)) - set((ascii_letters + digits).encode()))
-_ONE_IF_ALPHANUMERIC = bytes(code not in _NOT_ALPHANUMERIC for code in range(256))
+_ONE_IF_ALPHANUMERIC = bytes(bytes([code]).isalnum() for code in range(256))
 _JSON = json.JSONDecoder()
 
 
@@ -66,79 +66,102 @@ def split_units(
 ) -> list[Unit]:
     """The response's units in order. By "clause", long ones are cut further."""
     units: list[Unit] = []
-    for start, end, kind in _blocks(response, whole_lines=by == "line"):
-        text = response[start:end]
-        if kind == "markup" and units and units[-1].text[0] == "|" and _TABLE_RULE.fullmatch(text):
-            units[-1] = units[-1]._replace(kind="heading")
-        ends: list[int] = []
-        if by != "line" and kind == "text" and text[0] != "|":
+    for block in _blocks(response, whole_lines=by == "line"):
+        text, kind = block.text, block.kind
+        ends: Sequence[int] = ()
+        if kind == "text" and by != "line" and text[0] != "|":
             ends = sentence_ends(text)
-        elif by != "line" and kind == "code" and (text[0] in "{[" or text.startswith(CALL_MARK)):
+        elif kind == "code" and by != "line" and text[0] in "{[":
             ends = [found.end() for found in _RECORD_END.finditer(text) if found[1]]
-        for unit in _pieces(text, start, ends, kind):
+        elif kind == "markup" and units and units[-1].text[0] == "|" and _TABLE_RULE.fullmatch(text):
+            units[-1].kind = "heading"
+        for unit in _pieces(block, ends) if ends else (block,):
             # A character is at most three wide, so short units need no measuring.
             most = len(unit.text) * (1 if unit.text.isascii() else 3)
             if by == "clause" and most > _LONG and (whole := size(unit.text)) > _LONG:
-                units += _pieces(unit.text, unit.start, _spaced(unit.text, whole), kind)
+                units += _pieces(unit, _spaced(unit.text, whole))
             else:
                 units.append(unit)
+    for unit in units:
+        if unit.kind == "text" and _is_lead_in(unit.text):
+            unit.kind = "heading"
     return units
 
 
-def _blocks(response: str, *, whole_lines: bool) -> Iterator[tuple[int, int, Kind]]:
+def _blocks(response: str, *, whole_lines: bool) -> Iterator[Unit]:
     """Lines, except that a wrapped paragraph and a JSON value are each one, however laid out."""
-    position, fenced, tries = 0, False, 0 if whole_lines else _TRIES_AT_JSON
-    while found := _LINE.search(response, position):
-        line, (start, position) = found.group(), found.span()
-        kind: Kind = "text"
+    ahead = deque(_lines(response))
+    fenced, tries = False, 0 if whole_lines else _TRIES_AT_JSON
+    while ahead:
+        block = ahead.popleft()
+        line = block.text
         is_prose = not fenced and _PROSE.match(line)  # As most lines are, which spares the tests.
         if not is_prose and tries and _OPENS_JSON.match(line):
             try:
-                position, kind = _JSON.raw_decode(response, start)[1], "code"
+                block = _json_value(response, block, ahead)
             except (ValueError, RecursionError):
                 tries -= 1  # Each failure may read to the end of the response.
-        if is_prose or kind == "code":
+        if is_prose or block.kind == "code":
             pass
         elif line.startswith(CALL_MARK):
-            fenced, kind = False, "code"
+            fenced, block.kind = False, "code"
         elif _FENCE.fullmatch(line):
-            fenced, kind = not fenced, "markup"
+            fenced, block.kind = not fenced, "markup"
         elif not _CONTENT.search(line):
-            kind = "markup"
+            block.kind = "markup"
         elif fenced:
-            kind = "code"
+            block.kind = "code"
         elif _HEADING.match(line):
-            kind = "heading"
-        if kind == "text" and not whole_lines:
-            position = _end_of_wrapping(response, found)
-        yield start, position, kind
+            block.kind = "heading"
+        if block.kind == "text" and not whole_lines and line[-1] != ".":
+            last = block
+            while ahead and _wraps(response, last, ahead[0]):
+                last = ahead.popleft()
+            block.text, block.end = response[block.start : last.end], last.end
+        yield block
 
 
-def _end_of_wrapping(response: str, line: re.Match[str]) -> int:
-    while len(text := line.group()) >= _WRAPPED and (text[-1].isalnum() or text[-1] == ","):
-        following = _LINE.search(response, line.end())
-        if not following or not following.group()[0].isalnum() or BULLET.match(following.group()):
-            break
-        # A capital may open a new point, and so may anything after an empty line.
-        if (
-            following.group()[0].isupper()
-            or response.count("\n", line.end(), following.start()) > 1
-        ):
-            break
-        line = following
-    return line.end()
+def _lines(text: str, offset: int = 0) -> Iterator[Unit]:
+    for line in text.splitlines(keepends=True):
+        if words := line.strip():
+            start = offset + line.index(words[0])
+            yield Unit(words, start, start + len(words), "text")
+        offset += len(line)
 
 
-def _pieces(text: str, offset: int, ends: Sequence[int], kind: Kind) -> list[Unit]:
-    """`text` has no whitespace at either end."""
-    if not ends:
-        is_lead_in = kind == "text" and text.endswith(_LEAD_IN_ENDINGS)
-        return [Unit(text, offset, offset + len(text), "heading" if is_lead_in else kind)]
-    units = []
-    for start, end in pairwise((0, *ends, len(text))):
-        if piece := text[start:end].lstrip():
-            units += _pieces(piece.rstrip(), offset + end - len(piece), (), kind)
+def _json_value(response: str, line: Unit, ahead: deque[Unit]) -> Unit:
+    """The value that `line` opens. Its further lines are taken from those `ahead`."""
+    start, end = line.start, _JSON.raw_decode(response, line.start)[1]
+    while line.end < end:
+        line = ahead.popleft()
+    ahead.extendleft(_lines(response[end : line.end], end))
+    return Unit(response[start:end], start, end, "code")
+
+
+def _wraps(response: str, line: Unit, following: Unit) -> bool:
+    # A capital may open a new point, and so may anything after an empty line.
+    return (
+        len(line.text) >= _WRAPPED
+        and (line.text[-1].isalnum() or line.text[-1] == ",")
+        and following.text[0].isalnum()
+        and not following.text[0].isupper()
+        and not BULLET.match(following.text)
+        and response.count("\n", line.end, following.start) <= 1
+    )
+
+
+def _pieces(whole: Unit, ends: Iterable[int]) -> list[Unit]:
+    units, cut = [], 0
+    for end in (*ends, len(whole.text)):
+        if rest := whole.text[cut:end].lstrip():
+            start, text = whole.start + end - len(rest), rest.rstrip()
+            units.append(Unit(text, start, start + len(text), whole.kind))
+        cut = end
     return units
+
+
+def _is_lead_in(text: str) -> bool:
+    return text[-1] in ":：*_" and text.endswith(_LEAD_IN_ENDINGS)
 
 
 def _spaced(text: str, left: int) -> list[int]:
@@ -174,8 +197,9 @@ def width(text: str) -> int:
 
 def size(text: str) -> int:
     """The width of its letters and digits, which no layout changes."""
-    text = _without_bullet(text)
-    latin = len(text.encode("ascii", "ignore").translate(None, _NOT_ALPHANUMERIC))
+    if not text[:1].isalpha():
+        text = _without_bullet(text)
+    latin = text.encode("ascii", "ignore").translate(_ONE_IF_ALPHANUMERIC).count(1)
     return latin if text.isascii() else latin + sum(map(_size_of, _NOT_ASCII.findall(text)))
 
 
@@ -186,8 +210,8 @@ def _size_of(character: str) -> int:
 
 def clutter(response: str) -> int:
     """The length of stretches with no letter or digit that are too long to be layout."""
-    # The pattern is slow, and can match only where there is such a stretch with no Latin letter.
-    if bytes(_STRETCH) not in response.encode("ascii", "replace").translate(_ONE_IF_ALPHANUMERIC):
+    # The pattern is slow, and such a stretch shows in a sample of the characters too.
+    if not _CLUTTER_IN_SAMPLE.search(response[:: _STRETCH // 10]):
         return 0
     return sum(map(len, _CLUTTER.findall(response)))
 
@@ -199,9 +223,13 @@ def _without_bullet(text: str) -> str:
 def verbatim_repeats(units: list[Unit]) -> set[int]:
     """The units that have an earlier one's words, whatever the case, bullet and punctuation."""
     # Words are slow to find, so only units that have another's Latin letters are looked at.
-    folded = (unit.text.casefold().encode("ascii", "ignore") for unit in units)
-    letters = [text.translate(None, _NOT_LOWERCASE) for text in folded]
+    letters = [
+        unit.text.casefold().encode("ascii", "ignore").translate(None, _NOT_LOWERCASE)
+        for unit in units
+    ]
     counts = Counter(letters)
+    if len(counts) == len(units):
+        return set()
     seen: set[tuple[str, ...]] = set()
     repeats = set()
     for index, unit in enumerate(units):
@@ -220,10 +248,7 @@ def is_blank(response: str) -> bool:
 
 def says_nothing(response: str) -> bool:
     """Whether the response is blank, bare punctuation, or only lead-ins such as "Answer:"."""
-    for found in _LINE.finditer(response):
-        line = found.group()
-        if _CONTENT.search(line) and not (
-            line.endswith(_LEAD_IN_ENDINGS) and len(split_units(line)) == 1
-        ):
+    for line in filter(None, map(str.strip, response.splitlines())):
+        if _CONTENT.search(line) and not (_is_lead_in(line) and len(split_units(line)) == 1):
             return False
     return True
