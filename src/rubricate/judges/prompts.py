@@ -67,8 +67,10 @@ def response(batch: Batch) -> str:
         first, last = bisect_left(starts, start), bisect_left(starts, end)
         if first == last:
             return escape(text[start:end])
-        spans = pairwise([start, *starts[first + 1 : last], end])
-        return "".join([f"§{n} {escape(text[a:b])}" for n, (a, b) in enumerate(spans, first + 1)])
+        units = [text[a:b] for a, b in pairwise([start, *starts[first + 1 : last], end])]
+        is_plain = escape(whole := text[start:end]) == whole
+        shown = units if is_plain else map(escape, units)
+        return "".join([f"§{number} {unit}" for number, unit in enumerate(shown, first + 1)])
 
     if not batch.turns:
         return f"<response>\n{numbered(0, len(text))}\n</response>"
