@@ -24,6 +24,7 @@ REASON = (
 )
 FAULTS = ("429", "500", "503", "hang", "drop", "html", "prose", "partial", "empty", "cut", "null")
 MET = 0.4
+SENTENCE_CHARACTERS = 80
 
 
 def fill(schema, root, chance, place=0):
@@ -42,18 +43,20 @@ def fill(schema, root, chance, place=0):
         }
     if "pattern" in schema:
         units = root["units"]
-        if schema is root["needed"]:
-            # Most of the units, in one range for every ten or so.
-            gaps = sorted(chance.sample(range(1, units + 1), min(39, units // 10)))
-            spans = [(a + 1, b - 1) for a, b in pairwise([0, *gaps, units + 1]) if b - a > 1]
-        else:
-            starts = sorted(chance.sample(range(1, units + 1), min(units, chance.randint(1, 2))))
-            spans = [(start, min(units, start + (chance.random() < 0.3))) for start in starts]
-            spans *= chance.random() < MET
-        return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans)
+        starts = sorted(chance.sample(range(1, units + 1), min(units, chance.randint(1, 2))))
+        spans = [(start, min(units, start + (chance.random() < 0.3))) for start in starts]
+        return written(spans * (chance.random() < MET))
     if schema["type"] == "array":
         return [fill(schema["items"], root, chance, n) for n in range(root["criteria"])]
     return chance.random() < MET if schema["type"] == "boolean" else REASON
+
+
+def written(spans):
+    return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans)
+
+
+def all_but(gaps, units):
+    return written((a + 1, b - 1) for a, b in pairwise([0, *gaps, units + 1]) if b - a > 1)
 
 
 def count_criteria(body):
@@ -89,12 +92,17 @@ def answer(body):
     asked = body["messages"][-1]["content"]
     graded = asked.partition("<response>")[2].partition("</response>")[0]
     chance = random.Random(crc32(graded.encode()))
-    # `guarded` asks last but one which units are needed.
-    needed = (
-        list(schema["properties"].values())[-2:][0] if "would the asker miss" in asked else None
-    )
-    known = {"criteria": criteria, "units": graded.count("§"), "needed": needed}
-    return orjson.dumps(fill(schema, schema | known, chance)).decode()
+    units = int(graded.rpartition("§")[2].split()[0]) if "§" in graded else 0
+    answers = fill(schema, schema | {"criteria": criteria, "units": units}, chance)
+    # Under `guarded`, one sentence in ten is not needed, and they are scattered.
+    numbers, asks = range(1, units + 1), list(answers)
+    if "would not miss" in asked:
+        is_clean = 0.9 ** (len(graded) / units / SENTENCE_CHARACTERS)
+        clean = [number for number in numbers if chance.random() < is_clean]
+        answers |= {asks[-3]: all_but([], units), asks[-1]: all_but(clean, units)}
+    elif "would the asker miss" in asked:
+        answers[asks[-2]] = all_but(sorted(chance.sample(numbers, min(39, units // 10))), units)
+    return orjson.dumps(answers).decode()
 
 
 def reply(content, finish="stop"):

@@ -73,13 +73,15 @@ def split_units(
             ends = sentence_ends(text)
         elif kind == "code" and by != "line" and text[0] in "{[":
             ends = [found.end() for found in _RECORD_END.finditer(text) if found[1]]
-        elif kind == "markup" and units and units[-1].text[0] == "|" and _TABLE_RULE.fullmatch(text):
+        elif (
+            kind == "markup" and units and units[-1].text[0] == "|" and _TABLE_RULE.fullmatch(text)
+        ):
             units[-1].kind = "heading"
-        for unit in _pieces(block, ends) if ends else (block,):
+        for unit in pieces(block, ends) if ends else (block,):
             # A character is at most three wide, so short units need no measuring.
             most = len(unit.text) * (1 if unit.text.isascii() else 3)
             if by == "clause" and most > _LONG and (whole := size(unit.text)) > _LONG:
-                units += _pieces(unit, _spaced(unit.text, whole))
+                units += pieces(unit, _spaced(unit.text, whole))
             else:
                 units.append(unit)
     for unit in units:
@@ -150,7 +152,7 @@ def _wraps(response: str, line: Unit, following: Unit) -> bool:
     )
 
 
-def _pieces(whole: Unit, ends: Iterable[int]) -> list[Unit]:
+def pieces(whole: Unit, ends: Iterable[int]) -> list[Unit]:
     units, cut = [], 0
     for end in (*ends, len(whole.text)):
         if rest := whole.text[cut:end].lstrip():

@@ -17,7 +17,7 @@ K = TypeVar("K")
 Verdicts = dict[tuple[int, int], tuple[float, ...]]
 """By row, and by criterion or unit: a judge's probability, or each rater's label."""
 
-_NEEDED = ("needed", "support")
+_NEEDED = ("needed", "support", "mixed")
 
 
 @dataclass

@@ -16,7 +16,9 @@ from rubricate.errors import Blame, InputError, JudgeFailure, first_problem
 
 SCORE_FORMAT = 2
 
-UnitLabel = Literal["needed", "support", "structure", "filler", "repeat", "wrong"]
+UnitLabel = Literal["needed", "support", "structure", "mixed", "filler", "repeat", "wrong"]
+FILLER_SHARE = {"filler": 1.0, "repeat": 1.0, "mixed": 0.5}
+"""How much of a unit counts as filler. A `mixed` one is a passage that is needed only in part."""
 
 
 @dataclass

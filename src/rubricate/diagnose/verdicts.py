@@ -12,14 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from rubricate.data import to_score
-from rubricate.data.score import SCORE_FORMAT, UnitLabel
+from rubricate.data.score import FILLER_SHARE, SCORE_FORMAT, UnitLabel
 from rubricate.diagnose.source import Source
 from rubricate.errors import InputError
 
-FILLER = ("filler", "repeat")
-"""The labels of the units that count as filler."""
-
-_IS_FILLER = {label: label in FILLER for label in get_args(UnitLabel)}
+_FILLER_SHARE = {label: FILLER_SHARE.get(label, 0.0) for label in get_args(UnitLabel)}
 _CRITERION, _MET = itemgetter("criterion", "weight"), itemgetter("met")
 
 
@@ -108,11 +105,10 @@ def _as_step(value: Any) -> int | None:
 
 
 def _filler_share(units: Iterable[Mapping[str, Any]]) -> float:
-    filler = total = 0
+    filler = total = 0.0
     for unit in units:
         total += (length := len(unit["text"]))
-        if _IS_FILLER[unit["label"]]:
-            filler += length
+        filler += length * _FILLER_SHARE[unit["label"]]
     return filler / total if total else 0.0
 
 

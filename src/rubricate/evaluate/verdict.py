@@ -45,5 +45,5 @@ def find_verdict(differences: Metrics, over: str = "prompts") -> Finding:
 def _moved(change: Estimate) -> str:
     if not round(change.mean, 3):
         return "stayed level"
-    noise = "" if change.rose or change.fell or change.n < 2 else " (within noise)"
+    noise = "" if change.rose or change.fell or change.low is None else " (within noise)"
     return f"{'rose' if change.mean > 0 else 'fell'} {100 * abs(change.mean):.1f} points{noise}"

@@ -7,7 +7,7 @@ from typing import Self, TypedDict
 from rubricate.checks import Checks
 from rubricate.data import Group
 from rubricate.errors import InputError, JudgeUnavailable
-from rubricate.judges.questions import Answer, Batch, Generation
+from rubricate.judges.questions import Answer, Batch, Generation, Question
 
 
 @dataclass
@@ -85,6 +85,10 @@ class Judge(ABC):
         raise InputError(
             f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
         )
+
+    def follows(self, question: Question) -> bool:
+        """Whether it answers this from its text, and not from its claims alone."""
+        return not self.literal
 
     def alongside(self, model: "Judge") -> "Judge":
         """A reward asks any further model through this, so that a dry run stands in for it too."""

@@ -12,7 +12,7 @@ class RolloutChecks:
 
     def __init__(self, judge: Judge, rubric: Rubric, rollout: Rollout) -> None:
         self._checks, self._rubric, self._response = judge.checks, rubric, rollout.response
-        self._saved = rollout.recorded if _replays(judge) else {}
+        self._saved = rollout.recorded if replays(judge) else {}
         self._answers: dict[str, Answer] = {}
 
     def __len__(self) -> int:
@@ -42,7 +42,7 @@ class RolloutChecks:
 
 def require_checks(judge: Judge, rubric: Rubric) -> None:
     """Raise ValueError if it names a check that cannot run. A replay may need none to."""
-    for key, item in () if _replays(judge) else rubric.checked.items():
+    for key, item in () if replays(judge) else rubric.checked.items():
         judge.checks.require(item.check or "", item.args, _place(rubric, key))
 
 
@@ -50,5 +50,5 @@ def _place(rubric: Rubric, key: str) -> str:
     return f"rubric[{rubric.keys.index(key)}]" if key in rubric.keys else "a dimension"
 
 
-def _replays(judge: Judge) -> bool:
+def replays(judge: Judge) -> bool:
     return judge.name == "recorded"

@@ -5,10 +5,11 @@ to reuse. Everything is joined in one pass: no template ever sees a user's brace
 """
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import pairwise
+from operator import itemgetter
 
 from rubricate.data import Message
 from rubricate.data.rollout import spans_of
@@ -64,8 +65,9 @@ def response(batch: Batch) -> str:
         return f"{tagged('response_a', text)}\n{tagged('response_b', batch.rival)}"
 
     def numbered(start: int, end: int) -> str:
-        first, last = bisect_left(starts, start), bisect_left(starts, end)
-        if first == last:
+        # A passage that runs over several turns has its number in each.
+        first, last = bisect_right(batch.units, start, key=itemgetter(1)), bisect_left(starts, end)
+        if first >= last:
             return escape(text[start:end])
         units = [text[a:b] for a, b in pairwise([start, *starts[first + 1 : last], end])]
         is_plain = escape(whole := text[start:end]) == whole

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from rubricate.data import Evidence, Finding, Rollout
 from rubricate.judges.base import Judge
-from rubricate.judges.checked import RolloutChecks
-from rubricate.judges.questions import Answer, Batch, Generation
+from rubricate.judges.checked import RolloutChecks, replays
+from rubricate.judges.questions import Answer, Batch, Generation, Question
 
 _PLAIN = {0.0: Finding(0.0), 1.0: Finding(1.0)}
 
@@ -39,6 +39,11 @@ class RolloutJudge(Judge):
         for question, answer in zip(batch.questions, answers, strict=True):
             self.evidence[question.evidence_key] = _finding(answer, batch) if answer else None
         return answers
+
+    def follows(self, question: Question) -> bool:
+        if replays(self.judge):
+            return question.evidence_key in self.rollout.recorded
+        return super().follows(question)
 
     async def write(self, generation: Generation) -> str:
         return await self.judge.write(generation)

@@ -16,6 +16,7 @@ _STYLES = {
     "needed": "green",
     "support": "cyan",
     "structure": "dim",
+    "mixed": "yellow",
     "filler": "yellow",
     "repeat": "yellow",
     "wrong": "bold red",

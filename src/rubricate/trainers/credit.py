@@ -19,8 +19,8 @@ import numpy
 from numpy.typing import NDArray
 
 from rubricate.data import Rollout, Score
-from rubricate.rewards.guarded import FACTORS, SENTENCE
-from rubricate.units import clutter, size
+from rubricate.rewards.guarded import FACTORS, waste_in
+from rubricate.units import clutter
 
 TIED = 1e-6
 """Rewards that are closer differ by rounding."""
@@ -46,14 +46,10 @@ def spans(score: Score) -> list[Span]:
         share = verdict.probability * verdict.weight / available
         earned += share
         if verdict.units:  # A point is made once its last needed unit is. A repeat earns nothing.
-            needed = (n for n in verdict.units if units[n].label == "needed")
+            needed = (n for n in verdict.units if units[n].label in ("needed", "mixed"))
             credits[max(needed, default=verdict.units[0])] += share
 
-    wasted = {
-        n: max(size(unit.text), SENTENCE)
-        for n, unit in enumerate(units)
-        if unit.label in ("filler", "repeat", "wrong")
-    }
+    wasted = {n: length for n, u in enumerate(units) if (length := waste_in(u.text, u.label))}
     waste, concision = sum(wasted.values()) + clutter(score.response), score.parts["concision"]
     for n, length in wasted.items():
         credits[n] -= earned * (1 - concision) * length / waste

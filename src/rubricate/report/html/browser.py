@@ -14,8 +14,8 @@ import orjson
 from pydantic import BaseModel, Json, ValidationError
 
 from rubricate.data import Score, Verdict, to_score
+from rubricate.data.score import FILLER_SHARE
 from rubricate.diagnose.result import Figures
-from rubricate.diagnose.verdicts import FILLER
 from rubricate.errors import InputError, first_problem
 from rubricate.report.html.evidence import evidence_of
 
@@ -84,7 +84,7 @@ class Browser:
         fit = extras.metrics.get("appropriateness")
         # An evaluation's group is every model's response to the prompt.
         group = source, benchmark, str(score.columns.get("step")), score.group or str(score.id)
-        filler = sum(len(unit.text) for unit in score.units if unit.label in FILLER)
+        filler = round(sum(len(u.text) * FILLER_SHARE.get(u.label, 0) for u in score.units))
         entry = Entry(
             number=len(self.entries),
             id=str(score.id),

@@ -3,12 +3,13 @@
 from itertools import count, takewhile
 
 from rubricate.data import Rubric, Score, Verdict
-from rubricate.data.score import UnitLabel
+from rubricate.data.score import FILLER_SHARE, UnitLabel
 from rubricate.judges import Answer
 from rubricate.rewards.guarded.formula import SENTENCE, heaviest
 from rubricate.units import Unit, size, verbatim_repeats
 
 USEFUL = ("needed", "support")
+_WASTED = FILLER_SHARE | {"wrong": 1.0}
 
 
 def label_units(
@@ -29,11 +30,24 @@ def label_units(
     return labels
 
 
-def waste_in(unit: Unit, label: UnitLabel) -> int:
-    if label in USEFUL or label == "structure":
+def mark_mixed(labels: list[UnitLabel], needed: Answer, in_part: Answer) -> None:
+    """Of passages. One that the asker would not miss is not made free by supplying a criterion."""
+    whole = set(needed.units).difference(in_part.units)
+    for index, label in enumerate(labels):
+        if label in USEFUL and index not in whole:
+            labels[index] = "mixed"
+
+
+def waste_in(text: str, label: UnitLabel, *, is_code: bool = False) -> float:
+    if label not in _WASTED:
         return 0
     # A bare name is a cheap guess at a criterion, so it costs as much as a sentence.
-    return max(size(unit.text), 0 if unit.kind == "code" else SENTENCE)
+    return max(size(text) * _WASTED[label], 0 if is_code else SENTENCE)
+
+
+def use_in(text: str, label: UnitLabel) -> float:
+    share = 1 - FILLER_SHARE[label] if label == "mixed" else label in USEFUL
+    return share and share * size(text)
 
 
 def delay(

@@ -5,12 +5,14 @@ from math import prod
 from pydantic import Field
 
 from rubricate.data import Group, Score, UnitResult
+from rubricate.errors import JudgeFailure
 from rubricate.judges import Judge, Question
+from rubricate.passages import LONG_RESPONSE, split_passages
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.rewards.guarded.formula import factors, share_met
-from rubricate.rewards.guarded.labels import USEFUL, delay, label_units, waste_in
-from rubricate.units import clutter, size, split_units
+from rubricate.rewards.guarded.labels import delay, label_units, mark_mixed, use_in, waste_in
+from rubricate.units import clutter, split_units
 
 WRONG = Question(
     "subset",
@@ -44,6 +46,12 @@ USABLE = Question(
     labels=("no", "partly", "mostly", "yes"),
     key="usability",
 )
+IN_PART = Question(
+    "subset",
+    "Which of the units that the asker would miss also hold a sentence, a line or a call that they "
+    "would not miss?",
+    key="needed in part",
+)
 
 
 class Guarded(Reward):
@@ -57,13 +65,19 @@ class Guarded(Reward):
 
     async def measure(self, group: Group, response: str, judge: Judge) -> Score:
         rubric = group.rubric
-        units = [unit for unit in split_units(response, "clause") if unit.kind != "markup"]
+        # Padding could hide in a passage from a judge that only finds criteria.
+        by_passage = len(response) > LONG_RESPONSE and judge.follows(IN_PART)
+        if by_passage:
+            units = split_passages(response)
+        else:
+            units = [unit for unit in split_units(response, "clause") if unit.kind != "markup"]
         questions = asking.criterion_questions(group, "locate")
         questions += asking.clause_questions(rubric.dimensions, "locate")
         of_levels = asking.level_unit_questions(rubric)
-        *found, wrong, error, needed, usable = await asking.ask(
-            judge, group, response, [*questions, *of_levels, WRONG, ERROR, NEEDED, USABLE], units
-        )
+        asked = [*questions, *of_levels, WRONG, ERROR, NEEDED, USABLE, *[IN_PART] * by_passage]
+        answers = await asking.ask(judge, group, response, asked, units)
+        in_part = answers.pop() if by_passage else None
+        *found, wrong, error, needed, usable = answers
 
         score = asking.additive_score(group, found[: len(rubric)])
         fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) : len(questions)])
@@ -75,12 +89,17 @@ class Guarded(Reward):
         labels = label_units(
             units, score, needed, at_fault, len(response) if is_unread else self.support
         )
+        if by_passage:
+            if not (needed and in_part):
+                raise JudgeFailure("the judge cannot say which of the passages are needed")
+            mark_mixed(labels, needed, in_part)
 
-        wasted = [0] * len(units) if is_unread else list(map(waste_in, units, labels))
+        wasted = [
+            0 if is_unread else waste_in(unit.text, label, is_code=unit.kind == "code")
+            for unit, label in zip(units, labels, strict=True)
+        ]
         waste = 0 if is_unread else sum(wasted) + clutter(response)
-        useful = sum(
-            size(u.text) for u, label in zip(units, labels, strict=True) if label in USEFUL
-        )
+        useful = sum(map(use_in, (unit.text for unit in units), labels))
         met = [verdict.probability for verdict in score.verdicts]
         score.parts = factors(
             rubric,

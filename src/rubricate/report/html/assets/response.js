@@ -6,6 +6,7 @@ const responseView = (() => {
     needed: "Needed: it earns part of the rubric",
     support: "Support: useful, though the rubric does not list it",
     structure: "Structure: a heading or an opening line",
+    mixed: "Mixed: a passage that the answer needs only in part",
     filler: "Filler: the answer does not need it",
     repeat: "Repeat: it was said before",
     wrong: "Wrong: false, unsafe or penalised",
