@@ -42,6 +42,7 @@ _STRETCH = 200
 """So many characters with no letter or digit are not layout."""
 _TRIES_AT_JSON = 50
 
+_LINE = re.compile(".+")
 _PROSE = re.compile(r"(?:[-*] +\**)?[A-Za-z]")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
@@ -51,13 +52,13 @@ _OPENS_JSON = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["\[{]|-?\d+\s*,|$)')
 _RECORD_END = re.compile(r'"(?:[^"\\]|\\.)*"|([\]}]\s*,)')
 _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
 _LETTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _CLUTTER = regex.compile(rf"(?<![^\p{{L}}\p{{N}}])[^\p{{L}}\p{{N}}]{{{_STRETCH},}}")
 _CLUTTER_IN_SAMPLE = regex.compile(r"[^\p{L}\p{N}]{10}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
 _NOT_LOWERCASE = bytes(set(range(256)) - set(ascii_lowercase.encode()))
-_ONE_IF_ALPHANUMERIC = bytes(bytes([code]).isalnum() for code in range(256))
+_ASCII = bytes(range(128))
+_ASCII_LAYOUT = bytes(code for code in _ASCII if not chr(code).isalnum())
 _JSON = json.JSONDecoder()
 
 
@@ -201,8 +202,11 @@ def size(text: str) -> int:
     """The width of its letters and digits, which no layout changes."""
     if not text[:1].isalpha():
         text = _without_bullet(text)
-    latin = text.encode("ascii", "ignore").translate(_ONE_IF_ALPHANUMERIC).count(1)
-    return latin if text.isascii() else latin + sum(map(_size_of, _NOT_ASCII.findall(text)))
+    kept = text.encode(errors="ignore").translate(None, _ASCII_LAYOUT)
+    if text.isascii():
+        return len(kept)
+    others = kept.translate(None, _ASCII)
+    return len(kept) - len(others) + sum(map(_size_of, others.decode()))
 
 
 @lru_cache(maxsize=8192)
@@ -250,7 +254,8 @@ def is_blank(response: str) -> bool:
 
 def says_nothing(response: str) -> bool:
     """Whether the response is blank, bare punctuation, or only lead-ins such as "Answer:"."""
-    for line in filter(None, map(str.strip, response.splitlines())):
+    lines = (line for found in _LINE.finditer(response) for line in found[0].splitlines())
+    for line in map(str.strip, lines):
         if _CONTENT.search(line) and not (_is_lead_in(line) and len(split_units(line)) == 1):
             return False
     return True

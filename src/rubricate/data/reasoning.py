@@ -31,14 +31,14 @@ _ANY_OPENING = re.compile(
     r"|\[(?:THINKING|THOUGHT|REASONING)\]"
     r"|analysis(?=(?s:.*)assistantfinal)|thought(?=\n))"  # Channels without their special tokens.
 )
-_PILED_ACCENTS = regex.compile(r"\p{M}{64}")  # Ordering these takes quadratic time.
+_ACCENT, _PILED_ACCENTS = regex.compile(r"\p{M}"), regex.compile(r"\p{M}{64}")
 
 
 def final_answer(response: str, reasoning: Reasoning, marks: Marks = KNOWN_MARKS) -> str:
     """The text to grade."""
     # How a system encodes accents and line ends is no part of the answer.
-    response = response.replace("\r\n", "\n")
-    if not response.isascii() and not _PILED_ACCENTS.search(response):
+    response = response.replace("\r\n", "\n") if "\r" in response else response
+    if not response.isascii() and not _has_piled_accents(response):
         response = normalize("NFC", response)
     if reasoning == "none":
         return response
@@ -46,6 +46,11 @@ def final_answer(response: str, reasoning: Reasoning, marks: Marks = KNOWN_MARKS
     if opening_mark(response, CHANNELS) or FRAMING.match(response.lstrip()):
         return "\n\n".join(filter(None, map(str.strip, FRAMING.split(response[start:]))))
     return response[start:].lstrip() if start else response
+
+
+def _has_piled_accents(text: str) -> bool:
+    """Ordering these takes quadratic time. A sample rules them out of most texts."""
+    return bool(_ACCENT.search(text[::64]) and _PILED_ACCENTS.search(text))
 
 
 def answer_start(text: str, reasoning: Reasoning, marks: Marks) -> int:

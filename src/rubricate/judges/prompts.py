@@ -34,10 +34,14 @@ _ENTITIES = {"<": "&lt;", "[": "&#91;", "]": "&#93;"}
 
 
 def escape(text: str) -> str:
-    text = text.replace("§", "&sect;")  # Only we number units.
-    if "<" in text or "[" in text or "]~" in text:
-        return _TAG_LIKE.sub(lambda found: _ENTITIES[found.group()], text)
-    return text
+    if _is_plain(text):
+        return text
+    # Only we number units.
+    return _TAG_LIKE.sub(lambda found: _ENTITIES[found.group()], text.replace("§", "&sect;"))
+
+
+def _is_plain(text: str) -> bool:
+    return not ("<" in text or "[" in text or "]" in text or "§" in text)
 
 
 def tagged(tag: str, text: str) -> str:
@@ -70,8 +74,7 @@ def response(batch: Batch) -> str:
         if first >= last:
             return escape(text[start:end])
         units = [text[a:b] for a, b in pairwise([start, *starts[first + 1 : last], end])]
-        is_plain = escape(whole := text[start:end]) == whole
-        shown = units if is_plain else map(escape, units)
+        shown = units if _is_plain(text[start:end]) else map(escape, units)
         return "".join([f"§{number} {unit}" for number, unit in enumerate(shown, first + 1)])
 
     if not batch.turns:

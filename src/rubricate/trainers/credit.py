@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from rubricate.data import Rollout, Score
 from rubricate.rewards.guarded import FACTORS, waste_in
-from rubricate.units import clutter
+from rubricate.units import clutter, size
 
 TIED = 1e-6
 """Rewards that are closer differ by rounding."""
@@ -49,7 +49,8 @@ def spans(score: Score) -> list[Span]:
             needed = (n for n in verdict.units if units[n].label in ("needed", "mixed"))
             credits[max(needed, default=verdict.units[0])] += share
 
-    wasted = {n: length for n, u in enumerate(units) if (length := waste_in(u.text, u.label))}
+    lengths = (waste_in(size(unit.text), unit.label) for unit in units)
+    wasted = {n: length for n, length in enumerate(lengths) if length}
     waste, concision = sum(wasted.values()) + clutter(score.response), score.parts["concision"]
     for n, length in wasted.items():
         credits[n] -= earned * (1 - concision) * length / waste

@@ -135,11 +135,17 @@ def _read_answer(value: Any, question: Question, units: int) -> Answer | None:
     if isinstance(value, list):  # What a model may write when no schema holds it to the string.
         value = ",".join(map(str, value))
     listed: set[int] = set()
-    for entry in map(_ENTRY.fullmatch, value.split(",") if isinstance(value, str) else [""]):
-        if not entry:
+    for span in map(_read_range, value.split(",") if isinstance(value, str) else [""]):
+        if span is None or span.stop > units or (span.start < 0 and question.kind == "subset"):
             return None
-        first, last = sorted((int(entry[1]), int(entry[2] or entry[1])))
-        if first < (question.kind == "subset") or last > units:
-            return None
-        listed.update(range(first - 1, last))
+        listed.update(span)
     return Answer(1.0, tuple(sorted(listed - {-1})))
+
+
+@lru_cache(maxsize=4096)
+def _read_range(entry: str) -> range | None:
+    """From 0, so that "0", the response as a whole, is -1."""
+    if not (found := _ENTRY.fullmatch(entry)):
+        return None
+    first, last = sorted((int(found[1]), int(found[2] or found[1])))
+    return range(first - 1, last)

@@ -23,7 +23,8 @@ def label_units(
     for index in cited:
         labels[index] = "needed"
     # Only a judge that reads can tell a refrain, or a heading that a list needs again.
-    for index in verbatim_repeats(units).difference(needed.units if needed else ()):
+    kept = needed.units if needed else ()
+    for index in verbatim_repeats(units).difference(kept) if len(kept) < len(units) else ():
         labels[index] = "structure" if labels[index] == "structure" else "repeat"
     for index in wrong:
         labels[index] = "wrong"
@@ -38,16 +39,15 @@ def mark_mixed(labels: list[UnitLabel], needed: Answer, in_part: Answer) -> None
             labels[index] = "mixed"
 
 
-def waste_in(text: str, label: UnitLabel, *, is_code: bool = False) -> float:
+def waste_in(letters: int, label: UnitLabel, *, is_code: bool = False) -> float:
     if label not in _WASTED:
         return 0
     # A bare name is a cheap guess at a criterion, so it costs as much as a sentence.
-    return max(size(text) * _WASTED[label], 0 if is_code else SENTENCE)
+    return max(letters * _WASTED[label], 0 if is_code else SENTENCE)
 
 
-def use_in(text: str, label: UnitLabel) -> float:
-    share = 1 - FILLER_SHARE[label] if label == "mixed" else label in USEFUL
-    return share and share * size(text)
+def use_in(letters: int, label: UnitLabel) -> float:
+    return letters * (1 - FILLER_SHARE[label] if label == "mixed" else label in USEFUL)
 
 
 def delay(

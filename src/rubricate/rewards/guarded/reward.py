@@ -12,7 +12,7 @@ from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.rewards.guarded.formula import factors, share_met
 from rubricate.rewards.guarded.labels import delay, label_units, mark_mixed, use_in, waste_in
-from rubricate.units import clutter, split_units
+from rubricate.units import clutter, size, split_units
 
 WRONG = Question(
     "subset",
@@ -94,12 +94,13 @@ class Guarded(Reward):
                 raise JudgeFailure("the judge cannot say which of the passages are needed")
             mark_mixed(labels, needed, in_part)
 
+        sizes = [size(unit.text) for unit in units]
         wasted = [
-            0 if is_unread else waste_in(unit.text, label, is_code=unit.kind == "code")
-            for unit, label in zip(units, labels, strict=True)
+            0 if is_unread else waste_in(letters, label, is_code=unit.kind == "code")
+            for unit, letters, label in zip(units, sizes, labels, strict=True)
         ]
         waste = 0 if is_unread else sum(wasted) + clutter(response)
-        useful = sum(map(use_in, (unit.text for unit in units), labels))
+        useful = sum(map(use_in, sizes, labels))
         met = [verdict.probability for verdict in score.verdicts]
         score.parts = factors(
             rubric,
