@@ -3,9 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from rows import ruled, saying
 from rubricate import Scorer
 from rubricate.agreement import Opinion, ask, compare, majority, read_labelled, recorded
 from rubricate.agreement.metrics import match, order
+from rubricate.data import write_rows
 
 
 def test_verdict_figures_by_hand():
@@ -73,6 +75,16 @@ def test_a_majority_leaves_out_ties_and_what_a_member_did_not_judge():
     third = Opinion("c", {(0, 0): (0.0,), (0, 1): (0.4,)})
     assert majority([first, second]).criteria == {(0, 0): (1.0,)}
     assert majority([first, second, third]).criteria == {(0, 0): (1.0,), (0, 1): (0.0,)}
+
+
+@pytest.mark.parametrize("name", ["scores.jsonl", "scores.csv", "scores.parquet"])
+def test_a_scores_patterns_answer_for_rules_and_never_for_a_model(serve, tmp_path, name):
+    write_rows(tmp_path / name, Scorer("guarded", "rules").score([ruled(saying(0), [1, 1])]))
+    rows = list(read_labelled(tmp_path / name))
+    groups, server = [row.group for row in rows], serve()
+    assert ask("rules", Scorer("additive", "rules"), groups).criteria == recorded(rows).criteria
+    ask("model", Scorer("additive", server.url, "judge"), groups)
+    assert all(c.criterion in str(server.bodies) for c in groups[0].rubric)
 
 
 def test_the_length_baseline_on_healthbench_hard(real_data):

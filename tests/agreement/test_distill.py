@@ -95,6 +95,19 @@ def test_learns_from_a_cache_and_from_scores(model, serve, tmp_path):
     assert len(list(read_cached(cache, "other"))) == 4
 
 
+@pytest.mark.parametrize("build", [tiny_models.entailment, tiny_models.causal])
+def test_patterns_do_not_answer_in_the_models_place(build, jsonl, tmp_path):
+    model, rows = build(tmp_path / "model"), graded(10)
+    for row in rows:
+        row["rubric"] = row["rubric"][:2]
+    plain = distill(read_labelled(jsonl(rows)), tmp_path / "plain", model)
+    for criterion in (criterion for row in rows for criterion in row["rubric"]):
+        criterion["pattern"] = criterion["criterion"].split()[1].rstrip(".")
+    write_rows(tmp_path / "scores.jsonl", Scorer("additive", "rules").score(rows))
+    ruled = distill(read_labelled(tmp_path / "scores.jsonl"), tmp_path / "ruled", model)
+    assert ruled.path.read_bytes() == plain.path.read_bytes()
+
+
 def test_cached_readings_are_not_made_again(model, jsonl, tmp_path):
     examples = [row.group for row in read_labelled(jsonl(graded(1)))]
     judge, cache = local_judge(model), Cache(tmp_path)

@@ -28,6 +28,7 @@ from rubricate.judges import Cache, Claim
 from rubricate.judges.local.head import sole_claim
 
 _LABELS = TypeAdapter(list[bool])
+_DECIDED_BY = ("pattern", "levels", "check", "args")
 
 
 class Labelled(NamedTuple):
@@ -64,9 +65,9 @@ def read_labelled(
             score = to_score(where, row)
             if score.verdicts:  # An unscored or blank response has none.
                 given: list[dict[str, Any]] = score.given.get("rubric", [])
-                # A verdict does not say that its criterion has levels or a check.
+                # A verdict does not say that its criterion has a pattern, levels or a check.
                 rubric = [
-                    vars(verdict) | {name: own.get(name) for name in ("levels", "check", "args")}
+                    vars(verdict) | {name: own.get(name) for name in _DECIDED_BY}
                     for verdict, own in zip(score.verdicts, chain(given, repeat({})), strict=False)
                 ]
                 graded = {
