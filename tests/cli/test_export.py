@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+import agents
 from rows import row, ruled
 from rubricate.data import held_out_rubric, read_groups, read_rows, to_group
 
@@ -49,3 +50,41 @@ def test_consensus_criteria_move_out_of_the_trained_rubric(cli, jsonl, tmp_path)
     assert held_out_rubric(written, example).weights == (1,)
     assert cli("export", jsonl([only]), "--out", "none.jsonl").returncode == 2
     assert cli("export", jsonl([only]), "--for", "sft", "--out", "sft.jsonl").returncode == 0
+
+
+def after_calling(**arguments):
+    call = {"type": "function", "function": {"name": "refund", "arguments": arguments}}
+    earlier = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "Done."}]
+    return agents.ROW | {"prompt": [*agents.ROW["prompt"], *earlier, *agents.ROW["prompt"]]}
+
+
+@pytest.mark.parametrize("trainer", ["verl", "verl-validation", "trl", "openrlhf", "slime"])
+def test_the_policy_is_shown_a_prompts_calls_as_they_were_made(cli, jsonl, tmp_path, trainer):
+    datasets = pytest.importorskip("datasets")
+    calls = [{"order": 7}, {"order": "7", "items": [1]}, {}]
+    data = jsonl([agents.ROW, *(after_calling(**arguments) for arguments in calls)])
+    assert cli("export", data, "--for", trainer, "--out", "o.jsonl").returncode == 0
+    files = {"data_files": str(tmp_path / "o.jsonl"), "cache_dir": tmp_path / "hf"}
+    _, *rows = datasets.load_dataset("json", split="train", **files)
+    tokenizer = agents.tokenizer(agents.shipped_templates()["qwen2_5"])
+    for loaded, arguments in zip(rows, calls, strict=True):
+        shown = tokenizer.apply_chat_template(loaded["prompt"], tokenize=False)
+        assert agents.calling("refund", **arguments) in shown
+
+
+@pytest.mark.parametrize("out", ["o.parquet", "o.csv"])
+@pytest.mark.parametrize("trainer", ["verl", "slime"])
+def test_a_table_cannot_hold_a_prompts_calls(cli, jsonl, tmp_path, trainer, out):
+    data = jsonl([agents.ROW, after_calling(order=7)])
+    run = cli("export", data, "--for", trainer, "--out", out)
+    assert run.returncode == 2 and "write .jsonl" in run.stderr
+    assert not (tmp_path / out).exists()
+
+
+def test_calls_late_in_a_large_file_still_load(cli, jsonl, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    rows = [agents.ROW | {"notes": "x" * 2**16}] * 170 + [after_calling(order=7) | {"notes": ""}]
+    assert cli("export", jsonl(rows), "--for", "trl", "--out", "o.jsonl").returncode == 0
+    files = {"data_files": str(tmp_path / "o.jsonl"), "cache_dir": tmp_path / "hf"}
+    prompts = datasets.load_dataset("json", split="train", **files)["prompt"]
+    assert sorted(map(len, prompts)) == [1] * 170 + [4]

@@ -38,7 +38,6 @@ def export(
     Example: rubricate export compiled.jsonl --out train.parquet
     """
     from rubricate.data import refuse_to_overwrite, write_rows
-    from rubricate.data.files import file_type
     from rubricate.report import terminal
     from rubricate.trainers import export as shapes
     from rubricate.trainers.selection import Selection
@@ -56,11 +55,6 @@ def export(
         rows = [
             shapes.exported(trainer, row, g, n) for n, row, g in shapes.read(data, limit, layout)
         ]
-    if (
-        file_type(out) == ".parquet"
-        and trainer in (Trainer.sft, Trainer.dpo)
-        and any(map(shapes.has_calls, rows))
-    ):
-        raise InputError("parquet would give every tool call the others' arguments: write .jsonl")
+    rows = shapes.loadable(trainer, rows, out)
     write_rows(out, rows, data, strict=True)
     terminal.out.print(f"Wrote {len(rows):,} rows for {trainer} to {out}.", soft_wrap=True)

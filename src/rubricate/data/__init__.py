@@ -5,7 +5,13 @@ from rubricate.data.files import read_rows, shards
 from rubricate.data.formats import held_out_rubric, parse_id, to_group
 from rubricate.data.group import Group
 from rubricate.data.layout import AS_IT_IS, Layout
-from rubricate.data.messages import as_chat, parse_prompt, parse_rollout, without_system
+from rubricate.data.messages import (
+    as_chat,
+    as_template_chat,
+    parse_prompt,
+    parse_rollout,
+    without_system,
+)
 from rubricate.data.nested import Row, pick
 from rubricate.data.reasoning import Reasoning, final_answer
 from rubricate.data.responses import groups_in, read_groups, read_scores, response_of
@@ -33,6 +39,7 @@ __all__ = [
     "Verdict",
     "as_cells",
     "as_chat",
+    "as_template_chat",
     "evidence_key",
     "final_answer",
     "groups_in",

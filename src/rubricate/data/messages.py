@@ -6,6 +6,7 @@ Messages may be dicts, or the objects of those APIs' clients, Inspect and verifi
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import count, groupby, pairwise
 from typing import Any
 
@@ -94,7 +95,7 @@ def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
 
 
 def as_chat(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """In OpenAI's chat shape, for a trainer or a server. Results answer calls in their order."""
+    """In OpenAI's chat shape, for a server. Results answer calls in their order."""
     chat: list[dict[str, Any]] = []
     calls, results = count(1), count(1)
     for role, content in messages:
@@ -108,6 +109,18 @@ def as_chat(messages: Sequence[Message]) -> list[dict[str, Any]]:
         function = {"name": name, "arguments": arguments.removesuffix(")")}
         call = {"id": f"call_{next(calls)}", "type": "function", "function": function}
         chat[-1].setdefault("tool_calls", []).append(call)
+    return chat
+
+
+def as_template_chat(
+    turns: Sequence[Message], before: Sequence[Message] = ()
+) -> list[dict[str, Any]]:
+    """Chat templates take a call's arguments as an object, where servers take them as text."""
+    chat = as_chat((*before, Message("user", ""), *turns))[len(as_chat(before)) + 1 :]
+    for function in (call["function"] for turn in chat for call in turn.get("tool_calls", ())):
+        with suppress(ValueError, RecursionError):
+            text = function["arguments"]
+            function["arguments"] = json.loads(text, object_pairs_hook=_no_repeated_key)
     return chat
 
 

@@ -1,16 +1,26 @@
 """Rows in the shape that each trainer loads, and back."""
 
-import json
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from rubricate.data import AS_IT_IS, Group, Layout, Message, Rollout, Row, as_chat, pick, to_group
+from rubricate.data import (
+    AS_IT_IS,
+    Group,
+    Layout,
+    Message,
+    Rollout,
+    Row,
+    as_chat,
+    as_template_chat,
+    pick,
+    to_group,
+)
+from rubricate.data.files import file_type
 from rubricate.data.formats import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
 from rubricate.data.nested import structure
 from rubricate.data.rollout import REASONING
@@ -65,7 +75,7 @@ def sft_rows(
     """Of scores, each group's best response. Of other rows, the reference, else the response."""
 
     def shaped(row: Row, group: Group, rollout: Rollout) -> dict[str, Any]:
-        chat = as_trl_chat((*group.prompt, *_thinking_aloud(rollout)))
+        chat = as_template_chat((*group.prompt, *_thinking_aloud(rollout)))
         return _with_columns("sft", {"messages": chat, "id": str(group.id)}, row, group)
 
     def rows() -> Iterator[Numbered]:
@@ -92,9 +102,9 @@ def dpo_rows(
     differing = {name: None for a, b in columns for name in b if str(a.get(name)) != str(b[name])}
     for (best, worst), (_, own) in zip(pairs, columns, strict=True):
         shaped = {
-            "prompt": as_trl_chat(best.group.prompt),
-            "chosen": as_trl_chat(_thinking_aloud(best.group.rollout), best.group.prompt),
-            "rejected": as_trl_chat(_thinking_aloud(worst.group.rollout), best.group.prompt),
+            "prompt": as_template_chat(best.group.prompt),
+            "chosen": as_template_chat(_thinking_aloud(best.group.rollout), best.group.prompt),
+            "rejected": as_template_chat(_thinking_aloud(worst.group.rollout), best.group.prompt),
             "id": str(best.group.id),
             "id_rejected": str(worst.group.id),
             "reward_chosen": best.reward,
@@ -104,10 +114,20 @@ def dpo_rows(
         yield _with_columns("dpo", shaped, best.row, best.group)
 
 
-def has_calls(row: Row) -> bool:
-    """Of a row for SFT or DPO."""
-    chats = ("messages",) if "messages" in row else ("prompt", "chosen", "rejected")
-    return any("tool_calls" in message for chat in chats for message in row[chat])
+def loadable(trainer: str, rows: list[dict[str, Any]], out: Path) -> list[dict[str, Any]]:
+    """The rows in an order in which the trainer can load their tool calls from `out`."""
+    chats = {"sft": ["messages"], "dpo": ["prompt", "chosen", "rejected"]}.get(trainer, ["prompt"])
+    for chat in chats:
+        calling = (n for n, row in enumerate(rows) if any("tool_calls" in m for m in row[chat]))
+        if (first := next(calling, None)) is None:
+            continue
+        if file_type(out) in (".parquet", ".csv"):
+            # Arrow pads each call with null for the arguments of the others.
+            raise InputError(f"{out} cannot hold these rows' tool calls as they are: write .jsonl")
+        # `datasets` takes a column's type from the first 10 MB, and fails on calls that come later.
+        if sum(len(str(row)) for row in rows[:first]) > 2**20:
+            rows = [rows[first], *rows[:first], *rows[first + 1 :]]
+    return rows
 
 
 def _thinking_aloud(rollout: Rollout) -> list[Message]:
@@ -123,20 +143,6 @@ def _thinking_aloud(rollout: Rollout) -> list[Message]:
             first = Message("assistant", turns.pop().content + first.content)
         turns += first, *rest
     return turns
-
-
-def as_trl_chat(turns: Sequence[Message], before: Sequence[Message] = ()) -> list[dict[str, Any]]:
-    """Chat templates take a call's arguments as an object, where servers take them as text."""
-    chat = as_chat((*before, Message("user", ""), *turns))[len(as_chat(before)) + 1 :]
-    for message in chat:
-        for call in message.get("tool_calls", ()):
-            with suppress(ValueError):
-                call["function"]["arguments"] = json.loads(call["function"]["arguments"])
-    return chat
-
-
-def messages(group: Group) -> list[dict[str, str]]:
-    return as_chat(group.prompt)
 
 
 def _json(value: Any) -> str:
@@ -156,7 +162,7 @@ def rubric_fields(row: Row, group: Group) -> dict[str, str]:
 
 
 def for_trl(row: Row, group: Group, number: int) -> dict[str, Any]:
-    return {"prompt": messages(group), **rubric_fields(row, group)}
+    return {"prompt": as_template_chat(group.prompt), **rubric_fields(row, group)}
 
 
 def for_verl(row: Row, group: Group, number: int, split: str = "train") -> dict[str, Any]:
@@ -164,16 +170,16 @@ def for_verl(row: Row, group: Group, number: int, split: str = "train") -> dict[
     extra = {"version": EXPORT_FORMAT, "index": number, "split": split}
     return {
         "data_source": str(row.get("data_source") or "rubricate"),
-        "prompt": messages(group),
+        "prompt": as_template_chat(group.prompt),
         "reward_model": {"style": "rubric", "ground_truth": ""},
-        "extra_info": extra | {"prompt": _json(messages(group))} | rubric_fields(row, group),
+        "extra_info": extra | {"prompt": _json(as_chat(group.prompt))} | rubric_fields(row, group),
     }
 
 
 def for_http(row: Row, group: Group, number: int) -> dict[str, Any]:
     """OpenRLHF and slime send the server a label and a prompt that their template has rendered."""
-    label = {"version": EXPORT_FORMAT, **for_trl(row, group, number)}
-    return {"prompt": messages(group), "label": _json(label)}
+    label = {"version": EXPORT_FORMAT, "prompt": as_chat(group.prompt)} | rubric_fields(row, group)
+    return {"prompt": as_template_chat(group.prompt), "label": _json(label)}
 
 
 SHAPES: dict[str, Callable[[Row, Group, int], dict[str, Any]]] = {

@@ -145,8 +145,7 @@ def training_rows(
         if held_out and needs_held_out:
             scorer.using("additive").check([held_out.with_rollout("")])
         control = control_column(group, scorer.reward.online_criteria)
-        prompt = {"prompt": export.as_trl_chat(group.prompt)}
-        rows.append(control | export.for_trl(row, group, number) | prompt)
+        rows.append(control | export.for_trl(row, group, number))
     if needs_held_out and not any_held_out:
         raise InputError(f"`held_out_every` is set, but no row of {data} has `held_out` criteria")
     return rows
