@@ -24,3 +24,9 @@ def test_what_pip_compiled_is_not_written(tmp_path, monkeypatch):
     examples.examples()
     assert (tmp_path / "agent_tools.py").exists()
     assert not (tmp_path / "__pycache__").exists()
+
+
+def test_the_audit_has_enough_prompts_for_a_verdict(cli):
+    cli("examples")
+    run = cli("audit", "gamed.jsonl", "--judge", "rules", "--reward", "additive,guarded")
+    assert "additive: fail" in run.stdout and "guarded: pass" in run.stdout
