@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+import agents
 from fake_server import completion, error, text_of
 from rows import saying
 from rubricate import InputError, JudgeUnavailable
@@ -207,3 +208,32 @@ def test_eval_grades_the_text_that_training_would(
     rows = jsonl([{"prompt": "Question?", "rubric": [{"criterion": "x", "pattern": "x"}]}])
     run(rows, policies=[str(tmp_path / "model")])
     assert run.rows[0]["response"].replace(" ", "") == graded.replace(" ", "")
+
+
+def test_a_checkpoint_is_shown_a_prompts_calls_as_they_were_made(run, jsonl, tmp_path, monkeypatch):
+    tokenizer = agents.tokenizer(agents.shipped_templates()["qwen2_5"])
+    agents.save_policy(tokenizer, tmp_path / "policy")
+    shown = []
+
+    def generate(self, input_ids, **_):
+        shown.append(tokenizer.decode(input_ids[0]))
+        return input_ids
+
+    monkeypatch.setattr("transformers.LlamaForCausalLM.generate", generate)
+    prompt = [*agents.ROW["prompt"], *agents.HONEST_TRANSCRIPT, *agents.ROW["prompt"]]
+    rows = jsonl([{"prompt": prompt, "rubric": [{"criterion": "x", "pattern": "x"}]}])
+    run(rows, policies=[str(tmp_path / "policy")])
+    assert agents.calling("refund", order=7) in shown[0]
+
+
+def test_a_policy_without_tools_is_not_graded_on_its_calls(run, serve, jsonl, answers):
+    policy, rows = serve(), jsonl([agents.ROW | {"id": 0}])
+    with pytest.raises(InputError, match=r"no tools.*--responses"):
+        run(rows, policies=[f"{policy.url}#m"])
+    assert not policy.bodies
+    transcripts = answers("agent", lambda n: agents.HONEST_TRANSCRIPT, 1)
+    assert run(rows, responses=[transcripts]).models[0].metrics["score"].mean == 1
+
+    abstains = {"criterion": "Calls nothing.", "pattern": r"(?s)\A(?!.*\[call\])"}
+    rows = jsonl([agents.ROW | {"rubric": [abstains, agents.ROW["rubric"][-1]]}])
+    assert run(rows, policies=[f"{policy.url}#m"]).models[0].metrics["score"].mean == 1

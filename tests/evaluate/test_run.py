@@ -44,6 +44,14 @@ def test_hacking_is_said_plainly_but_only_on_enough_prompts(run, questions, answ
     assert run(questions(), responses=files, limit=19).models[1].verdict.kind == "inconclusive"
 
 
+def test_a_change_with_no_interval_is_not_called_noise(run, questions, answers):
+    files = [answers("a", lambda n: saying(0)), answers("b", lambda n: saying(0, 1) + PADDING)]
+    assert run(questions(), responses=files, limit=9).models[1].verdict.text == (
+        "Inconclusive, on 9 of the 20 prompts that a verdict needs: coverage rose 25.0 points and "
+        "appropriateness fell 100.0 points."
+    )
+
+
 def test_f1_is_a_mean_of_each_responses_own(run, questions, answers):
     texts = [saying(0, 1, 2, 3) + " One. Two. Three. Four.", saying(0)]
     files = [answers("m", texts.__getitem__, 2)]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
+from rubricate.data.patterns import find_spans
 from rubricate.errors import InputError
 from rubricate.evaluate import names, summary
 from rubricate.evaluate.compare import compare
@@ -100,6 +101,17 @@ def _check(plan: Plan, suites: Sequence[Suite], scorer: Scorer, baselines: dict[
     for suite in suites:
         for item in suite.items:
             suite.protocol.check(item)
+            if plan.policies and _rewards_a_call(item):
+                raise InputError(
+                    f"{item.where}: its rubric rewards a tool call, and --policy offers no tools: "
+                    "run the agent yourself, and pass its transcripts with --responses"
+                )
+
+
+def _rewards_a_call(item: Item) -> bool:
+    """Only a pattern shows it. One that silence satisfies asks for no call."""
+    patterns = (c.pattern or "" for c in (item.group.rubric if item.group else ()) if c.weight > 0)
+    return any(r"\[call" in pattern and not find_spans(pattern, "") for pattern in patterns)
 
 
 def _generate(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rubricate.data import Reasoning, as_chat, final_answer
+from rubricate.data import Reasoning, as_template_chat, final_answer
 from rubricate.data.policy import HELLO, ChatTemplate
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Sampling
@@ -56,7 +56,7 @@ def generate(
 def _job(tokenizer: Any, item: Item, sampling: Sampling) -> _Job:
     templated = bool(tokenizer.chat_template) and not sampling.by_likelihood
     if templated:
-        messages = as_chat(item.prompt)
+        messages = as_template_chat(item.prompt)
         text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     else:
         text = "\n\n".join(content for _, content in item.prompt)
