@@ -20,8 +20,11 @@ class _Strict(BaseModel):
 class Point(_Strict):
     kind: Kind
     text: str
+    """One sentence, which ends in `.`, `?` or `!`. A whole answer must fit 144 words."""
     asked: float
+    """The chance that a rubric asks for it."""
     penalised: float = 0.0
+    """The chance that a rubric forbids it."""
 
 
 class Topic(_Strict):
@@ -30,12 +33,18 @@ class Topic(_Strict):
 
 
 class Decision(_Strict):
+    """It is right from this risk up to the next decision's."""
+
     from_risk: float
     text: str
 
 
 class Teacher(_Strict):
+    """The chances that a demonstration decides, hedges with a second decision, leads with its
+    decision, and says a point of each kind."""
+
     risk_error: float
+    """The standard deviation of its estimate of the risk."""
     decides: float
     hedges: float
     leads: float
@@ -51,14 +60,20 @@ class Case(NamedTuple):
 class Task(_Strict):
     version: Literal[1]
     prompt: str
+    """A template with `{topic}`, and a place for each slot."""
     slots: dict[str, dict[str, float]]
+    """Each value's risk, a whole number."""
     decisions: list[Decision]
     topics: dict[str, Topic]
     anywhere: list[Point]
+    """Points for every topic."""
     weights: dict[Kind | Literal["decision"], float]
     penalty: float
+    """The weight of anything forbidden."""
     wrong_decision_penalised: float
+    """The chance that a rubric forbids the other decisions."""
     writer_risk_error: float
+    """The standard deviation of a rubric's estimate of the risk."""
     teacher: Teacher
 
     @classmethod

@@ -1,4 +1,4 @@
-# A synthetic consultation. It is not medical advice. docs/reversal.md explains each field.
+# A synthetic consultation. It is not medical advice. task.py explains each field.
 version: 1
 
 # A prompt takes one value of each slot. The numbers add up to the case's risk, and the risk

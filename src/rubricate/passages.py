@@ -1,6 +1,6 @@
 """Cut a long response into passages, which take the place of its sentences as units.
 
-A number before each sentence, and a verdict on each, add a third to a judge's work on a long
+A number before each sentence, and a verdict on each, add up to a third to a judge's work on a long
 response. As with sentences, every character that is not whitespace lies in exactly one passage.
 """
 
