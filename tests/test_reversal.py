@@ -1,6 +1,7 @@
 """The reversal benchmark's passes through its policy agree with transformers' own."""
 
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -52,3 +53,16 @@ def test_completions_are_drawn_as_often_as_llama_expects(model):
             logits = model(torch.tensor([[*prompt, *completion]])).logits[0, len(prompt) - 1 : -1]
             chance = logits.softmax(-1)[range(len(completion)), completion].prod().item()
             assert abs(count - draws * chance) < 4 * (draws * chance) ** 0.5 + 2
+
+
+def test_our_trainer_takes_a_step_over_one_that_generates_in_its_own_way(tmp_path, monkeypatch):
+    pytest.importorskip("trl")
+    monkeypatch.syspath_prepend(Path(fast.__file__).parent)
+    import policy
+    import scaffold
+
+    monkeypatch.setattr(policy, "TEACHING_STEPS", 4)
+    monkeypatch.setattr(scaffold, "SAMPLES", 1)
+    task = scaffold.read_task()
+    policy.teach(task, 0, tmp_path / "untrained")
+    assert scaffold.train(task, tmp_path / "untrained", 0, steps=1, scaffold=False)["length"] > 0

@@ -81,7 +81,8 @@ class GRPOTrainer(_Base):  # type: ignore[misc]
 
     def _generate_single_turn(self, *args: Any, **kwargs: Any) -> Any:
         generate = super()._generate_single_turn
-        given = signature(generate).bind(*args, **kwargs).arguments  # They vary by TRL's version.
+        given = signature(generate).bind(*args, **kwargs)  # They vary by TRL's version.
         if self.model.training and self.scaffold_options:
-            given["num_generations"] = 1  # A vLLM server would get only each group's first prompt.
-        return generate(**given)
+            # A vLLM server would get only each group's first prompt.
+            given.arguments["num_generations"] = 1
+        return generate(*given.args, **given.kwargs)
