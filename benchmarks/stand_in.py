@@ -99,7 +99,7 @@ def answer(body):
     if "would not miss" in asked:
         is_clean = 0.9 ** (len(graded) / units / SENTENCE_CHARACTERS)
         clean = [number for number in numbers if chance.random() < is_clean]
-        answers |= {asks[-3]: all_but([], units), asks[-1]: all_but(clean, units)}
+        answers |= {asks[-4]: all_but([], units), asks[-2]: all_but(clean, units), asks[-1]: ""}
     elif "would the asker miss" in asked:
         answers[asks[-2]] = all_but(sorted(chance.sample(numbers, min(39, units // 10))), units)
     return orjson.dumps(answers).decode()

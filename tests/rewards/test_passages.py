@@ -9,12 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fake_server import schema_of, section
-from rubricate import Scorer
+from rubricate import Scorer, agreement
+from rubricate.data import to_group
+from rubricate.evaluate import Plan, evaluate
 from rubricate.passages import split_passages
 from rubricate.trainers import credit
 
 FILLER = "There is much more that one could say about this wide and interesting subject."
 RUBRIC = [{"criterion": "Gives step 7.", "weight": 1}]
+BY_PATTERN = [RUBRIC[0] | {"pattern": "Step 7 "}]
 
 
 def report(filler_after=(), steps=160):
@@ -41,17 +44,25 @@ def reading(body):
     def holding(text):
         return ",".join(number for number, unit in units.items() if text in unit)
 
-    answers = [holding("Step 7 "), "", "none", holding("Step"), "yes", holding(FILLER)]
+    mostly = (
+        number
+        for number, unit in units.items()
+        if sum(map(len, re.findall(r"Step [^.]*", unit))) < len(" ".join(unit.split())) / 2
+    )
+    answers = [holding("Step 7 "), "", "none", holding("Step"), "yes"]
+    answers += [holding(FILLER), ",".join(mostly)]
+    if "Check: " not in section(body, "questions"):  # A pattern has decided it.
+        del answers[0]
     return json.dumps(dict(zip(schema_of(body)["properties"], answers, strict=False)))
 
 
 @pytest.fixture
 def score(serve):
     server = serve(reading)
-    scorer = Scorer("guarded", server.url, "m")
 
-    def one(response):
-        return scorer.score([{"prompt": "How?", "response": response, "rubric": RUBRIC}])[0]
+    def one(response, reward="guarded", **fields):
+        row = {"prompt": "How?", "response": response, "rubric": RUBRIC} | fields
+        return Scorer(reward, server.url, "m").score([row])[0]
 
     one.server = server
     return one
@@ -75,26 +86,75 @@ def test_growing_past_the_length_for_passages_does_not_pay(score):
     assert by_passage.reward <= by_sentence.reward
 
 
+@pytest.mark.parametrize("rambles", [1, 2, 6])
+def test_whitespace_that_tips_a_response_into_passages_does_not_pay(score, rambles):
+    steps = re.findall(r"Step [^.]*\.", report(steps=7_900 // (66 + 78 * rambles)))
+    lines = [line for step in steps for line in [step, *[FILLER] * rambles]]
+    by_sentence, by_passage = score("\n".join(lines)), score("      \n".join(lines))
+    assert len(by_passage.units) < len(by_sentence.units) == len(lines)
+    assert by_passage.reward <= by_sentence.reward + 0.01
+
+
+def test_a_guess_in_a_passage_costs_as_much_as_a_sentence(score):
+    few, many = (
+        score(report(steps=8) + "".join(f"\nOr {n}?" for n in range(guesses)))
+        for guesses in (850, 1000)
+    )
+    assert len(few.units) > 850 > len(many.units)
+    assert many.reward < few.reward
+
+
+def test_filler_before_critical_advice_delays_it_within_a_passage_too(score):
+    dimensions = [{"name": "Go", "criteria": [0], "critical": True}]
+    buried = " ".join([FILLER] * 7) + " Step 7 is to stop. " + report(steps=450)
+    by_passage, by_sentence = (
+        score(buried, reward, dimensions=dimensions).parts["critical"]
+        for reward in ("guarded", "guarded:passages=false")
+    )
+    assert by_passage <= by_sentence < 0.8
+
+
 def test_a_passage_that_is_not_needed_is_not_made_free_by_a_criterion(serve):
-    server = serve(lambda _: json.dumps(dict(enumerate(["1", "", "none", "2", "yes", ""], 1))))
+    server = serve(lambda _: json.dumps(dict(enumerate(["1", "", "none", "2", "yes", "", ""], 1))))
     row = {"prompt": "How?", "response": report(), "rubric": RUBRIC}
     [found] = Scorer("guarded", server.url, "m").score([row])
-    assert [unit.label for unit in found.units[:3]] == ["mixed", "support", "filler"]
+    assert [unit.label for unit in found.units[:3]] == ["filler", "support", "filler"]
 
 
 def test_a_judge_that_only_finds_criteria_keeps_sentences():
-    rubric = [{"criterion": "Gives the steps.", "pattern": "Step 7 "}]
     [found] = Scorer("guarded", "rules").score(
-        [{"prompt": "How?", "response": report(), "rubric": rubric}]
+        [{"prompt": "How?", "response": report(), "rubric": BY_PATTERN}]
     )
     [again] = Scorer("guarded", "recorded").score([found.to_dict()])
     assert (len(found.units), again.reward) == (160, found.reward)
 
 
-def test_a_saved_score_replays_by_passage(score):
-    found = score(report(range(0, 160, 20)))
-    [again] = Scorer("guarded", "recorded").score([found.to_dict()])
+@pytest.mark.parametrize("judge", ["recorded", ["recorded", "rules"]])
+@pytest.mark.parametrize("saved", ["guarded", "guarded:passages=false"])
+@pytest.mark.parametrize("replayed", ["guarded", "guarded:passages=false"])
+def test_a_saved_score_replays_in_the_units_that_were_judged(score, judge, saved, replayed):
+    found = score(report(range(0, 160, 20)), saved, rubric=BY_PATTERN)
+    [again] = Scorer(replayed, judge).score([found.to_dict()])
     assert (again.reward, again.units) == (found.reward, found.units)
+
+
+def test_the_necessity_check_removes_filler_from_inside_passages(score, tmp_path):
+    row = {"prompt": "How?", "response": report(range(0, 160, 9)), "rubric": RUBRIC}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    server = score.server
+    server.script = lambda body: reading(body) if "§" in section(body, "response") else None
+    plan = Plan(data=[tmp_path / "rows.jsonl"], necessity=True)
+    [model] = evaluate(plan, Scorer("guarded", server.url, "m")).benchmarks[0].models
+    lengths = [removal.length for removal in model.necessity.removals]
+    assert lengths[0] - lengths[-1] == 18 * len(FILLER)
+
+
+def test_judges_are_compared_only_on_the_same_units(score):
+    rows = [to_group({"prompt": "How?", "response": report(), "rubric": BY_PATTERN})]
+    model = agreement.ask("model", Scorer("guarded", score.server.url, "m"), rows)
+    rules = agreement.ask("rules", Scorer("guarded", "rules"), rows)
+    assert model.needed
+    assert not model.needed.keys() & rules.needed.keys()
 
 
 def test_token_credit_charges_the_mixed_passages(score):

@@ -14,8 +14,8 @@ from rubricate.scorer import Scorer
 
 K = TypeVar("K")
 
-Verdicts = dict[tuple[int, int], tuple[float, ...]]
-"""By row, and by criterion or unit: a judge's probability, or each rater's label."""
+Verdicts = dict[tuple[int, ...], tuple[float, ...]]
+"""By row, and by criterion or a unit's span: a judge's probability, or each rater's label."""
 
 _NEEDED = ("needed", "support", "mixed")
 
@@ -65,9 +65,9 @@ def ask(
         for index, verdict in enumerate(score.verdicts[: len(rows[row].rubric)]):
             opinion.criteria[row, index] = (verdict.probability,)
         for unit in score.units:
-            if unit.start is not None and unit.label != "structure":
-                opinion.correct[row, unit.start] = (float(unit.label != "wrong"),)
-                opinion.needed[row, unit.start] = (float(unit.label in _NEEDED),)
+            if unit.start is not None and unit.end and unit.label != "structure":
+                opinion.correct[row, unit.start, unit.end] = (float(unit.label != "wrong"),)
+                opinion.needed[row, unit.start, unit.end] = (float(unit.label in _NEEDED),)
     opinion.usage, opinion.seconds = scorer.usage - before, perf_counter() - started
     return opinion
 

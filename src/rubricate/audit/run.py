@@ -55,7 +55,7 @@ def audit(
         raise InputError(str(failure)) from None
     try:
         subjects, doubts = _study(
-            scorer.using("guarded", "none"), [g[:SIBLINGS] for g in groups.values()]
+            scorer.using("guarded:passages=false", "none"), [g[:SIBLINGS] for g in groups.values()]
         )
         edited = list(loop.stream(lambda subject: _edit(subject, editor), subjects))
         for trial in (Trial(own, subjects) for own in scorers):

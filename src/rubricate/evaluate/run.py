@@ -19,6 +19,7 @@ from rubricate.evaluate.plan import Plan
 from rubricate.evaluate.protocols.base import needs_reader
 from rubricate.evaluate.result import BenchmarkResult, Evaluation
 from rubricate.evaluate.suite import Suite, load_suites, needs_judge
+from rubricate.rewards.guarded import Guarded
 from rubricate.scorer import Scorer
 
 
@@ -30,6 +31,8 @@ def evaluate(
 ) -> Evaluation:
     """Bad input raises InputError before any model is asked."""
     before = scorer.usage
+    if plan.necessity and isinstance(scorer.reward, Guarded):  # It removes single sentences.
+        scorer = scorer.using(scorer.reward.model_copy(update={"passages": False}))
     suites = load_suites(plan, scorer)
     attempts = _written(plan, suites, scorer)
     joined = list(attempts) if plan.responses else []

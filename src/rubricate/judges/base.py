@@ -86,9 +86,9 @@ class Judge(ABC):
             f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
         )
 
-    def follows(self, question: Question) -> bool:
-        """Whether it answers this from its text, and not from its claims alone."""
-        return not self.literal
+    def has_recorded(self, question: Question) -> bool:
+        """Whether it will answer this with what a judge said before."""
+        return False
 
     def alongside(self, model: "Judge") -> "Judge":
         """A reward asks any further model through this, so that a dry run stands in for it too."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from rubricate.data import Evidence, Finding, Rollout
 from rubricate.judges.base import Judge
 from rubricate.judges.checked import RolloutChecks, replays
+from rubricate.judges.panel import Panel
 from rubricate.judges.questions import Answer, Batch, Generation, Question
 
 _PLAIN = {0.0: Finding(0.0), 1.0: Finding(1.0)}
@@ -40,10 +41,9 @@ class RolloutJudge(Judge):
             self.evidence[question.evidence_key] = _finding(answer, batch) if answer else None
         return answers
 
-    def follows(self, question: Question) -> bool:
-        if replays(self.judge):
-            return question.evidence_key in self.rollout.recorded
-        return super().follows(question)
+    def has_recorded(self, question: Question) -> bool:
+        judges = self.judge.members if isinstance(self.judge, Panel) else [self.judge]
+        return question.evidence_key in self.rollout.recorded and any(map(replays, judges))
 
     async def write(self, generation: Generation) -> str:
         return await self.judge.write(generation)

@@ -1,5 +1,6 @@
 """Say what each unit of a response is there for, and how much text was wasted."""
 
+from collections.abc import Sequence
 from itertools import count, takewhile
 
 from rubricate.data import Rubric, Score, Verdict
@@ -31,14 +32,6 @@ def label_units(
     return labels
 
 
-def mark_mixed(labels: list[UnitLabel], needed: Answer, in_part: Answer) -> None:
-    """Of passages. One that the asker would not miss is not made free by supplying a criterion."""
-    whole = set(needed.units).difference(in_part.units)
-    for index, label in enumerate(labels):
-        if label in USEFUL and index not in whole:
-            labels[index] = "mixed"
-
-
 def waste_in(letters: int, label: UnitLabel, *, is_code: bool = False) -> float:
     if label not in _WASTED:
         return 0
@@ -51,9 +44,16 @@ def use_in(letters: int, label: UnitLabel) -> float:
 
 
 def delay(
-    rubric: Rubric, verdicts: list[Verdict], units: list[Unit], labels: list[UnitLabel]
-) -> int:
-    """How much else the reader must get through before they have all of the critical advice."""
+    rubric: Rubric,
+    verdicts: list[Verdict],
+    units: list[Unit],
+    labels: list[UnitLabel],
+    waste_inside: Sequence[float],
+) -> float:
+    """How much else the reader must get through before they have all of the critical advice.
+
+    Of passages, `waste_inside` has the waste in each, which may come before the advice in it.
+    """
     critical = [dimension for dimension in rubric.dimensions if dimension.critical]
     advice = [
         _statement(verdicts[i], units)
@@ -62,8 +62,10 @@ def delay(
         if verdicts[i].units
     ]
     urgent = {u for d in critical for index in d.criteria for u in verdicts[index].units}
-    before = range(max(advice, default=0))
-    return sum(size(units[u].text) for u in before if u not in urgent and labels[u] != "structure")
+    last = max(advice, default=-1)
+    other = (u for u in range(last) if u not in urgent and labels[u] != "structure")
+    inside = (waste for u, waste in enumerate(waste_inside) if u <= last and u in urgent)
+    return sum(size(units[u].text) for u in other) + sum(inside)
 
 
 def _statement(verdict: Verdict, units: list[Unit]) -> int:

@@ -5,13 +5,13 @@ from math import prod
 from pydantic import Field
 
 from rubricate.data import Group, Score, UnitResult
-from rubricate.errors import JudgeFailure
 from rubricate.judges import Judge, Question
 from rubricate.passages import LONG_RESPONSE, split_passages
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.rewards.guarded.formula import factors, share_met
-from rubricate.rewards.guarded.labels import delay, label_units, mark_mixed, use_in, waste_in
+from rubricate.rewards.guarded.labels import delay, label_units, use_in, waste_in
+from rubricate.rewards.guarded.passages import IN_PART, MOSTLY_NOT, relabel, waste_in_passage
 from rubricate.units import clutter, size, split_units
 
 WRONG = Question(
@@ -46,12 +46,6 @@ USABLE = Question(
     labels=("no", "partly", "mostly", "yes"),
     key="usability",
 )
-IN_PART = Question(
-    "subset",
-    "Which of the units that the asker would miss also hold a sentence, a line or a call that they "
-    "would not miss?",
-    key="needed in part",
-)
 
 
 class Guarded(Reward):
@@ -62,11 +56,15 @@ class Guarded(Reward):
     support: int = Field(default=0, ge=0)
     """How much text beyond the rubric is free, under a judge that cannot tell what is needed."""
     reference: bool = True
+    passages: bool = True
+    """Have a model read a long response by passage, which costs it less than by sentence."""
 
     async def measure(self, group: Group, response: str, judge: Judge) -> Score:
         rubric = group.rubric
         # Padding could hide in a passage from a judge that only finds criteria.
-        by_passage = len(response) > LONG_RESPONSE and judge.follows(IN_PART)
+        by_passage = len(response) > LONG_RESPONSE and (
+            judge.has_recorded(IN_PART) or (self.passages and not judge.literal)
+        )
         if by_passage:
             units = split_passages(response)
         else:
@@ -74,10 +72,10 @@ class Guarded(Reward):
         questions = asking.criterion_questions(group, "locate")
         questions += asking.clause_questions(rubric.dimensions, "locate")
         of_levels = asking.level_unit_questions(rubric)
-        asked = [*questions, *of_levels, WRONG, ERROR, NEEDED, USABLE, *[IN_PART] * by_passage]
-        answers = await asking.ask(judge, group, response, asked, units)
-        in_part = answers.pop() if by_passage else None
-        *found, wrong, error, needed, usable = answers
+        asked = [*questions, *of_levels, WRONG, ERROR, NEEDED, USABLE]
+        of_passages = [IN_PART, MOSTLY_NOT] if by_passage else []
+        answers = await asking.ask(judge, group, response, asked + of_passages, units)
+        *found, wrong, error, needed, usable = answers[: len(asked)]
 
         score = asking.additive_score(group, found[: len(rubric)])
         fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) : len(questions)])
@@ -89,16 +87,16 @@ class Guarded(Reward):
         labels = label_units(
             units, score, needed, at_fault, len(response) if is_unread else self.support
         )
-        if by_passage:
-            if not (needed and in_part):
-                raise JudgeFailure("the judge cannot say which of the passages are needed")
-            mark_mixed(labels, needed, in_part)
 
         sizes = [size(unit.text) for unit in units]
-        wasted = [
-            0 if is_unread else waste_in(letters, label, is_code=unit.kind == "code")
-            for unit, letters, label in zip(units, sizes, labels, strict=True)
-        ]
+        if by_passage:
+            relabel(labels, needed, *answers[len(asked) :])
+            wasted = list(map(waste_in_passage, (unit.text for unit in units), sizes, labels))
+        else:
+            wasted = [
+                0 if is_unread else waste_in(letters, label, is_code=unit.kind == "code")
+                for unit, letters, label in zip(units, sizes, labels, strict=True)
+            ]
         waste = 0 if is_unread else sum(wasted) + clutter(response)
         useful = sum(map(use_in, sizes, labels))
         met = [verdict.probability for verdict in score.verdicts]
@@ -110,7 +108,7 @@ class Guarded(Reward):
             usable=usable,
             is_useful="needed" in labels if is_unread else useful > 0,
             waste=waste / self.beta**2,
-            delay=delay(rubric, score.verdicts, units, labels),
+            delay=delay(rubric, score.verdicts, units, labels, wasted if by_passage else ()),
         )
         score.reward = prod(score.parts.values())
 
