@@ -118,7 +118,9 @@ class Approximating(Judge):
 
 def figures(reward, rows):
     rated = "style" in rows[0].columns
-    scores = Scorer(reward, Approximating(), reasoning="none").score(rows)
+    # Only answers that were given by passage are replayed by passage.
+    spec = "guarded:passages=false" if reward == "guarded" else reward
+    scores = Scorer(spec, Approximating(), reasoning="none").score(rows)
     found = Preferences(rows, MARGIN, "style" if rated else None).measure(reward, scores)
     flawed = found.kinds["flawed"].above_mean if rated else None
     return found.best_first.auc, found.pairs.auc, flawed, found.recall_kept
