@@ -60,7 +60,7 @@ def main(path):
         return sum(map(len, tokenizer(list(texts))["input_ids"]))
 
     rows, judge = list(read_groups(path)), Transcriber()
-    Scorer("guarded", judge).score(rows)
+    Scorer("guarded:passages=false", judge).score(rows)  # A replay keeps the units that it had.
     distinct = count(turn.content for row in rows for turn in row.rollout.turns)
     for row in {row.key: row for row in rows}.values():
         distinct += count([m.content for m in row.prompt] + [c.criterion for c in row.rubric])
