@@ -21,8 +21,8 @@ def thresholds_during_and_after():
 def usual(monkeypatch):
     monkeypatch.setattr(loop, "_running", set())  # Other tests may have left work running.
     before = gc.get_threshold()
-    gc.set_threshold(loop._USUAL_THRESHOLD)
-    yield loop._USUAL_THRESHOLD
+    gc.set_threshold(*loop._USUAL_THRESHOLDS)
+    yield loop._USUAL_THRESHOLDS[0]
     gc.set_threshold(*before)
 
 

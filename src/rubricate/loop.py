@@ -22,8 +22,12 @@ _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _lock = threading.RLock()  # A finalizer may submit work while this thread holds it.
 
 _running: set[Future[Any]] = set()
-_USUAL_THRESHOLD = gc.get_threshold()[0]
-_BUSY_THRESHOLD = _USUAL_THRESHOLD and max(_USUAL_THRESHOLD, 50_000)  # 0 means never collect.
+_USUAL_THRESHOLDS = gc.get_threshold()
+_BUSY_THRESHOLDS = (  # A first threshold of 0 means never collect.
+    _USUAL_THRESHOLDS[0] and max(_USUAL_THRESHOLDS[0], 50_000),
+    max(_USUAL_THRESHOLDS[1], 100),
+    _USUAL_THRESHOLDS[2],
+)
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -47,12 +51,12 @@ def _collect_rarely_during(future: Future[Any]) -> None:
 
     def ended(done: Future[Any]) -> None:
         _running.discard(done)
-        if not _running and gc.get_threshold()[0] == _BUSY_THRESHOLD:
-            gc.set_threshold(_USUAL_THRESHOLD)
+        if not _running and gc.get_threshold() == _BUSY_THRESHOLDS:
+            gc.set_threshold(*_USUAL_THRESHOLDS)
 
     _running.add(future)
-    if gc.get_threshold()[0] == _USUAL_THRESHOLD:
-        gc.set_threshold(_BUSY_THRESHOLD)
+    if gc.get_threshold() == _USUAL_THRESHOLDS:
+        gc.set_threshold(*_BUSY_THRESHOLDS)
     future.add_done_callback(ended)
 
 

@@ -44,5 +44,5 @@ def serve(
     token = os.environ.get("RUBRICATE_SERVE_TOKEN", "").strip() or None
     # With thousands of requests in flight, collecting at the usual pace took a third of the time.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 100)
     asyncio.run(listen(service, host, port, token, lambda url: out.print(f"Serving on {url}")))
