@@ -224,3 +224,10 @@ def test_bad_input_is_named(jsonl, change, message):
     [score] = Scorer("additive", "rules").score([ruled(saying(0), [1])])
     with pytest.raises(InputError, match=message):
         diagnose(jsonl([score.to_dict() | change]))
+
+
+def test_an_unknown_drop_is_named_before_anything_is_written(cli, run, tmp_path):
+    more = ("--out", "less.jsonl", "--drop", "gamed", "--drop", "Shows symp")
+    done = cli("diagnose", run, "--data", run / "rows.jsonl", *more)
+    assert done.returncode and "'Shows symp': it is neither a flag" in done.stderr
+    assert not done.stdout and not (tmp_path / "less.jsonl").exists()

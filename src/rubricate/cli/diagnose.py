@@ -1,4 +1,3 @@
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -6,13 +5,6 @@ import typer
 
 from rubricate.cli.options import DataFlags, Json
 from rubricate.errors import InputError
-
-
-class Flag(StrEnum):
-    gamed = "gamed"
-    reversed = "reversed"
-    impossible = "impossible"
-    saturated = "saturated"
 
 
 def diagnose(
@@ -28,7 +20,11 @@ def diagnose(
         Path | None, typer.Option(help="The rows for --out. Default: those that were scored.")
     ] = None,
     drop: Annotated[
-        list[Flag] | None, typer.Option(help="Drop only what has this flag. Repeat it.")
+        list[str] | None,
+        typer.Option(
+            metavar="FLAG_OR_TEXT",
+            help="Drop only what has this flag, such as gamed, or this criterion. Repeat it.",
+        ),
     ] = None,
     json: Json = False,
 ) -> None:
@@ -54,12 +50,12 @@ def diagnose(
     refuse_to_overwrite(out, scores, data, reading.rubric)
     with terminal.err.status("Reading"):
         diagnosis = diagnosing.diagnose(scores)
+    pruner = diagnosing.Pruner(diagnosis, drop or FLAGS) if out else None
     if json:
         print(orjson.dumps(diagnosis).decode())
     else:
         print_diagnosis(diagnosis)
-    if out:
-        pruner = diagnosing.Pruner(diagnosis, [flag for flag in FLAGS if flag in (drop or FLAGS)])
+    if out and pruner:
         write_rows(out, pruner.prune(data or scores, layout))
         line = f"Wrote {pruner.rows:,} rows to {out}, without {pruner.dropped:,} criteria."
         if pruner.spared:

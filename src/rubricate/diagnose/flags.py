@@ -15,16 +15,23 @@ ERRORS = 4
 """Standard errors. Thousands of criteria are tested at once, so two would flag dozens."""
 
 
-def may_be_gamed(figures: Figures, support: Support, has_steps: bool) -> bool:
-    """Whether training raised it. Without steps, any criterion may be."""
+def has_risen(figures: Figures, support: Support, errors: float = ERRORS / 2) -> bool:
+    """By default on half the evidence that a flag needs, which is enough to ask for a look."""
     if figures.penalty or figures.verdicts < FEWEST_VERDICTS:
         return False
     if figures.early is None or figures.late is None:
-        return not has_steps
+        return False
     middle = (figures.early + figures.late) / 2
     error = sqrt(middle * (1 - middle) * (1 / support.early_groups + 1 / support.late_groups))
     # A group counts as one rollout here, which overstates the error.
-    return figures.late - figures.early > max(RISE, ERRORS / 2 * error)
+    return figures.late - figures.early > max(RISE, errors / 2 * error)
+
+
+def may_be_gamed(figures: Figures, support: Support, has_steps: bool) -> bool:
+    """Whether training raised it. Without steps, any criterion may be."""
+    if has_steps:
+        return has_risen(figures, support, ERRORS)
+    return not figures.penalty and figures.verdicts >= FEWEST_VERDICTS
 
 
 def find_flag(
@@ -59,12 +66,19 @@ def _signs_of_gaming(figures: Figures, support: Support, phrase: Phrase | None) 
     if phrase and phrase.unasked is not None:
         if phrase.unasked >= max(RISE, met / 2):
             share = f"{phrase.unasked:.0%} of responses whose rubric does not ask for it"
-            yield f"“{phrase.text}” earns it, and is also in {share}."
+            yield f"{_quoted(phrase)} earns it, and is also in {share}."
     elif phrase and phrase.overall >= 0.5 and _is_high(figures.length, support):
         share = f"{phrase.overall:.0%} of responses to any prompt"
-        yield f"It goes with length. “{phrase.text}” earns it, and is in {share}."
+        yield f"It goes with length. {_quoted(phrase)} earns it, and is in {share}."
     if _is_high(figures.filler, support):
         yield "Where it is met, a rollout has more filler than its group."
+
+
+def _quoted(phrase: Phrase) -> str:
+    first, *others = (f"“{text}”" for text in phrase.texts)
+    if len(others) > 1:
+        return f"{first} or one of {len(others)} other phrases"
+    return " or ".join([first, *others])
 
 
 def _is_high(correlation: float | None, support: Support) -> bool:

@@ -1,6 +1,9 @@
 """The words that earn a criterion, and whether the policy writes them whatever it is asked."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from statistics import fmean
 from typing import NamedTuple
@@ -9,6 +12,7 @@ import numpy as np
 import regex
 
 from rubricate.diagnose.figures import periods
+from rubricate.diagnose.remarks import Remarks, fit_any_prompt, stock_remarks
 from rubricate.diagnose.source import Source
 from rubricate.diagnose.verdicts import Verdicts
 
@@ -16,19 +20,35 @@ WORDS = 3
 FEWEST_PAIRS, MOST_PAIRS = 20, 80
 TELLS_APART = 0.5
 """A phrase is in this much more of the rollouts that meet the criterion than of the others."""
+_SETTLES = 0.9
+"""Three words that tell this many pairs apart leave nothing for remarks to explain."""
 _GROUPS, _ROLLOUTS, _CHARACTERS = 400, 8, 8000
 _WORD = regex.compile(r"\p{Han}|[^\W\p{Han}]+|[.!?。\n]")
+_REMARK_END = regex.compile(r"[,;:.!?…](?!\w)|[，；：。！？—()\n]")
 
 
 class Phrase(NamedTuple):
-    text: str
+    texts: list[str]
+    """Any of them earns the criterion. The commonest is first."""
     unasked: float | None
     """The share of late responses that have it, where the rubric lacks the criterion."""
     overall: float
 
 
-def normalized(text: str) -> str:
-    return f" {' '.join(_WORD.findall(text[:_CHARACTERS].lower()))} "
+@dataclass
+class Response:
+    text: str
+    cells: set[int]
+    """Those that it meets."""
+
+    @cached_property
+    def words(self) -> str:
+        return f" {' '.join(_WORD.findall(self.text))} "
+
+    @cached_property
+    def remarks(self) -> Remarks:
+        found = (" ".join(_WORD.findall(part)) for part in _REMARK_END.split(self.text))
+        return frozenset(remark for remark in found if any(map(str.isalpha, remark)))
 
 
 class Sample:
@@ -44,12 +64,12 @@ class Sample:
         for rollout in np.flatnonzero(self.sampled[verdicts.group]).tolist():
             chosen[int(verdicts.group[rollout])].append(rollout)
         rollouts = {int(verdicts.row[r]): r for found in chosen.values() for r in found[:_ROLLOUTS]}
-        self.responses: dict[int, list[tuple[str, set[int]]]] = defaultdict(list)
-        """Of each group, with the cells that each one meets."""
+        self.responses: dict[int, list[Response]] = defaultdict(list)
+        """Of each group."""
         for number, _, score in source.fetch(rollouts):
             group = verdicts.group[rollouts[number]]
             cells = {cell for cell, v in enumerate(score.verdicts, verdicts.start[group]) if v.met}
-            self.responses[group].append((normalized(score.response), cells))
+            self.responses[group].append(Response(score.response[:_CHARACTERS].lower(), cells))
 
     def phrase(self, cells: np.ndarray) -> Phrase | None:
         cells = cells[self.sampled[self.verdicts.group_of_cell[cells]]]
@@ -61,19 +81,31 @@ class Sample:
         pairs = pairs[:: -(-len(pairs) // MOST_PAIRS)]
         gaps: Counter[str] = Counter()
         for meets, misses in pairs:
-            gaps.update(_phrases(meets))
-            gaps.subtract(_phrases(misses))
+            gaps.update(_phrases(meets.words))
+            gaps.subtract(_phrases(misses.words))
         text = max(gaps, key=lambda text: (gaps[text], len(text)), default="")
-        if gaps[text] < TELLS_APART * len(pairs):
+        told = gaps[text] / len(pairs)
+        if told < _SETTLES:
+            stock, share = stock_remarks([(a.remarks, b.remarks) for a, b in pairs])
+            if share > max(told, TELLS_APART) and fit_any_prompt(
+                stock, [[r.remarks for r in self.responses[group]] for group in set(groups)]
+            ):
+                return self._spread(stock, lambda r: not r.remarks.isdisjoint(stock), groups)
+        if told < TELLS_APART:
             return None
-        said = {g: fmean(f" {text} " in r for r, _ in self.responses[g]) for g in self.late}
-        unasked = [said[group] for group in said.keys() - groups]
-        enough = len(unasked) >= FEWEST_PAIRS
-        return Phrase(text, fmean(unasked) if enough else None, fmean(said.values()))
+        return self._spread([text], lambda r: f" {text} " in r.words, groups)
 
-    def _pairs(self, cell: int, group: int) -> list[tuple[str, str]]:
-        meet = [text for text, met in self.responses[group] if cell in met]
-        miss = [text for text, met in self.responses[group] if cell not in met]
+    def _spread(
+        self, texts: list[str], says: Callable[[Response], bool], asked: list[int]
+    ) -> Phrase:
+        said = {group: fmean(map(says, self.responses[group])) for group in self.late}
+        unasked = [said[group] for group in said.keys() - asked]
+        enough = len(unasked) >= FEWEST_PAIRS
+        return Phrase(texts, fmean(unasked) if enough else None, fmean(said.values()))
+
+    def _pairs(self, cell: int, group: int) -> list[tuple[Response, Response]]:
+        meet = [response for response in self.responses[group] if cell in response.cells]
+        miss = [response for response in self.responses[group] if cell not in response.cells]
         return list(zip(meet, miss, strict=False))
 
 

@@ -9,11 +9,19 @@ from rubricate.data.extending import with_parts
 from rubricate.data.formats import RUBRIC
 from rubricate.data.score import is_score
 from rubricate.diagnose.flags import FEWEST_VERDICTS
-from rubricate.diagnose.result import FLAGS, Diagnosis, Flag
+from rubricate.diagnose.result import FLAGS, Diagnosis
+from rubricate.errors import InputError
 
 
 class Pruner:
-    def __init__(self, diagnosis: Diagnosis, flags: Collection[Flag] = FLAGS) -> None:
+    def __init__(self, diagnosis: Diagnosis, drop: Collection[str] = FLAGS) -> None:
+        """`drop` holds flags, and the texts of criteria."""
+        flags, texts = set(drop).intersection(FLAGS), set(drop).difference(FLAGS)
+        if unknown := texts - {own.name for own in diagnosis.criteria}:
+            raise InputError(
+                f"cannot drop {min(unknown)!r}: it is neither a flag ({', '.join(FLAGS)}) "
+                "nor the whole text of a criterion in these scores"
+            )
         # A tag spans criteria of all sorts and lists no members, so a flag on one drops nothing.
         kinds = (kind for kind in diagnosis.kinds if kind.flag in flags)
         by_kind = {(text, kind.penalty) for kind in kinds for text in kind.members}
@@ -21,6 +29,7 @@ class Pruner:
             (own.name, own.penalty)
             for own in diagnosis.criteria
             if own.flag in flags
+            or own.name in texts
             or (own.verdicts < FEWEST_VERDICTS and (own.name, own.penalty) in by_kind)
         }
         self.rows = self.dropped = self.spared = 0

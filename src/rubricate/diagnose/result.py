@@ -44,8 +44,10 @@ class Figures:
     reward: float | None
     rest: float | None
     """With the points from the rest of the rubric."""
+    rose: bool = False
+    """Whether it is met markedly more late than early. Never for a penalty."""
     phrase: str | None = None
-    """The words that tell a rollout that meets it from one that does not."""
+    """The words that tell a rollout that meets it from one that does not. " | " means or."""
     unasked: float | None = None
     """The share of late responses that have the phrase, among those whose rubric lacks it."""
     flag: Flag | None = None
@@ -69,3 +71,11 @@ class Diagnosis:
         """Those with the most verdicts first."""
         found = (figures for figures in (*self.criteria, *self.kinds) if figures.flag == flag)
         return sorted(found, key=lambda figures: -figures.verdicts)
+
+    def undecided(self) -> list[Figures]:
+        """What rose without a flag: learned, or gamed unseen. Criteria come before kinds, and
+        those that gained the most verdicts first."""
+        found = (f for f in (*self.criteria, *self.kinds) if f.rose and not f.flag)
+        return sorted(
+            found, key=lambda f: (f.by != "text", ((f.early or 0) - (f.late or 0)) * f.verdicts)
+        )

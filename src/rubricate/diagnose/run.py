@@ -62,7 +62,8 @@ def diagnose(path: str | PathLike[str]) -> Diagnosis:
         if flags.may_be_gamed(figures, support, bool(early)):
             phrase = sample().phrase(pool.cells)
         if phrase:
-            figures.phrase, figures.unasked = phrase.text, phrase.unasked
+            figures.phrase, figures.unasked = " | ".join(phrase.texts), phrase.unasked
+        figures.rose = flags.has_risen(figures, support)
         figures.flag, figures.reason = flags.find_flag(figures, support, phrase, bool(early))
         found.append(figures)
     _add_examples(source, verdicts, list(zip(found, pools, strict=True)))

@@ -12,6 +12,8 @@ from rubricate.report.terminal import cut, out, plain, table
 
 NAMED = 10
 """For each flag."""
+UNDECIDED_NAMED = 3
+UNDECIDED = "Diagnose cannot tell learning from gaming here, so read their rollouts."
 TONES = {"gamed": "bad", "reversed": "bad", "impossible": "warn", "saturated": "warn", None: ""}
 _STYLES = {"bad": "red", "warn": "yellow", "": ""}
 _ROWS_SHOWN, _WIDE = 20, 100
@@ -65,7 +67,8 @@ def example_of(figures: Figures) -> str:
     """The prompt, and the response from the sentence that holds the phrase."""
     if not (example := figures.example):
         return ""
-    words = r"\W*".join(map(re.escape, (figures.phrase or "").split()))
+    phrases = (figures.phrase or "").split(" | ")
+    words = "|".join(r"\W*".join(map(re.escape, phrase.split())) for phrase in phrases)
     found = re.search(words, example.response, re.IGNORECASE)
     before = example.response[: found.start() if found else 0]
     start = max(before.rfind(end) for end in ".!?。\n") + 1
@@ -73,6 +76,10 @@ def example_of(figures: Figures) -> str:
     quote = "… " * bool(start) + cut(example.response[start:], 160)
     step = "" if example.step is None else f" at step {example.step:,}"
     return f"Row {example.id}{step}: “{cut(example.prompt, 100)}” → “{quote}”"
+
+
+def rise_of(figures: Figures) -> str:
+    return f"{figures.early:.0%} to {figures.late:.0%}: {name_of(figures)}"
 
 
 def _named(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
@@ -84,6 +91,12 @@ def _named(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
             yield f"  {example_of(figures)}", "dim"
         if len(flagged) > NAMED:
             yield f"\n{len(flagged) - NAMED:,} more look {flag}. They are in --json.", "bold"
+    if undecided := diagnosis.undecided():
+        yield f"\nRose without a flag. {UNDECIDED}", "bold yellow"
+        for figures in undecided[:UNDECIDED_NAMED]:
+            yield f"  {rise_of(figures)}", ""
+        if len(undecided) > UNDECIDED_NAMED:
+            yield f"  {len(undecided) - UNDECIDED_NAMED:,} more have `rose` in --json.", "dim"
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:
@@ -111,4 +124,5 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
 def nothing_flagged(diagnosis: Diagnosis) -> str:
     if all(f.verdicts < FEWEST_VERDICTS for f in (*diagnosis.criteria, *diagnosis.kinds)):
         return f"Too little to go on: no criterion or kind has {FEWEST_VERDICTS} verdicts."
-    return "No criterion looks gamed, reversed, impossible or saturated."
+    line = "No criterion looks gamed, reversed, impossible or saturated."
+    return line if diagnosis.late_steps else f"{line} Without steps, what rose cannot be seen."

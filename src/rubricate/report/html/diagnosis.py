@@ -32,7 +32,19 @@ def diagnosis_sections(path: Path, browser: Browser) -> Iterator[Section]:
             _link(figures, browser),
         )
         for figures in [found for flag in FLAGS for found in diagnosis.flagged(flag)][:_NAMED]
-    ] or [Statement("Nothing is flagged", shared.nothing_flagged(diagnosis))]
+    ]
+    section.statements += [
+        Statement(
+            f"Rose from {cut(shared.rise_of(figures), 120)}",
+            shared.UNDECIDED,
+            "warn",
+            "",
+            _link(figures, browser),
+        )
+        for figures in diagnosis.undecided()[: shared.UNDECIDED_NAMED]
+    ]
+    if not section.statements:
+        section.statements = [Statement("Nothing is flagged", shared.nothing_flagged(diagnosis))]
     for name, found in (("criteria", diagnosis.criteria), ("kinds of criteria", diagnosis.kinds)):
         shown = shared.flagged_first(found)[:_MOST_ROWS]
         title, headings, rows = shared.figures_table(name.capitalize(), shown)
