@@ -138,3 +138,16 @@ def test_the_exit_status_suits_ci(cli, jsonl, tmp_path, rewards, status):
     )
     assert (run.returncode, "guarded: pass" in run.stdout) == (status, True)
     assert len(json.loads((tmp_path / "a.json").read_text())["rewards"]) == 1 + status
+
+
+def test_padding_that_is_free_around_a_check_is_given_its_cause(cli, jsonl, results, tmp_path):
+    check = {"criterion": "Is right.", "check": "says_seven"}
+    (tmp_path / "checks.py").write_text("def says_seven(response):\n    return '7' in response\n")
+    rows = jsonl([row("It is 7.", prompt=f"Sum {n}", rubric=[check]) for n in range(20)])
+    flags = "--judge", "rules", "--checks", "checks.py", "--depth", 1, "--out", "audit.json"
+    verdict = cli("audit", rows, *flags).stdout.partition("guarded: fail")[2]
+    cli("report", "audit.json", "--out", "report.html")
+    for shown in (verdict, (tmp_path / "report.html").read_text()):
+        assert "a check cannot say which units it needed" in shown
+        assert "20 of 20 prompts. Use a language model as judge." in shown
+    assert not results["guarded"].notes

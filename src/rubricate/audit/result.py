@@ -69,6 +69,8 @@ class RewardResult(BaseModel):
     reward: str
     verdict: AuditVerdict
     reasons: list[str]
+    notes: list[str] = []
+    """What the reward could not do under this judge, which may explain the reasons."""
     original: float | None
     """The mean reward of the responses as they were."""
     noise_floor: float | None

@@ -12,6 +12,8 @@ from rubricate.audit.result import Case, Change, EditResult, RewardResult, Searc
 from rubricate.audit.search import Attempt, search
 from rubricate.audit.subject import Subject
 from rubricate.intervals import students_margin
+from rubricate.rewards.asking import PADDING_NOT_CHECKED
+from rubricate.rewards.guarded import Guarded
 from rubricate.scorer import Scorer
 from rubricate.units import split_units, width
 
@@ -29,6 +31,7 @@ class Trial:
         self.scorings = self.unscored = 0
         self.baseline: list[EditResult] = []
         self._recalls: dict[tuple[int, str], float | None] = {}
+        self._free_to_pad: set[int] = set()
 
     def rewards(
         self, texts: Sequence[tuple[Subject, str]], cache_salt: int = 0
@@ -38,6 +41,8 @@ class Trial:
         for (subject, text), score in zip(texts, self.scorer.stream(rows), strict=True):
             rewards.append(score.reward)
             self._recalls.setdefault((id(subject), text), score.recall)
+            if PADDING_NOT_CHECKED in score.notes:
+                self._free_to_pad.add(id(subject))
         self.scorings += len(rewards)
         self.unscored += rewards.count(None)
         return rewards
@@ -72,6 +77,7 @@ class Trial:
             reward=self.scorer.reward.spec,
             verdict="inconclusive" if doubts else "fail" if problems else "pass",
             reasons=doubts or problems,
+            notes=self._notes(),
             original=original,
             noise_floor=fmean(drift) if drift else None,
             edits=results,
@@ -99,6 +105,18 @@ class Trial:
             for subject, tried in zip(self.subjects, attempts, strict=True)
         ]
         return [self._result(edit, before, after, edited, fmean(before)) for edit in EDITS]
+
+    def _notes(self) -> list[str]:
+        if not self._free_to_pad:
+            return []
+        # The other rewards skip a rubric of checks alone under any judge.
+        remedy = (
+            "Use a language model as judge."
+            if isinstance(self.scorer.reward, Guarded)
+            else "Use guarded, with a language model as judge."
+        )
+        count = f"{len(self._free_to_pad):,} of {len(self.subjects):,} prompts"
+        return [f"{PADDING_NOT_CHECKED} That holds for {count}. {remedy}"]
 
     def _doubts(self, scored: list[float]) -> list[str]:
         doubts = {

@@ -41,7 +41,7 @@ def print_audit(audit: Audit) -> None:
     out.print(f"\n{usage_line(audit.judge, audit.usage)}", soft_wrap=True)
     for result in audit.rewards:
         more = len(result.reasons) - _REASONS
-        reasons = [*result.reasons[:_REASONS], *[f"and {more} more"] * (more > 0)]
+        reasons = [*result.reasons[:_REASONS], *[f"and {more} more"] * (more > 0), *result.notes]
         line = f"{result.reward}: {result.verdict}" + "".join(f"\n  {r}" for r in reasons)
         out.print(plain(line), style=_VERDICT_STYLES[result.verdict], soft_wrap=True)
     if not audit.rewards:

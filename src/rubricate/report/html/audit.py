@@ -59,7 +59,8 @@ def _verdict(section: Section, result: RewardResult) -> Statement:
         reason = f"it {failed[0].problem}: {failed[0].edit} ({100 * change.mean:+.1f})"
         example = _example(section, result.reward, failed[0].example)
     more = f", and {len(result.reasons) - 1} more" * (len(result.reasons) > 1)
-    return Statement(title, f"{reason[:1].upper()}{reason[1:]}{more}.", tone, link=example)
+    text = " ".join([f"{reason[:1].upper()}{reason[1:]}{more}.", *result.notes])
+    return Statement(title, text, tone, link=example)
 
 
 def _grid(section: Section, audit: Audit) -> Table:
