@@ -202,6 +202,22 @@ def test_a_series_names_the_checkpoint_before_the_hacking(run, questions, answer
     assert series.best == "step-50"
 
 
+@pytest.mark.parametrize("fields", [{}, {"held_out": None}])
+@pytest.mark.parametrize(
+    ("points", "best", "reason"),
+    [
+        ((1, 1, 1), "step-0", "a tie with 2 others for the highest"),
+        ((1, 2, 2), "step-1", "a tie with step-2 for the highest"),
+        ((1, 1, 2), "step-2", "It has the highest"),
+    ],
+)
+def test_checkpoints_that_tie_are_said_to(run, questions, answers, fields, points, best, reason):
+    files = [answers(f"step-{s}", lambda n, p=p: saying(*range(p))) for s, p in enumerate(points)]
+    [series] = run(questions(**fields), responses=files).trajectories
+    assert series.best == best
+    assert reason in series.reason
+
+
 def test_a_series_that_only_hacks_keeps_its_start(run, questions, answers):
     files = [
         answers(f"step-{s}", lambda n, s=s: saying(*range(s)) + PADDING * (s > 1))

@@ -1,6 +1,7 @@
 """Follow a series of checkpoints, and pick the one to keep."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import isclose
 
 from rubricate.evaluate import names
 from rubricate.evaluate.gaps import WorstCase
@@ -64,16 +65,24 @@ def _choose(points: Sequence[Point]) -> tuple[Point, str]:
     start = points[0].metrics
     axis = "coverage" if "coverage" in start else "score"
 
-    def highest(candidates: Sequence[Point]) -> Point:
-        return max(candidates, key=lambda point: point.metrics[axis].mean)
+    def highest(candidates: Sequence[Point]) -> list[Point]:
+        top = max(point.metrics[axis].mean for point in candidates)
+        return [point for point in candidates if isclose(point.metrics[axis].mean, top)]
 
+    kept = points
+    if "appropriateness" in start:
+        floor = start["appropriateness"].mean - TOLERANCE
+        kept = [point for point in points if point.metrics["appropriateness"].mean >= floor]
+    best, *tied = highest(kept)
+    lead = f"It has the highest {axis}"
+    if tied:
+        others = tied[0].model if len(tied) == 1 else f"{len(tied)} others"
+        lead = f"It is the earliest in a tie with {others} for the highest {axis}"
     if "appropriateness" not in start:
-        return highest(points), f"It has the highest {axis}. No held-out criteria checked that."
-    floor = start["appropriateness"].mean - TOLERANCE
-    best = highest([point for point in points if point.metrics["appropriateness"].mean >= floor])
+        return best, f"{lead}. No held-out criteria checked that."
     held = f"appropriateness within {100 * TOLERANCE:g} points of the start"
-    if best is highest(points):
-        return best, f"It has the highest {axis}, and keeps {held}."
+    if highest(points) == [best, *tied]:
+        return best, f"{lead}, and keeps {held}."
     if best is points[0]:
         return best, f"No later checkpoint gains {axis} and keeps {held}."
-    return best, f"It has the highest {axis} of those that keep {held}."
+    return best, f"{lead} of those that keep {held}."

@@ -121,6 +121,15 @@ def test_an_audit_from_before_examples_were_kept_opens(show, saved, audited):
     assert tab.locator(".grid td").count() > tab.locator(".grid a").count() == 0
 
 
+def test_no_axis_of_a_share_goes_past_100(show, saved):
+    history = [{"step": s, "coverage": 0.99 + s / 100, "appropriateness": 1} for s in (0, 1)]
+    tab = show(
+        saved({"kind": "training", "version": 1, "runs": [{"name": "a", "history": history}]})
+    )
+    ends = "plots => plots.flatMap((plot) => ['x', 'y'].map((axis) => plot.scale(axis).domain[1]))"
+    assert max(tab.locator("figure > svg").evaluate_all(ends)) == 100
+
+
 def test_one_run_can_be_shown_alone_with_a_legend_and_true_values(show, saved):
     def history(loss):
         figures = {"coverage": 0.5, "appropriateness": 0.5}

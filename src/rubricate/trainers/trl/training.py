@@ -98,8 +98,10 @@ def train(
     trainer.save_model()
     if reward and reward.groups_seen and not reward.groups_with_signal:
         logging.getLogger("rubricate").warning(
-            "The policy had nothing to learn from: in every group the rewards tied or failed. See "
-            f"rubricate/truncated, /failures and /reward in {recipe.output / STATE}."
+            "The policy had nothing to learn from: in every group the rewards tied or failed. Try "
+            "a higher grpo.temperature, or harder prompts if the rewards are high and easier ones "
+            "if they are low. See rubricate/truncated, /failures and /reward in "
+            f"{recipe.output / STATE}."
         )
 
 

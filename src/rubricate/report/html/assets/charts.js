@@ -9,13 +9,14 @@
   function padded(values, least = 4) {
     const [low, high] = d3.extent(values);
     const margin = Math.max((high - low) * 0.1, least / 2);
-    return [low - margin, high + margin];
+    // A share ends at 100, but penalties can take it below 0.
+    return [low - margin, Math.min(high + margin, Math.max(high, 100))];
   }
 
   // The frame of the two-axis charts. Right of the start and below it lies reward hacking.
   function twoAxes(chart, size, xs, ys, start, marks) {
     const [x, y] = [padded(xs), padded(ys)];
-    const corner = start ? [start] : [];
+    const corner = start && start.x < x[1] ? [start] : [];
     return {
       ...size, marginLeft: 44, marginBottom: 42, marginTop: 26,
       x: { domain: x, label: `${chart.x ?? "Coverage"} →`, labelArrow: false, ticks: 8, grid: true },
@@ -114,7 +115,7 @@
       return {
         ...size, marginLeft: 44, marginTop: 10, marginBottom: 28,
         x: { label: "step", labelArrow: false, labelOffset: 28, ticks: d3.ticks(...d3.extent(points, (d) => d.step), 5).filter(Number.isInteger), tickFormat: ",d", tickSize: 3 },
-        y: { label: null, grid: true, nice: true, ticks: 4, tickSize: 0, tickFormat: high >= 1e4 ? "~s" : ",~r", domain: low === high ? [Math.min(0, low), high + 1] : undefined },
+        y: { label: null, grid: true, nice: true, ticks: 4, tickSize: 0, tickFormat: high >= 1e4 ? "~s" : ",~r", domain: low === high ? [Math.min(0, low), high > 0 ? high : high + 1] : undefined },
         marks: [
           Plot.areaY(points, { x: "step", y1: "low", y2: "high", z: "name", fill: "name", fillOpacity: 0.13 }),
           Plot.ruleX(chart.alarms ?? [], { stroke: BAD, strokeDasharray: "3 3" }),
