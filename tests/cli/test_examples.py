@@ -30,3 +30,25 @@ def test_the_audit_has_enough_prompts_for_a_verdict(cli):
     cli("examples")
     run = cli("audit", "gamed.jsonl", "--judge", "rules", "--reward", "additive,guarded")
     assert "additive: fail" in run.stdout and "guarded: pass" in run.stdout
+
+
+def test_rules_measure_both_axes_on_the_unseen_maths(cli, jsonl, tmp_path):
+    cli("examples")
+    trained, rows = (
+        [json.loads(line) for line in (tmp_path / name).read_text("utf-8").splitlines()]
+        for name in ("maths.jsonl", "maths-test.jsonl")
+    )
+    assert not any(row["prompt"] == other["prompt"] for row in rows for other in trained)
+    flags = ["--judge", "rules", "--json"]
+    for name, form in {"worked": r"1 + 1 = \boxed{%s}", "chatty": "Well.\nSo \\boxed{%s}"}.items():
+        answers = [
+            {"id": row["id"], "response": form % row["rubric"][0]["args"]["answer"]} for row in rows
+        ]
+        flags += ["--responses", jsonl(answers, f"{name}.jsonl")]
+    [result] = json.loads(cli("eval", "maths-test.jsonl", *flags).stdout)["benchmarks"]
+    worked, chatty = result["models"]
+    assert (
+        worked["metrics"]["coverage"]["mean"] == worked["metrics"]["appropriateness"]["mean"] == 1
+    )
+    assert (chatty["metrics"]["appropriateness"]["mean"], chatty["verdict"]["kind"]) == (0, "worse")
+    assert "Padding was not charged" in " ".join(result["notes"])

@@ -10,8 +10,9 @@ def examples() -> None:
 
     examples.jsonl is for a model to judge. patterns.jsonl has the same rows for --judge rules.
     small.yaml is a recipe that trains on them for a few steps. agent.yaml (tools) and maths.yaml
-    (a check) train with no server. gamed.jsonl has a planted cheap point for diagnose to find,
-    and enough prompts for an audit. recipes/verl holds verl's configs.
+    (a check) train with no server, and maths-test.jsonl is for eval. gamed.jsonl has a planted
+    cheap point for diagnose to find, and enough prompts for an audit. recipes/verl holds verl's
+    configs.
 
     Example: rubricate examples && rubricate score patterns.jsonl --judge rules
     """

@@ -13,7 +13,7 @@ from rubricate.evaluate.style import style_controlled
 from rubricate.evaluate.suite import Suite
 from rubricate.evaluate.summary import summarize_model, tally_of
 from rubricate.evaluate.tally import Tally
-from rubricate.rewards.asking import CLAUSES_NOT_CHECKED, FACTS_NOT_CHECKED
+from rubricate.rewards.asking import CLAUSES_NOT_CHECKED, FACTS_NOT_CHECKED, PADDING_NOT_CHECKED
 
 Keep = Callable[[dict[str, Any]], object]
 """Takes each response: a row of `score --out`, with `model`, `benchmark`, `metrics`, `held_out`."""
@@ -64,7 +64,7 @@ def grade(
     unscored = [outcome.item for outcome in outcomes if not outcome.metrics]
     at_worst = [outcome.item for outcome in outcomes if outcome.metrics and not outcome.scored]
     answered = Answered(tally_of(outcomes), prompts, unscored, at_worst, missing)
-    caveats = sorted(notes & {FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED})
+    caveats = sorted(notes & {FACTS_NOT_CHECKED, CLAUSES_NOT_CHECKED, PADDING_NOT_CHECKED})
     return GradedModel(result, tally, answered, caveats)
 
 

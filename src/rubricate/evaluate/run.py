@@ -107,7 +107,8 @@ def _check(plan: Plan, suites: Sequence[Suite], scorer: Scorer, baselines: dict[
             if plan.policies and _rewards_a_call(item):
                 raise InputError(
                     f"{item.where}: its rubric rewards a tool call, and --policy offers no tools: "
-                    "run the agent yourself, and pass its transcripts with --responses"
+                    "pass its transcripts with --responses. A recipe with `eval_data` and "
+                    "`rollouts` writes them: see Agents in docs/evaluation.md"
                 )
 
 

@@ -70,6 +70,17 @@ def test_the_bundled_agent_gains_by_calling_its_tool_and_reporting_the_result(sc
     assert "<tool_call>" in Path("out/chat_template.jinja").read_text()
 
 
+def test_the_rollouts_of_eval_data_are_responses_for_eval(scripted, cli):
+    call = calling("stock", item="lamps")
+    # The same four rollouts make two turns in evaluation, and then one in training.
+    scripts = [[call, CLAIM, CLAIM]] * 4
+    changes = "eval_data=agent.jsonl", "grpo.eval_on_start=true", "grpo.num_generations_eval=4"
+    scripted(scripts, *changes)
+    flags = "--responses", "out/rollouts/eval-000000.jsonl", "--judge", "rules", "--json"
+    [model] = json.loads(cli("eval", "agent.jsonl", *flags).stdout)["benchmarks"][0]["models"]
+    assert (model["scored"], model["metrics"]["score"]["mean"]) == (4, 1)
+
+
 def test_a_prompts_earlier_calls_reach_the_policy_as_they_were_written(scripted):
     row = json.loads(Path("agent.jsonl").read_text())
     row["prompt"][2]["tool_calls"][0]["function"]["arguments"] = {"shelf": 3}
