@@ -109,7 +109,7 @@ def main():
         drawn = draw_rows(args.data, ceil(args.responses / GROUP), 1, args.characters, CRITERIA)
         run, rows = causal, list(map(to_group, drawn))
     judge = local_judge(args.model)
-    loop.run(judge.answer(batch_of(rows[-1].replace(prompt=(), response="Warm up."))))
+    loop.run(judge.answer(batch_of(rows[-1].replace(prompt=()).with_rollout("Warm up."))))
 
     verdicts = sum(run(judge, rows[: args.responses]))
     for unit, spent in ("second", seconds), ("CPU second", cpu_seconds):

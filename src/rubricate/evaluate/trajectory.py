@@ -38,7 +38,7 @@ def trajectories(
                     f" Too many responses are unscored or missing to pick {', '.join(passed_over)}."
                 )
             if (prompts := points[0].metrics["score"].n) < FEWEST["prompts"]:
-                reason += f" That rests on only {prompts} prompts, which is too few to trust."
+                reason += f" That rests on too few prompts to trust: {prompts}."
             yield Trajectory(
                 name=run or "checkpoints", points=points, best=best.model, reason=reason
             )
