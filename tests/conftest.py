@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -9,6 +10,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fake_server import FakeServer
+
+# TRL reports each trainer that is built, and the setting is read once, on import.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile(
     "seeded",

@@ -11,7 +11,7 @@ from rubricate.judges.blame import HARMLESS
 @pytest.fixture(autouse=True)
 def _offline(monkeypatch, tmp_path):
     """No telemetry, no settings of the user's, and no host but this one."""
-    for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "DO_NOT_TRACK", "USE_HF"):
+    for name in ("HF_HUB_OFFLINE", "DO_NOT_TRACK", "USE_HF"):
         monkeypatch.setenv(name, "1")
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     monkeypatch.setenv("HOME", str(tmp_path))

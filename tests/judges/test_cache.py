@@ -234,7 +234,10 @@ def test_a_killed_run_goes_on_without_paying_again(serve, jsonl, tmp_path, how):
     server, out = serve(script), tmp_path / "out.jsonl"
     data = jsonl([row(f"A doctor, {n}.") for n in range(100)])
     out.write_text("the last run")
+    # A shell's background job ignores SIGINT, and so would its children.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     run = subprocess.Popen(command(server, data, out), stderr=subprocess.PIPE)
+    signal.signal(signal.SIGINT, usual)
     assert halfway.wait(120)
     run.send_signal(how)
     assert b"Traceback" not in run.communicate()[1]
