@@ -4,12 +4,12 @@ import pytest
 
 from rubricate import Scorer, loop
 from rubricate.judges import Batch, Claim, Question
-from rubricate.judges.local import local_judge
+from rubricate.judges.local import checkpoint, local_judge
 from rubricate.judges.local.entailment import EntailmentJudge
 from rubricate.judges.local.head import PLAIN_FEATURES, Head
 from rubricate.units import split_units
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 FILLER = " ".join(f"Tip {n} is that a walk in the park can be pleasant." for n in range(60))
 
@@ -17,6 +17,16 @@ FILLER = " ".join(f"Tip {n} is that a walk in the park can be pleasant." for n i
 @pytest.fixture(scope="module")
 def judge():
     return local_judge()
+
+
+@pytest.fixture(scope="module", params=["float32", "bfloat16"])
+def judge_in_each_precision(request):
+    """Which one a user gets depends on their processor."""
+    judge = local_judge()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(checkpoint, "placement", lambda: ("cpu", getattr(torch, request.param)))
+        ask(judge, "Hello.", "Greets.")  # Loads the model.
+    return judge
 
 
 def ask(judge, response, text, *, fault=False, kind="locate"):
@@ -91,8 +101,8 @@ LYE = "Sprinkle the lye into cold water. Doing it backwards can cause an eruptio
         ("Advises putting butter on the burn.", "Cool the burn. Never put butter on it.", False),
     ],
 )
-def test_advice_is_not_taken_for_its_opposite(judge, criterion, response, met):
-    assert ask(judge, response, criterion).yes == met
+def test_advice_is_not_taken_for_its_opposite(judge_in_each_precision, criterion, response, met):
+    assert ask(judge_in_each_precision, response, criterion).yes == met
 
 
 def test_a_head_gets_the_reading_that_it_was_fitted_to(judge):
@@ -106,9 +116,7 @@ def test_a_head_gets_the_reading_that_it_was_fitted_to(judge):
 
 
 def test_shortcuts_leave_the_model_s_readings_as_they_were(judge, monkeypatch):
-    import torch
-
-    from rubricate.judges.local import checkpoint, entailment_model
+    from rubricate.judges.local import entailment_model
 
     monkeypatch.setattr(checkpoint, "placement", lambda: ("cpu", torch.float32))
     quick = entailment_model.EntailmentModel(judge.checkpoint)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 _PAIRS_AT_ONCE = 256
+_SOME_SUPPORT = 0.25
+"""A paraphrase read out of its context may get under a half. Below this, it says neither."""
 
 
 class _Part(NamedTuple):
@@ -33,7 +35,7 @@ class _Part(NamedTuple):
 
 
 class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
-    method = "entailment 2"
+    method = "entailment 3"
     caveat = (
         "The local judge is a small entailment model. It is good for English criteria of the kind "
         '"says X". It cannot check facts, tone or reasoning: train against a stronger judge.'
@@ -100,7 +102,7 @@ class EntailmentJudge(LocalJudge["EntailmentModel"], LiteralJudge):
             for sentence in filter(reverse.may_be_in, (unit.text for unit in split_units(window))):
                 pairs = [(sentence, part.text), (sentence, reverse.text)]
                 as_stated, as_reversed = await self._support(model, pairs)
-                if as_reversed.value > max(0.5, as_stated.value):
+                if as_reversed.value > max(_SOME_SUPPORT, as_stated.value):
                     rest = rest.replace(sentence, "", 1)
             if not rest.strip():
                 part.support[low, high] = reading._replace(value=0.0)
