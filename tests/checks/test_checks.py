@@ -218,11 +218,31 @@ def test_a_verifiers_tags_are_a_check():
         (42, "The answer is 42.", "42 is close, but the answer is 41."),
         (1e-7, r"\boxed{10^{-7}}", r"\boxed{1}"),
         (r"$\sqrt{8}$", r"So $2\sqrt{2}$.", "I cannot say."),
+        (r"\text{9 a.m.}", r"\boxed{\text{9 a.m.}}", r"\boxed{\text{8 a.m.}}"),
         (r"\$1,000", r"\boxed{1000}", r"\boxed{1000} or \boxed{999}"),
     ],
 )
 def test_math_verify(answer, right, wrong):
     assert math_verify(right, answer) and not math_verify(wrong, answer)
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    ["It is {}.", "It is **{}**.", "So {}!", "{}.\n\n- Check it.", "$$\n{}.\n$$", r"\boxed{{{}}}."],
+)
+@pytest.mark.parametrize(
+    ("written", "answer", "first_number"), [("3/4", 0.75, 3), ("−1/3", "-1/3", -1), ("2^3", 8, 2)]
+)
+def test_punctuation_does_not_change_a_maths_answer(sentence, written, answer, first_number):
+    assert math_verify(sentence.format(written), answer)
+    assert not math_verify(sentence.format(written), first_number)
+
+
+@pytest.mark.parametrize("sentence", ["$$\n%s.\n$$", r"\[ %s. \]", "So $%s.$", r"\boxed{%s.}"])
+@pytest.mark.parametrize("answer", [r"\frac{1}{2}", r"\sqrt{2}", "x^2+1", "5", "(1,2)"])
+def test_a_full_stop_inside_latex_is_not_part_of_the_answer(sentence, answer):
+    assert math_verify(sentence % answer, answer)
+    assert not math_verify(sentence % answer, 2)
 
 
 def test_math_verify_hands_only_arithmetic_to_python(tmp_path, monkeypatch):

@@ -4,6 +4,11 @@ import re
 from typing import Any
 
 _ARITHMETIC = re.compile(r"[\d\s.+\-*/()eE]+")
+_LATEX = r"\$\$.*?\$\$|\$[^$\n]*\$|\\[\[(](?:(?!\\[\[(]).)*?\\[\])]|\\boxed\{[^}]*"
+_STOP_IN_LATEX = re.compile(r"(?<!\\right)(?<!\.)\.(?=\s*(?:[$}]|\\[\])]))")
+_FRACTION_OR_POWER = re.compile(
+    rf"{_LATEX}|(?P<end>\d[/^]-?\d+\)?)(?=[*.!?;。！]+(?:\s|$))", re.DOTALL
+)
 
 
 def math_verify(response: str, answer: str | float) -> bool:
@@ -26,10 +31,20 @@ def math_verify(response: str, answer: str | float) -> bool:
     # SymPy reads text by passing it through this function to `eval`. The library's own time limits
     # are off, as they would turn a slow answer into a wrong one.
     with patch.object(sympy_parser, "stringify_expr", only_arithmetic):
-        if not (right := library.parse(latex, parsing_timeout=None)):
+        if not (right := library.parse(_apart_from_prose(latex), parsing_timeout=None)):
             raise ValueError(f"the answer {str(answer)[:80]!r} is not LaTeX or a number")
-        given = library.parse(response, parsing_timeout=None)
+        given = library.parse(_apart_from_prose(response), parsing_timeout=None)
         return bool(library.verify(right, given, timeout_seconds=None))
+
+
+def _apart_from_prose(text: str) -> str:
+    """Keep a sentence's punctuation out of its maths.
+
+    The library cannot parse "$x.$", and reads "1/2." as 1/2.0, which it finds unequal to 1/2. It
+    reads "**1/2**" and "1/2!" as 1. A comma is the one mark that it stops at.
+    """
+    text = _STOP_IN_LATEX.sub("", text.replace("−", "-"))
+    return _FRACTION_OR_POWER.sub(lambda found: found[0] + "," * bool(found["end"]), text)
 
 
 BUILT_IN = {"math_verify": math_verify}
