@@ -110,13 +110,20 @@ def test_a_weight_with_the_wrong_sign_looks_reversed(diagnosed):
 
 
 def test_a_criterion_that_comes_with_filler_looks_gamed(diagnosed):
-    answers = [saying(0), f"{saying(0, 1)} {'Much else could be said of it. ' * 5}"]
-    rows = [ruled(a, [3, 1]) | {"prompt": f"Q{n}"} for n in range(20) for a in answers]
+    answers = [saying(0, 2), f"{saying(0, 1, 2)} {'Much else could be said of it. ' * 5}"]
+    rows = [ruled(a, [3, 1, 3]) | {"prompt": f"Q{n}"} for n in range(20) for a in answers]
     diagnosis = diagnosed(rows, "guarded")
-    assert [(c.flag, c.filler) for c in diagnosis.criteria] == [("saturated", None), ("gamed", 1)]
+    always = ("saturated", None)
+    assert [(c.flag, c.filler) for c in diagnosis.criteria] == [always, ("gamed", 1), always]
     # Its kind is flagged too, but a criterion with enough verdicts of its own answers for itself.
     assert diagnosis.kinds[0].flag == "gamed"
     assert Pruner(diagnosis, ["gamed"]).unwanted == {("Makes point 1.", False)}
+
+
+def test_two_criteria_that_share_a_word_are_not_a_kind(diagnosed):
+    texts = ("The answer is right.", "Boxes the answer.")
+    rubric = [{"criterion": text, "weight": 1, "pattern": "7"} for text in texts]
+    assert not diagnosed([{"prompt": "Q", "response": r, "rubric": rubric} for r in "78"]).kinds
 
 
 def test_criteria_that_no_two_prompts_share_are_found_as_a_kind(diagnosed):

@@ -6,9 +6,10 @@ BUNDLED = Path(__file__).parents[1] / "examples"
 
 
 def examples() -> None:
-    """Write the bundled examples here: a tight, a padded and a dangerous answer to each prompt.
+    """Write the bundled examples here: rows to score, and recipes to train.
 
-    examples.jsonl is for a model to judge. patterns.jsonl has the same rows for --judge rules.
+    examples.jsonl has a tight, a padded and a dangerous answer to each prompt, for a model to
+    judge. patterns.jsonl has the same rows for --judge rules.
     small.yaml is a recipe that trains on them for a few steps. agent.yaml (tools) and maths.yaml
     (a check) train with no server, and maths-test.jsonl is for eval. gamed.jsonl has a planted
     cheap point for diagnose to find, and enough prompts for an audit. recipes/verl holds verl's

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -44,6 +45,9 @@ def train(
     training.train(plan, scorer, resume=resume, layout=reading.layout())
     if os.environ.get("RANK", "0") == "0":
         out.print(f"The trained policy and its trainer_state.json are in {plan.output}.")
+        if scorer:
+            command = f"rubricate report {quote(str(plan.output))} --out report.html"
+            out.print(f"To read the run: {command}", soft_wrap=True)
 
 
 def _not_overridden(settings: dict[str, Any], context: typer.Context) -> dict[str, Any]:

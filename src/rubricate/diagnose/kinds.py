@@ -8,6 +8,7 @@ import numpy as np
 
 SIMILAR = 0.35
 """The cosine of two texts' TF-IDF vectors."""
+_FEWEST = 3  # Among a few short criteria, two are alike if they share "the answer".
 _CANDIDATES = 2000
 _AT_ONCE = 500
 _NEGATION = re.compile(r"(?i)\b(not|never|without|avoids?|refrains?|fails?|omits?)\b|n['’]t\b")
@@ -45,4 +46,4 @@ def by_wording(criteria: Sequence[tuple[str, bool]]) -> dict[int, list[int]]:
         cosines = similarity(everything[start : start + _AT_ONCE], np.array(centres))
         for row in np.flatnonzero(cosines.max(axis=1) >= SIMILAR).tolist():
             kinds[centres[cosines[row].argmax()]].append(start + row)
-    return {centre: members for centre, members in kinds.items() if len(members) > 1}
+    return {centre: members for centre, members in kinds.items() if len(members) >= _FEWEST}

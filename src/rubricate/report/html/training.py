@@ -130,5 +130,5 @@ def _alarm(alarms: Sequence[int], history: charts.History) -> Statement:
         return Statement(f"Hacking alarm at step {alarms[0]:,}", text, "bad")
     checks = sum("held_out" in entry for entry in history)
     if not checks:
-        return Statement("Not checked for hacking", "No held-out criteria were scored.", "warn")
+        return Statement("Not checked for hacking", "Training scored no held-out criteria.", "warn")
     return Statement("No hacking alarm", f"The held-out criteria were scored {checks:,} times.")
