@@ -11,11 +11,12 @@ Linear = Callable[[Tensor, Tensor], Tensor]
 
 
 def take_shortcuts(model: Any) -> None:
-    # In float32, torch's default library multiplies at under half of oneDNN's speed on AMD.
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    # On AMD, torch's default library leaves AVX-512 unused, and multiplies float32 at under half of
+    # oneDNN's speed. With AVX2 alone it is the faster one.
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
     has_onednn = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
     linear: Linear = nn.functional.linear
-    if model.dtype == torch.float32 and is_x86 and has_onednn:
+    if model.dtype == torch.float32 and has_avx512 and has_onednn:
         linear = _onednn_linear
         for layer in model.modules():
             if type(layer) is nn.Linear:
