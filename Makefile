@@ -22,7 +22,8 @@ test-verl: $(VERL_VENV)/.dev
 # Each framework pins its own dependencies, so each has its own environment.
 test-frameworks: test-with-verifiers test-with-inspect_ai test-with-swift test-with-trl
 
-PACKAGES_verifiers := verifiers==0.4.0
+# verifiers allows renderers 0.5, and cannot be imported with it.
+PACKAGES_verifiers := verifiers==0.4.0 "renderers<0.5"
 PACKAGES_inspect_ai := inspect-ai==0.3.299
 # ms-swift imports msgspec for GRPO, and does not require it.
 PACKAGES_swift := "$(TORCH)" ms-swift==4.6.0 msgspec
