@@ -6,8 +6,9 @@ from typing import Any
 _ARITHMETIC = re.compile(r"[\d\s.+\-*/()eE]+")
 _LATEX = r"\$\$.*?\$\$|\$[^$\n]*\$|\\[\[(](?:(?!\\[\[(]).)*?\\[\])]|\\boxed\{[^}]*"
 _STOP_IN_LATEX = re.compile(r"(?<!\\right)(?<!\.)\.(?=\s*(?:[$}]|\\[\])]))")
+# LaTeX is matched only so that the search steps over it: a comma there would change the maths.
 _FRACTION_OR_POWER = re.compile(
-    rf"{_LATEX}|(?P<end>\d[/^]-?\d+\)?)(?=[*.!?;。！]+(?:\s|$))", re.DOTALL
+    rf"{_LATEX}|(?P<plain>\d[/^]-?\d+\)?)(?=[*.!?;。！]+(?:\s|$))", re.DOTALL
 )
 
 
@@ -44,7 +45,7 @@ def _apart_from_prose(text: str) -> str:
     reads "**1/2**" and "1/2!" as 1. A comma is the one mark that it stops at.
     """
     text = _STOP_IN_LATEX.sub("", text.replace("−", "-"))
-    return _FRACTION_OR_POWER.sub(lambda found: found[0] + "," * bool(found["end"]), text)
+    return _FRACTION_OR_POWER.sub(lambda match: match[0] + ("," if match["plain"] else ""), text)
 
 
 BUILT_IN = {"math_verify": math_verify}
