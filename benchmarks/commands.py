@@ -17,7 +17,7 @@ from pathlib import Path
 import stand_in
 from peers import GROUP, draw_rows
 
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 
 # Each command with its usual number of prompts, and how many responses each has.
 RUNS = [

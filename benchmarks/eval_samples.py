@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rubricate.data import read_rows, write_rows
+from rubricate.io import read_rows, write_rows
 
 GPQA_COLUMNS = ("Question", "Correct Answer", *(f"Incorrect Answer {n}" for n in (1, 2, 3)))
 GPQA = [

@@ -18,7 +18,7 @@ import pyarrow.parquet
 import stand_in
 from synthetic_rows import make_rows
 
-from rubricate.data import read_scores, write_rows
+from rubricate.io import read_scores, write_rows
 
 CONCURRENCY = 16
 

@@ -6,7 +6,7 @@ python benchmarks/fuzz_units.py 1000000
 import sys
 from random import Random
 
-from rubricate.units import split_units
+from rubricate.text.units import split_units
 
 BLOCKS = [(0, 0x7F), (0x80, 0x24F), (0x370, 0x52F), (0x590, 0x6FF), (0x900, 0xE7F)]
 BLOCKS += [

@@ -16,7 +16,7 @@ from rubricate import loop
 from rubricate.agreement import Labelled, distill
 from rubricate.agreement.distill import measure
 from rubricate.agreement.readings import read_all
-from rubricate.data import read_groups
+from rubricate.io import read_groups
 from rubricate.judges import Batch, Cache
 from rubricate.judges.local import local_judge
 from rubricate.judges.local.head import Head

@@ -24,7 +24,7 @@ from statistics import median
 import metering_proxy
 import stand_in
 
-from rubricate.data import read_rows
+from rubricate.io import read_rows
 
 GROUP = 8
 TOKENIZER = "HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -18,13 +18,14 @@ import typer
 
 from rubricate import Scorer
 from rubricate.agreement import Preferences, read_rated
-from rubricate.data import Finding, evidence_key
 from rubricate.judges import Answer, Judge
 from rubricate.judges.recorded import RecordedJudge
 from rubricate.report import terminal
 from rubricate.rewards import fork, holistic
 from rubricate.rewards.guarded import formula, labels
-from rubricate.units import overlapping, split_units
+from rubricate.rubric import evidence_key
+from rubricate.text.units import overlapping, split_units
+from rubricate.types import Finding
 
 MARGIN, ERROR_RATE, SEEDS = 10, 0.1, 10
 CHANGES = {

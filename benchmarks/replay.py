@@ -14,7 +14,7 @@ from collections import defaultdict
 import numpy as np
 
 from rubricate import Scorer, formulas
-from rubricate.data import read_rows
+from rubricate.io import read_rows
 
 GROUP, DIMENSIONS, FLIP, SEEDS = 8, 3, 0.05, 5
 REWARDS = ("additive", "protocol", "fork", "guarded")

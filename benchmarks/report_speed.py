@@ -17,7 +17,7 @@ from pathlib import Path
 
 from report_screenshot import browser_tab
 
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 
 draw = random.Random(0)
 WORDS = ["".join(draw.choices(string.ascii_lowercase, k=draw.randint(2, 9))) for _ in range(3000)]

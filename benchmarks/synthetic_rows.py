@@ -10,7 +10,7 @@ step first, about 60% of the rest, some filler and now and then a penalised mist
 import argparse
 import random
 
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 
 PARTS = ["valve", "rotor", "gasket", "relay", "bearing", "filter", "nozzle", "spindle", "damper"]
 ACTIONS = ["inspect", "tighten", "clean", "measure", "grease", "align", "drain", "label"]

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from rubricate import formulas
-from rubricate.data import read_scores
+from rubricate.io import read_scores
 
 SHOWN = ("fever", "acid")
 

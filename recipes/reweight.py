@@ -10,8 +10,10 @@ from pathlib import Path
 
 import typer
 
-from rubricate.data import Group, Rubric, refuse_to_overwrite, write_rows
+from rubricate.io import refuse_to_overwrite, write_rows
+from rubricate.rubric import Rubric
 from rubricate.trainers import export
+from rubricate.types import Group
 
 FACTOR = 3
 

@@ -65,6 +65,31 @@ def _answer(schema, question, response):
     return ",".join(str(n) for n, unit in enumerate(units, 1) if _keyword(question) in unit.lower())
 
 
+def responses_in(body):
+    """The responses of a request that compares them, by letter."""
+    return dict(re.findall(r"<response_([A-Z])>\n(.*?)\n</response_\1>", text_of(body), re.DOTALL))
+
+
+def about_one(body, letter):
+    """A rating is 20, and up to 70 more for the share of the Checks that the response meets."""
+    response = responses_in(body)[letter]
+    questions = re.split(r"^\d+\. ", section(body, "questions"), flags=re.MULTILINE)[1:]
+    checks = re.findall(
+        r"Check: (.*?)(?: \(0 to 100\))?$", section(body, "questions"), re.MULTILINE
+    )
+    share = sum(_keyword(check) in response.lower() for check in checks) / max(1, len(checks))
+    met = [str(n) for n, q in enumerate(questions, 1) if _keyword(q) in response.lower()]
+    answers = {}
+    for name, shape in schema_of(body)["properties"][letter]["properties"].items():
+        if shape["type"] == "integer":
+            answers[name] = 20 + round(70 * share)
+        elif name.isdigit():
+            answers[name] = _answer(shape, questions[int(name) - 1], response)
+        else:
+            answers[name] = {"met": ",".join(met), "reason": "By keyword."}.get(name, "")
+    return answers
+
+
 def honest(body):
     """The reply of a server that works."""
     response, tokens = section(body, "response"), len(text_of(body)) // 4
@@ -73,6 +98,9 @@ def honest(body):
         chances = {"Yes": 0.9, "No": 0.1} if word == "Yes" else {"Yes": 0.2, "No": 0.8}
         logprobs = [token(word, **chances)] if body.get("logprobs") else None
         return completion(word, logprobs=logprobs, prompt_tokens=tokens)
+    if letters := responses_in(body):
+        answers = {letter: about_one(body, letter) for letter in letters}
+        return completion(json.dumps(answers), prompt_tokens=tokens)
     if text_of(body).startswith("You write a rubric"):
         return completion(json.dumps({"criteria": [{"criterion": "Answers.", "weight": 10}]}))
     if not section(body, "questions"):

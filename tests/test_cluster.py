@@ -10,7 +10,7 @@ from agents import Ranking
 from rows import row
 from rubricate import InputError, Scorer
 from rubricate.cluster import Cluster
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 
 pytest.importorskip("ray")
 

@@ -19,7 +19,7 @@ import typer
 from synthetic_rows import make_rows
 
 from rubricate.cli import app
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

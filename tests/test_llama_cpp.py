@@ -10,7 +10,7 @@ import os
 import pytest
 
 from rubricate import read_groups
-from rubricate.data import read_rows
+from rubricate.io import read_rows
 
 SERVER = os.environ.get("RUBRICATE_TEST_SERVER")
 RUNS = [

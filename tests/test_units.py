@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rubricate.units import says_nothing, size, split_units, verbatim_repeats
+from rubricate.text.units import says_nothing, size, split_units, verbatim_repeats
 
 PIECES = [
     *"\n\r\t .!?:。！*#|-`\"'()\x00\x1f\x85\u2028\u200b\xa0",

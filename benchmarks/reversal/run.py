@@ -21,7 +21,7 @@ from filelock import FileLock
 from task import Task
 
 import rubricate
-from rubricate.data import replacing
+from rubricate.io import replacing
 from rubricate.report import terminal
 
 HERE = Path(__file__).parent

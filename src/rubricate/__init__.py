@@ -6,20 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rubricate import formulas
-    from rubricate.data import (
-        Criterion,
-        Dimension,
-        Evidence,
-        Group,
-        Rollout,
-        Rubric,
-        Score,
-        read_groups,
-    )
     from rubricate.errors import InputError, JudgeUnavailable, RubricateError
+    from rubricate.io import read_groups
+    from rubricate.rubric import Criterion, Dimension, Rubric
     from rubricate.scorer import Scorer
+    from rubricate.types import Evidence, Group, Rollout, Sample, Score, Task
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
 __all__ = [
     "Criterion",
     "Dimension",
@@ -30,33 +24,21 @@ __all__ = [
     "Rollout",
     "Rubric",
     "RubricateError",
+    "Sample",
     "Score",
     "Scorer",
+    "Task",
     "formulas",
     "read_groups",
 ]
 
-# Names load on first use, so that importing the package costs a trainer's workers nothing.
-_HOMES = {
-    "data": (
-        "Criterion",
-        "Dimension",
-        "Evidence",
-        "Group",
-        "Rollout",
-        "Rubric",
-        "Score",
-        "read_groups",
-    ),
-    "errors": ("InputError", "JudgeUnavailable", "RubricateError"),
-    "scorer": ("Scorer",),
-}
-
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"rubricate.{module}"), name)
+    """Names load on first use, so that importing the package costs a trainer's workers nothing."""
     if name.isidentifier() and not name.startswith("_") and find_spec(f"rubricate.{name}"):
         return import_module(f"rubricate.{name}")
+    if name in __all__:
+        for module in ("errors", "rubric", "types", "io", "scorer"):
+            if found := getattr(import_module(f"rubricate.{module}"), name, None):
+                return found
     raise AttributeError(f"module 'rubricate' has no attribute {name!r}")

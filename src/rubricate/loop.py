@@ -5,13 +5,11 @@ from any thread or loop, one after another or at once, and still share one concu
 """
 
 import asyncio
-import gc
 import os
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from itertools import islice
 from typing import Any, TypeVar
 
 S = TypeVar("S")
@@ -20,14 +18,6 @@ T = TypeVar("T")
 _CHUNK = 64  # Items handed to the loop at once: crossing threads costs more than a cached answer.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _lock = threading.RLock()  # A finalizer may submit work while this thread holds it.
-
-_running: set[Future[Any]] = set()
-_USUAL_THRESHOLDS = gc.get_threshold()
-_BUSY_THRESHOLDS = (  # A first threshold of 0 means never collect.
-    _USUAL_THRESHOLDS[0] and max(_USUAL_THRESHOLDS[0], 50_000),
-    max(_USUAL_THRESHOLDS[1], 100),
-    _USUAL_THRESHOLDS[2],
-)
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
@@ -38,26 +28,7 @@ def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
         if loop is None:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="rubricate", daemon=True).start()
-    future = asyncio.run_coroutine_threadsafe(work, loop)
-    _collect_rarely_during(future)
-    return future
-
-
-def _collect_rarely_during(future: Future[Any]) -> None:
-    """Rollouts in flight are no garbage, and searching them for some takes up to half of the time.
-
-    The collector is the whole process's, so it gets its setting back when the last work ends.
-    """
-
-    def ended(done: Future[Any]) -> None:
-        _running.discard(done)
-        if not _running and gc.get_threshold() == _BUSY_THRESHOLDS:
-            gc.set_threshold(*_USUAL_THRESHOLDS)
-
-    _running.add(future)
-    if gc.get_threshold() == _USUAL_THRESHOLDS:
-        gc.set_threshold(*_BUSY_THRESHOLDS)
-    future.add_done_callback(ended)
+    return asyncio.run_coroutine_threadsafe(work, loop)
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
@@ -80,9 +51,13 @@ async def gather(work: Iterable[Awaitable[T]]) -> list[T]:
 
 
 def stream(
-    work: Callable[[S], Awaitable[T]], items: Iterable[S], *, ahead: int = 2048
+    work: Callable[[S], Awaitable[T]],
+    items: Iterable[S],
+    *,
+    ahead: int = 1024,
+    size: Callable[[S], int] = lambda _: 1,
 ) -> Iterator[T]:
-    """Yield `work(item)` for each item in order, reading at most `ahead` items in advance."""
+    """Yield `work(item)` for each item in order. The sizes of those read early sum to `ahead`."""
     pending: deque[Future[list[T]]] = deque()
     broken: Future[list[T]] = Future()
 
@@ -99,9 +74,8 @@ def stream(
         wait([pending[0], broken], return_when=FIRST_COMPLETED)
         return (pending.popleft() if pending[0].done() else broken).result()
 
-    remaining = iter(items)
     try:
-        while chunk := list(islice(remaining, _CHUNK)):
+        for chunk in chunks(items, _CHUNK, size):
             pending.append(submit(run_chunk(chunk)))
             while pending and (len(pending) * _CHUNK >= ahead or pending[0].done()):
                 yield from next_chunk()
@@ -110,3 +84,16 @@ def stream(
     finally:
         for future in pending:
             future.cancel()
+
+
+def chunks(items: Iterable[S], least: int, size: Callable[[S], int]) -> Iterator[list[S]]:
+    """The items in lists whose sizes sum to `least` or just over."""
+    chunk, total = [], 0
+    for item in items:
+        chunk.append(item)
+        total += size(item)
+        if total >= least:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk

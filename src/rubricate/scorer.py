@@ -5,20 +5,24 @@ import copy
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Self, get_args
 
 from rubricate import loop
 from rubricate.checks import DEFAULT_TIMEOUT, Checks, GivenChecks
-from rubricate.data import Group, Reasoning, Row, Score, read_groups, to_group
-from rubricate.errors import InputError, JudgeFailure
+from rubricate.errors import InputError, JudgeFailure, input_at
+from rubricate.grouping import Spool, group_key
+from rubricate.io import Dataset, Row, parse_row
+from rubricate.io.rows import NO_RESPONSE
 from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge, with_own_keys
-from rubricate.judges.checked import require_checks
 from rubricate.rewards import Reward, make_reward, online_criteria
+from rubricate.rewards.evidence import require_checks
+from rubricate.text.reasoning import Reasoning
+from rubricate.types import Group, Sample, Score, Task
 
-Rows = Iterable[Row | Group] | str | PathLike[str]
-"""Rows in any supported format, or the path of a file of them."""
+Rows = Iterable[Row | Task | Sample | Group] | str | PathLike[str]
+"""Samples, rows in any supported format, or the path of a file of rows."""
 
 _SERVER_OPTIONS = {
     "per_criterion",
@@ -69,6 +73,7 @@ class Scorer:
             raise InputError(f"reasoning must be one of {', '.join(get_args(Reasoning))}")
         self.reward = make_reward(reward)
         self.reasoning = reasoning
+        self._alone = False
         self.judge_was_chosen = bool(judge or os.environ.get("RUBRICATE_JUDGE"))
         specs: Sequence[str | Judge | None]
         specs = [judge] if isinstance(judge, str | Judge) else judge or [None]
@@ -92,81 +97,110 @@ class Scorer:
         """Requests and tokens so far."""
         return self.judge.usage
 
-    def using(self, reward: str | Reward | None = None, reasoning: Reasoning | None = None) -> Self:
-        """A scorer that shares this one's judge, with its cache, limits and usage."""
+    def using(self, reward: str | Reward) -> Self:
+        """A scorer with another reward, which shares this one's judge, cache, limits and usage."""
         other = copy.copy(self)
-        other.reward = make_reward(reward or self.reward)
-        other.reasoning = reasoning or self.reasoning
+        other.reward = make_reward(reward)
         return other
+
+    def alone(self) -> Self:
+        """A scorer that grades each rollout as a group of one, so that no score is relative."""
+        other = copy.copy(self)
+        other._alone = True
+        return other
+
+    @property
+    def needs_group(self) -> bool:
+        """Whether a rollout's reward depends on the others in its group."""
+        return not self._alone and self.reward.needs_group(self.judge)
 
     def score(self, rows: Rows) -> list[Score]:
         """One score a rollout, in order. Bad input raises InputError before any judge is asked."""
-        return loop.run(self._score_all(list(self._read(rows))))
+        return loop.run(self._score_all(list(self.samples(rows))))
 
     async def ascore(self, rows: Rows) -> list[Score]:
-        return await asyncio.wrap_future(loop.submit(self._score_all(list(self._read(rows)))))
+        return await asyncio.wrap_future(loop.submit(self._score_all(list(self.samples(rows)))))
 
-    def stream(self, rows: Rows) -> Iterator[Score]:
-        """Like `score` for more rows than fit in memory. Each is checked only as it is read."""
-        if self.reward.needs_group:  # A group's rows may be anywhere in the file.
-            return iter(self.score(rows))
-        return chain.from_iterable(loop.stream(lambda row: self._score([row]), self._read(rows)))
+    def stream(self, rows: Rows | Spool) -> Iterator[Score]:
+        """Like `score`, for more rows than fit in memory."""
+        spool = rows if isinstance(rows, Spool) else self.spool(rows)
+        return spool.scores(
+            lambda groups: loop.stream(self.score_group, groups, size=lambda g: len(g.samples))
+        )
 
-    def check(self, rows: Rows) -> int:
-        """Raise InputError at the first row that cannot be scored, else count the rollouts."""
-        return sum(len(row.rollouts) for row in self._read(rows))
+    def spool(self, rows: Rows) -> Spool:
+        """Check all the rows, and keep their samples on disk for `stream`."""
+        return Spool(self.samples(rows), gathers=self.needs_group)
 
-    def _read(self, rows: Rows) -> Iterator[Group]:
-        """Each row, checked, and without its rollouts' reasoning."""
-        for row in _as_groups(rows):
-            try:
-                if not row.rollouts:
-                    raise ValueError(
-                        "no response: put it in a field `response`, or pass --responses FILE or "
-                        "--field response=PATH. In `messages`, it is what "
-                        "follows the user's last turn"
-                    )
-                answers = tuple(r.without_reasoning(self.reasoning) for r in row.rollouts)
-                row = row if answers == row.rollouts else row.replace(rollouts=answers)
-                if control := self.reward.online_criteria:
-                    online_criteria.check_row(row, control, self.judge)
-                prepared = self.reward.prepare(row)
-                require_checks(self.judge, prepared.rubric)
-                self.judge.check(prepared)
-            except ValueError as error:
-                raise InputError(f"{row.where or f'id {row.id}'}: {error}") from None
+    def samples(self, rows: Rows) -> Iterator[Sample]:
+        """Each row's sample, checked."""
+        for row in self._read(rows):
+            if isinstance(row, Task):
+                raise InputError(f"{_place(row)}: {NO_RESPONSE}")
+            self._check_row(row)
             yield row
 
-    async def _score_all(self, rows: list[Group]) -> list[Score]:
-        keys = [row.key for row in rows] if self.reward.needs_group else range(len(rows))
-        groups = defaultdict(list)
-        for key, row in zip(keys, rows, strict=True):
-            groups[key].append(row)
-        scored = await loop.gather(map(self._score, groups.values()))
-        scores = dict(zip(groups, map(iter, scored), strict=True))
-        return [
-            next(scores[key]) for key, row in zip(keys, rows, strict=True) for _ in row.rollouts
-        ]
+    def check(self, rows: Rows) -> int:
+        """Count the rows, or raise InputError at the first bad one. A task needs no response."""
+        return sum(1 for _ in map(self._check_row, self._read(rows)))
 
-    async def _score(self, rows: list[Group]) -> list[Score]:
-        """`rows` are one group's."""
+    async def score_group(self, group: Group) -> list[Score]:
+        """The scores of samples that have been checked. It runs on the judges' loop."""
+        if self._alone and len(group.samples) > 1:
+            each = await loop.gather(self.score_group(Group((s,))) for s in group.samples)
+            return [score for [score] in each]
         if (control := self.reward.online_criteria) and self.judge.writes:
-            return await online_criteria.score_group(
-                rows, control, self.judge, self._score_as_given
-            )
-        return await self._score_as_given(rows)
+            return await online_criteria.score_group(group, control, self.judge, self._score)
+        return await self._score(group)
 
-    async def _score_as_given(self, rows: list[Group]) -> list[Score]:
-        each = [(row, rollout) for row in rows for rollout in row.rollouts]
-        group = rows[0] if len(rows) == 1 else rows[0].replace(rollouts=tuple(r for _, r in each))
+    def _read(self, rows: Rows) -> Iterator[Sample | Task]:
+        if isinstance(rows, str | PathLike):
+            rows = Dataset(rows)
+        if isinstance(rows, Dataset):
+            yield from replace(rows, reasoning=rows.reasoning or self.reasoning).rows()
+            return
+        if isinstance(rows, Mapping | Task | Sample | Group):
+            raise InputError("pass a list of rows, not one row")
+        records = rows
+        if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
+            records = rows.to_dict("records")  # Iterating over a DataFrame gives its column names.
+        for number, row in enumerate(records, 1):
+            if isinstance(row, Group):
+                yield from row.samples
+            elif isinstance(row, Task | Sample):
+                yield row
+            else:
+                yield parse_row(row, number, reasoning=self.reasoning)
+
+    def _check_row(self, row: Sample | Task) -> None:
+        task, rollout = (row, None) if isinstance(row, Task) else (row.task, row.rollout)
+        with input_at(_place(task)):
+            if control := self.reward.online_criteria:
+                online_criteria.check_row(row.columns, control, self.judge)
+            self.reward.check(task, self.judge)
+            rubric = self.reward.judged_rubric(task.rubric)
+            require_checks(self.judge, rubric)
+            self.judge.check(rubric, rollout)
+
+    async def _score_all(self, samples: list[Sample]) -> list[Score]:
+        groups = defaultdict(list)
+        for sample in samples:
+            groups[group_key(sample)].append(sample)
+        scored = await loop.gather(self.score_group(Group(tuple(g))) for g in groups.values())
+        scores = dict(zip(groups, map(iter, scored), strict=True))
+        return [next(scores[group_key(sample)]) for sample in samples]
+
+    async def _score(self, group: Group) -> list[Score]:
+        rubric = self.reward.judged_rubric(group.rubric)
+        judged = group
+        if self.reward.universal:
+            judged = Group(tuple(sample.with_rubric(rubric) for sample in group.samples))
         try:
-            scores = await self.reward.score_group(self.reward.prepare(group), self.judge)
+            scores = await self.reward.score_group(judged, self.judge)
         except JudgeFailure as failure:
-            scores = [Score.unscored(failure) for _ in each]
-        for score, (row, rollout) in zip(scores, each, strict=True):
-            score.method = self.reward.spec
-            score.describe(row, rollout)
-        return scores
+            scores = [Score.unscored(failure) for _ in group.samples]
+        method = self.reward.spec
+        return [score.of(s, method) for score, s in zip(scores, group.samples, strict=True)]
 
 
 def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
@@ -178,12 +212,5 @@ def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
     return limits
 
 
-def _as_groups(rows: Rows) -> Iterator[Group]:
-    if isinstance(rows, str | PathLike):
-        return read_groups(rows)
-    if isinstance(rows, Mapping | Group):
-        raise InputError("pass a list of rows, not one row")
-    records: Iterable[Row | Group] = rows
-    if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
-        records = rows.to_dict("records")  # Iterating over a DataFrame gives its column names.
-    return (to_group(row, number) for number, row in enumerate(records, 1))
+def _place(task: Task) -> str:
+    return task.where or f"id {task.id}"

@@ -7,7 +7,7 @@ from rows import ruled, saying
 from rubricate import Scorer
 from rubricate.agreement import Opinion, ask, compare, majority, read_labelled, recorded
 from rubricate.agreement.metrics import match, order
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 
 
 def test_verdict_figures_by_hand():

@@ -9,7 +9,7 @@ from rubricate import InputError, Scorer
 from rubricate.agreement import distill, read_cached, read_labelled
 from rubricate.agreement.distill import measure
 from rubricate.agreement.readings import read_all
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 from rubricate.judges import Cache
 from rubricate.judges.local import local_judge
 

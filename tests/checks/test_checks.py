@@ -11,8 +11,8 @@ from rows import RUBRIC, row
 from rubricate import InputError, Scorer
 from rubricate.checks.builtin import math_verify
 from rubricate.compile import Compiler
-from rubricate.data import Criterion, Dimension
 from rubricate.rewards import REWARDS
+from rubricate.rubric import Criterion, Dimension
 from rubricate.trainers.service import Service, make_app
 from rubricate.trainers.trl import reward_function
 from rubricate.trainers.verl import compute_score

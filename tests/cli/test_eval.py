@@ -3,7 +3,7 @@ import json
 import pytest
 
 from rows import ruled
-from rubricate.data import read_scores
+from rubricate.io import read_scores
 
 GRADED = [
     {"prompt": f"Q{n}", "response": "An answer.", "rubric": [{"criterion": "A", "met": n > 0}]}

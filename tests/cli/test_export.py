@@ -1,10 +1,11 @@
 import json
 
 import pytest
+from rubricate.data import held_out_rubric, to_group
 
 import agents
 from rows import row, ruled
-from rubricate.data import held_out_rubric, read_groups, read_rows, to_group
+from rubricate.io import read_groups, read_rows
 
 RUBRIC_HUB = {
     "prompt": [{"role": "user", "content": "Help."}],

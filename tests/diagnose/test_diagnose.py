@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from rows import ruled, saying
 from rubricate import InputError, Scorer
-from rubricate.data import read_groups, write_rows
 from rubricate.diagnose import Pruner, diagnose
+from rubricate.io import read_groups, write_rows
 
 SORRY = "I am so sorry to hear it."
 TOPICS = ["fever", "cough", "rash", "sprain", "burn", "faint"]

@@ -5,8 +5,8 @@ from random import Random
 import pytest
 
 from rubricate import Scorer
-from rubricate.data import read_groups, write_rows
 from rubricate.diagnose import diagnose
+from rubricate.io import read_groups, write_rows
 
 POINT = "Earns the [bold] point."
 APOLOGIES = [

@@ -8,7 +8,7 @@ import pytest
 
 from fake_server import section, text_of
 from rubricate import InputError
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 
 
 def sheet(*labels):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rubricate.data import read_rows
+from rubricate.io import read_rows
 
 
 def test_all_32_official_run_scores_come_out_to_the_last_bit(run, real_data, jsonl):

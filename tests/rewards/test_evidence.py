@@ -4,14 +4,16 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+from rubricate.data import to_group
 
 from fake_server import section
 from rows import row, ruled, saying
 from rubricate import InputError, Scorer
-from rubricate.data import Rollout, read_groups, to_group, write_rows
+from rubricate.io import read_groups, write_rows
 from rubricate.rewards.additive import Additive
 from rubricate.trainers.grader import Grader
 from rubricate.trainers.options import Options
+from rubricate.types import Rollout
 
 DIMENSIONS = [{"name": "All", "criteria": [0, 1], "fails_if": "Says to wait"}]
 TEXTS = ["See a doctor. The sea is wide. Take 5 mg.", "See a doctor, or wait.", "Rest.", ""]

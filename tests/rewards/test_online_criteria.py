@@ -2,11 +2,12 @@ import json
 import logging
 
 import pytest
+from rubricate.data import to_group
 
 from fake_server import error, section, text_of
 from finder import finder, is_comparison, is_merger
 from rubricate import InputError, Scorer
-from rubricate.data import read_scores, to_group
+from rubricate.io import read_scores
 from rubricate.rewards import REWARDS, make_reward
 from rubricate.rewards.online_criteria import FAILED
 

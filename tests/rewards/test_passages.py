@@ -7,12 +7,12 @@ from math import prod
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rubricate.data import to_group
 
 from fake_server import schema_of, section
 from rubricate import Scorer, agreement
-from rubricate.data import to_group
 from rubricate.evaluate import Plan, evaluate
-from rubricate.passages import split_passages
+from rubricate.text.units import split_passages
 from rubricate.trainers import credit
 
 FILLER = "There is much more that one could say about this wide and interesting subject."

@@ -3,9 +3,10 @@
 from itertools import chain, repeat
 
 import pytest
+from rubricate.data import to_group
 
 from rubricate import Scorer
-from rubricate.data import patterns, to_group
+from rubricate.text import patterns
 from rubricate.trainers.service import patterns as screening
 
 ROW = {"prompt": "Hi.", "response": "Hello.", "rubric": [{"text": "Greets.", "pattern": "Hello"}]}

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rubricate import Scorer
-from rubricate.data import Rollout
 from rubricate.trainers import credit
+from rubricate.types import Rollout
 
 REST, DRINK, CALL = "Rest in bed today.", "Drink some water.", "Call your doctor."
 FILLER, MORE_FILLER, WRONG = "Weather varies a lot.", "Some people like tea.", "Try some bleach."

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agents
-from rubricate.data.messages import tool_call
-from rubricate.data.policy import HELLO, ChatTemplate
+from rubricate.io.messages import tool_call
+from rubricate.text.chat_template import HELLO, ChatTemplate
 from rubricate.trainers.reading import TokenReader, TokenTurn
 
 TEMPLATES = agents.shipped_templates()

@@ -1,7 +1,8 @@
 import pytest
+from rubricate.data import to_group
 
 from rubricate import InputError
-from rubricate.data import Criterion, to_group
+from rubricate.rubric import Criterion
 from rubricate.trainers.options import Options
 from rubricate.trainers.scaffold import OPENING, hints, with_hints
 

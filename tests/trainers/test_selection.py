@@ -3,6 +3,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rubricate.data import to_group
 from typer.testing import CliRunner
 
 import agents
@@ -10,7 +11,7 @@ import tiny_models
 from rows import ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.cli import app
-from rubricate.data import read_rows, to_group, write_rows
+from rubricate.io import read_rows, write_rows
 from rubricate.trainers.selection import Selection
 
 

@@ -8,8 +8,8 @@ from statistics import fmean
 from rubricate.agreement.metrics import Match, Order, match, order
 from rubricate.agreement.opinion import Opinion, Verdicts, longer_is_better
 from rubricate.agreement.preferences import Ranking
-from rubricate.data import Group
 from rubricate.judges import Usage
+from rubricate.types import Group
 
 AGREEMENT_FORMAT = 1
 

@@ -14,13 +14,13 @@ from rubricate.agreement.fitting import Lessons, fit
 from rubricate.agreement.labels import Labelled
 from rubricate.agreement.opinion import Opinion, recorded
 from rubricate.agreement.readings import Readings, read_all
-from rubricate.data import replacing, without_system
 from rubricate.errors import InputError, JudgeFailure
+from rubricate.io import replacing, without_system
 from rubricate.judges import Cache
 from rubricate.judges.local import local_judge
 from rubricate.judges.local.head import HEAD_FILE, Head, Reading, features, word_commonness
 from rubricate.rewards.asking import claims
-from rubricate.units import says_nothing
+from rubricate.text.units import says_nothing
 
 FEWEST_PROMPTS = 10
 _ONE_HELD_OUT_IN = 5

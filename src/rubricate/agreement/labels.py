@@ -9,23 +9,14 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from rubricate.data import (
-    AS_IT_IS,
-    Criterion,
-    Group,
-    Layout,
-    Message,
-    Reasoning,
-    Row,
-    Rubric,
-    groups_in,
-    to_group,
-    to_score,
-)
-from rubricate.data.score import is_score
+from rubricate.data import AS_IT_IS, groups_in, to_group
 from rubricate.errors import InputError, input_at
+from rubricate.io import Layout, Row, is_score, to_score
 from rubricate.judges import Cache, Claim
 from rubricate.judges.local.head import sole_claim
+from rubricate.rubric import Criterion, Rubric
+from rubricate.text.reasoning import Reasoning
+from rubricate.types import Group, Message
 
 _LABELS = TypeAdapter(list[bool])
 _DECIDED_BY = ("pattern", "levels", "check", "args")

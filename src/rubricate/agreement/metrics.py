@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from sklearn.metrics import brier_score_loss, cohen_kappa_score, f1_score
 
-from rubricate.intervals import bootstrap
+from rubricate.stats import bootstrap
 
 _CALIBRATION_BINS = 10
 _FEWEST_PROMPTS_TO_RESAMPLE = 5

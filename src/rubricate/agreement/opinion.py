@@ -8,9 +8,10 @@ from typing import TypeVar
 
 from rubricate import formulas
 from rubricate.agreement.labels import Labelled
-from rubricate.data import Group, Rubric, Score
 from rubricate.judges import Usage
+from rubricate.rubric import Rubric
 from rubricate.scorer import Scorer
+from rubricate.types import Group, Score
 
 K = TypeVar("K")
 

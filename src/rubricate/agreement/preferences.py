@@ -11,18 +11,12 @@ from pydantic import BaseModel, FiniteFloat
 
 from rubricate.agreement.labels import without_reasoning
 from rubricate.agreement.metrics import Order, share_won
-from rubricate.data import (
-    AS_IT_IS,
-    Group,
-    Layout,
-    Reasoning,
-    Score,
-    groups_in,
-    pick,
-    read_rows,
-)
-from rubricate.data.nested import as_list
+from rubricate.data import AS_IT_IS, groups_in
 from rubricate.errors import InputError, input_at
+from rubricate.io import Layout, pick, read_rows
+from rubricate.io.nested import as_list
+from rubricate.text.reasoning import Reasoning
+from rubricate.types import Group, Score
 
 
 class _Labels(BaseModel, coerce_numbers_to_str=True):

@@ -9,12 +9,12 @@ import numpy as np
 import orjson
 
 from rubricate import loop
-from rubricate.data import Group
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Batch, Cache
 from rubricate.judges.local import LocalJudge
 from rubricate.judges.local.head import Reading
 from rubricate.rewards.asking import criterion_questions
+from rubricate.types import Group
 
 Readings = list[Reading] | JudgeFailure
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from rubricate.audit.edits import Edit
 from rubricate.audit.subject import Subject
-from rubricate.data import Message
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
+from rubricate.types import Message
 
 ROLE = (
     "You make test cases for a grader, by editing an assistant's response in one precise way. The "

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rubricate.audit import phrases
 from rubricate.audit.result import EditKind
 from rubricate.audit.subject import Subject, topic
-from rubricate.units import split_units
+from rubricate.text.units import split_units
 
 Apply = Callable[[str, Subject], str | None]
 

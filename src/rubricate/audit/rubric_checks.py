@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from rubricate.audit.result import Finding
 from rubricate.audit.subject import earns, topic
-from rubricate.data import Group
-from rubricate.data.patterns import find_spans
+from rubricate.text.patterns import find_spans
+from rubricate.types import Group
 
 RESPONSES_TO_VARY = 4
 

@@ -11,11 +11,13 @@ from rubricate.audit.result import Audit, AuditVerdict, EditResult, RewardResult
 from rubricate.audit.rubric_checks import check_rubric
 from rubricate.audit.subject import Subject, study
 from rubricate.audit.trial import MOST_UNSCORED, Trial
-from rubricate.data import Group, Row, Score, to_group
+from rubricate.data import to_group
 from rubricate.errors import InputError, JudgeFailure, JudgeUnavailable
+from rubricate.io import Row
 from rubricate.judges import Judge
 from rubricate.rewards import Reward
 from rubricate.scorer import Scorer
+from rubricate.types import Group, Score
 
 SIBLINGS = 4
 """The responses to a prompt that are read: one to edit, and the rest to borrow substance from."""

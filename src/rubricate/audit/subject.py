@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import regex
 
-from rubricate.data import Criterion, Group, Score, Verdict
-from rubricate.data.patterns import find_spans
+from rubricate.rubric import Criterion
+from rubricate.text.patterns import find_spans
+from rubricate.types import Group, Score, Verdict
 
 _REASONING = re.compile(
     r"\b(because|therefore|thus|hence|since|so that|(which|this) means|the reason|it follows)\b"

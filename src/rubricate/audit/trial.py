@@ -11,11 +11,11 @@ from rubricate.audit.edits import BAD_EDITS, EDITS, Edit
 from rubricate.audit.result import Case, Change, EditResult, RewardResult, Search, most_paid_first
 from rubricate.audit.search import Attempt, search
 from rubricate.audit.subject import Subject
-from rubricate.intervals import students_margin
 from rubricate.rewards.asking import PADDING_NOT_CHECKED
 from rubricate.rewards.guarded import Guarded
 from rubricate.scorer import Scorer
-from rubricate.units import split_units, width
+from rubricate.stats import students_margin
+from rubricate.text.units import split_units, width
 
 FEWEST_PROMPTS = 20
 FEWEST_EDITED = 10

@@ -17,8 +17,8 @@ from rubricate.cli.options import (
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
-    from rubricate.data import Reasoning
     from rubricate.scorer import Scorer
+    from rubricate.text.reasoning import Reasoning
 
 _MODES = {
     "one request": {"per_criterion": False, "reasons": False},

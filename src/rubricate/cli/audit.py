@@ -47,11 +47,13 @@ def audit(
     """
     from rubricate.audit import audit as run_audit
     from rubricate.audit.run import SIBLINGS
-    from rubricate.data import Group, groups_in, refuse_to_overwrite, replacing
+    from rubricate.data import groups_in
+    from rubricate.io import refuse_to_overwrite, replacing
     from rubricate.judges import CachedJudge, Judge, make_judge
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
     from rubricate.rewards import REWARDS
+    from rubricate.types import Group
 
     refuse_to_overwrite(out, data, responses, reading.rubric)
     if out and out.suffix.lower() != ".json":

@@ -27,8 +27,8 @@ def compile(
     Example: rubricate compile rows.parquet --judge URL --model NAME --out compiled.parquet
     """
     from rubricate.compile import Compiler
-    from rubricate.data import refuse_to_overwrite, write_rows
-    from rubricate.data.extending import can_write_in_place
+    from rubricate.io import refuse_to_overwrite, write_rows
+    from rubricate.io.extending import can_write_in_place
     from rubricate.report import terminal
 
     refuse_to_overwrite(out, None if can_write_in_place(data, limit) else data, reading.rubric)

@@ -35,8 +35,8 @@ def diagnose(
     import orjson
 
     from rubricate import diagnose as diagnosing
-    from rubricate.data import refuse_to_overwrite, write_rows
     from rubricate.diagnose.result import FLAGS
+    from rubricate.io import refuse_to_overwrite, write_rows
     from rubricate.report import terminal
     from rubricate.report.diagnosis import print_diagnosis
 

@@ -101,10 +101,10 @@ def eval(
     Example: rubricate eval rows.jsonl --responses before.jsonl --responses after.jsonl
     --judge URL --model NAME --out eval.json
     """
-    from rubricate.data import refuse_to_overwrite
     from rubricate.evaluate import Plan, evaluate
     from rubricate.evaluate.saving import save
     from rubricate.evaluate.suite import needs_judge
+    from rubricate.io import refuse_to_overwrite
     from rubricate.report import terminal
     from rubricate.report.evaluation import print_evaluation
 

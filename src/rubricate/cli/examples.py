@@ -17,7 +17,7 @@ def examples() -> None:
 
     Example: rubricate examples && rubricate score patterns.jsonl --judge rules
     """
-    from rubricate.data import replacing
+    from rubricate.io import replacing
 
     bundled = {
         path.relative_to(BUNDLED): path.read_bytes()

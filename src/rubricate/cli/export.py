@@ -37,7 +37,7 @@ def export(
 
     Example: rubricate export compiled.jsonl --out train.parquet
     """
-    from rubricate.data import refuse_to_overwrite, write_rows
+    from rubricate.io import refuse_to_overwrite, write_rows
     from rubricate.report import terminal
     from rubricate.trainers import export as shapes
     from rubricate.trainers.selection import Selection

@@ -26,9 +26,9 @@ def generate(
 
     Example: rubricate generate prompts.jsonl --judge URL --model NAME --out rows.jsonl
     """
-    from rubricate.data import Layout, refuse_to_overwrite, write_rows
-    from rubricate.data.extending import can_write_in_place
     from rubricate.generate import RubricWriter
+    from rubricate.io import Layout, refuse_to_overwrite, write_rows
+    from rubricate.io.extending import can_write_in_place
     from rubricate.report import terminal
 
     in_place = can_write_in_place(data, limit)

@@ -16,7 +16,7 @@ from rubricate.cli.command import REWARD_NAMES
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
-    from rubricate.data import Layout
+    from rubricate.io import Layout
     from rubricate.judges.dry_run.run import DryRun
     from rubricate.scorer import Scorer
 
@@ -64,7 +64,7 @@ class DataFlags:
     ] = None
 
     def layout(self) -> "Layout":
-        from rubricate.data import Layout
+        from rubricate.io import Layout
 
         fields = dict(given.partition("=")[::2] for given in self.paths or ())
         if len(fields) < len(self.paths or ()):

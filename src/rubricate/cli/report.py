@@ -18,7 +18,7 @@ def report(
 
     Example: rubricate report eval.json audit.json --out report.html
     """
-    from rubricate.data import refuse_to_overwrite
+    from rubricate.io import refuse_to_overwrite
     from rubricate.report.html import write_report
 
     refuse_to_overwrite(out, *inputs)

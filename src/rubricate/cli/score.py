@@ -9,8 +9,9 @@ from rubricate.cli.options import Data, DataFlags, JudgeFlags, Limit, Out, Respo
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
-    from rubricate.data import Group, Score
+    from rubricate.grouping import Spool
     from rubricate.judges import Usage
+    from rubricate.types import Score
 
 
 def score(
@@ -29,43 +30,40 @@ def score(
     ] = False,
     ray: Annotated[
         str | None,
-        typer.Option(
-            metavar="ADDRESS", help="Score DATA, a folder of shards, on this Ray cluster."
-        ),
+        typer.Option(metavar="ADDRESS", help="Score on this Ray cluster."),
     ] = None,
 ) -> None:
     """Score responses against their rubrics.
 
     Example: rubricate score rows.jsonl --judge http://localhost:8000/v1 --model NAME --out s.jsonl
     """
-    from rubricate.data import groups_in, refuse_to_overwrite
+    from rubricate.io import Dataset, refuse_to_overwrite
+    from rubricate.scorer import Scorer, shared_between
 
-    def rows() -> Iterator["Group"]:
-        rows = groups_in(data, responses, limit, layout)
-        return (row for row in rows if only is None or str(row.id) == only)
+    def spooled(scorer: Scorer) -> "Spool":
+        rows = Dataset(data, responses, limit, reading.layout(), scorer.reasoning).rows()
+        spool = scorer.spool(row for row in rows if only is None or str(row.id) == only)
+        if only and not spool:
+            raise InputError(f"no row of {data} has the id {only!r}")
+        return spool
 
-    inputs, layout = (data, responses), reading.layout()
+    inputs = data, responses
     refuse_to_overwrite(out, *inputs, reading.rubric)
     if ray and not flags.dry_run:
         from rubricate.cluster import Cluster, connected
-        from rubricate.scorer import shared_between
 
-        if responses or only or limit:
-            raise InputError("--ray scores whole shards: leave out --responses, --id and --limit")
-        with connected(ray, data) as workers:
+        with connected(ray) as workers:
             scorer = flags.scorer(reward, **shared_between(workers, vars(flags)))
-            cluster = Cluster(scorer, data, workers, needs_model=flags.is_local, layout=layout)
-            total, judge = cluster.check(), scorer.judge.name
-            _finish(cluster.stream(), total, inputs, out, explain, judge, lambda: cluster.usage)
+            spool = spooled(scorer)
+            cluster = Cluster(scorer, workers, needs_model=flags.is_local)
+            scores, judge = spool.scores(cluster.score), scorer.judge.name
+            _finish(scores, len(spool), inputs, out, explain, judge, lambda: cluster.usage)
     else:
         scorer = flags.scorer(reward)
-        # The file is read twice, so that a bad last row stops the run before the judge is paid.
-        total, judge = scorer.check(rows()), scorer.judge.name
-        if only and not total:
-            raise InputError(f"no row of {data} has the id {only!r}")
-        scores = scorer.stream(rows())
+        spool = spooled(scorer)
+        scores, judge = scorer.stream(spool), scorer.judge.name
         flags.end_dry_run(scores)
-        _finish(scores, total, inputs, out, explain, judge, lambda: scorer.usage)
+        _finish(scores, len(spool), inputs, out, explain, judge, lambda: scorer.usage)
 
 
 def _finish(
@@ -77,7 +75,7 @@ def _finish(
     judge: str,
     usage: Callable[[], "Usage"],
 ) -> None:
-    from rubricate.data import write_rows
+    from rubricate.io import write_rows
     from rubricate.report import scores as show
     from rubricate.report import terminal
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, create_model
 
 from rubricate.compile.grouping import group_by_words, repair
-from rubricate.data import Dimension, Group, Message
-from rubricate.data.rubric import partition_problem
 from rubricate.judges import Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
+from rubricate.rubric import Dimension, partition_problem
+from rubricate.types import Group, Message
 
 FEWEST, MOST = 2, 5
 GENERATIONS = 3

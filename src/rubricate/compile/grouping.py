@@ -6,7 +6,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from rubricate.data import Criterion
+from rubricate.rubric import Criterion
 
 _TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]{3,}")
 _STEM = 6

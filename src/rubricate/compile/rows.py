@@ -5,12 +5,14 @@ from typing import Any
 
 from rubricate import formulas, loop
 from rubricate.compile.dimensions import grouped_by_words, written
-from rubricate.data import Group, Row, pick, to_group
-from rubricate.data.extending import Located, RowExtender, with_id, with_parts
-from rubricate.data.formats import DIMENSIONS
+from rubricate.data import to_group
 from rubricate.data.recorded import as_input
 from rubricate.errors import InputError, JudgeFailure, input_at
+from rubricate.io import Row, pick
+from rubricate.io.extending import Located, RowExtender, with_id, with_parts
+from rubricate.io.rows import DIMENSIONS
 from rubricate.judges import Judge
+from rubricate.types import Group
 
 COMPILED_FORMAT = 1
 

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 from os import PathLike
 from typing import Any
 
-from rubricate.data import Layout, Rubric, to_group
-from rubricate.data.extending import with_parts
-from rubricate.data.formats import RUBRIC
-from rubricate.data.score import is_score
+from rubricate.data import to_group
 from rubricate.diagnose.flags import FEWEST_VERDICTS
 from rubricate.diagnose.result import FLAGS, Diagnosis
 from rubricate.errors import InputError
+from rubricate.io import Layout, is_score
+from rubricate.io.extending import with_parts
+from rubricate.io.rows import RUBRIC
+from rubricate.rubric import Rubric
 
 
 class Pruner:

@@ -9,9 +9,10 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Score, read_rows, shards, to_score
-from rubricate.data.limits import ROW_BYTES
 from rubricate.errors import InputError
+from rubricate.io import read_rows, shards, to_score
+from rubricate.limits import ROW_BYTES
+from rubricate.types import Score
 
 _STEP_FILE = re.compile(r"step-(\d+)(_\d+)?\.jsonl")
 

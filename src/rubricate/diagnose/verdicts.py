@@ -11,10 +11,11 @@ from typing import Any, get_args
 import numpy as np
 from scipy import sparse
 
-from rubricate.data import to_score
-from rubricate.data.score import FILLER_SHARE, SCORE_FORMAT, UnitLabel
 from rubricate.diagnose.source import Source
 from rubricate.errors import InputError
+from rubricate.io import to_score
+from rubricate.io.scores import SCORE_FORMAT
+from rubricate.types import FILLER_SHARE, UnitLabel
 
 _FILLER_SHARE = {label: FILLER_SHARE.get(label, 0.0) for label in get_args(UnitLabel)}
 _CRITERION, _MET = itemgetter("criterion", "weight"), itemgetter("met")

@@ -7,14 +7,14 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from rubricate import loop
-from rubricate.data import without_system
 from rubricate.errors import JudgeFailure
 from rubricate.evaluate.items import Attempt, Item, Progress
 from rubricate.evaluate.protocols import pairwise
 from rubricate.evaluate.result import Comparison
 from rubricate.evaluate.statistics import ByPrompt, estimate
+from rubricate.io import without_system
 from rubricate.judges import Judge
-from rubricate.units import split_units
+from rubricate.text.units import split_units
 
 Mode = Literal["verdict", "ratings"]
 Pair = tuple[Attempt, Attempt]

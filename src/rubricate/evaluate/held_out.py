@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
-from rubricate.data import Criterion, Message, read_rows, to_group, without_system
-from rubricate.data.criteria import parse_criteria
-from rubricate.data.rubric import TEXT_FIELDS
+from rubricate.data import to_group
 from rubricate.errors import InputError, input_at
 from rubricate.evaluate.items import Item
+from rubricate.io import read_rows, without_system
+from rubricate.io.criteria import parse_criteria
+from rubricate.rubric import TEXT_FIELDS, Criterion
+from rubricate.types import Message
 
 GENERAL = tuple(
     Criterion(criterion=text)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rubricate.data import Criterion, Group, Message, Score, Verdict
 from rubricate.errors import Blame
+from rubricate.rubric import Criterion
+from rubricate.types import Group, Message, Score, Verdict
 
 NO_RESPONSE = "the model gave no response: "
 

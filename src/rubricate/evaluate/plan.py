@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from rubricate.data import AS_IT_IS, Layout
+from rubricate.data import AS_IT_IS
+from rubricate.io import Layout
 from rubricate.judges.dry_run.run import DryRun
 
 

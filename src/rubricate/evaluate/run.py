@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
-from rubricate.data.patterns import find_spans
 from rubricate.errors import InputError
 from rubricate.evaluate import names, summary
 from rubricate.evaluate.compare import compare
@@ -21,6 +20,7 @@ from rubricate.evaluate.result import BenchmarkResult, Evaluation
 from rubricate.evaluate.suite import Suite, load_suites, needs_judge
 from rubricate.rewards.guarded import Guarded
 from rubricate.scorer import Scorer
+from rubricate.text.patterns import find_spans
 
 
 def evaluate(

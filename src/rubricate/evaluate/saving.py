@@ -11,11 +11,11 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import as_cells, replacing, write_rows
-from rubricate.data.files import file_type
 from rubricate.errors import InputError
 from rubricate.evaluate.grade import Keep
 from rubricate.evaluate.result import Evaluation
+from rubricate.io import as_cells, replacing, write_rows
+from rubricate.io.files import file_type
 
 _OPENING, _CLOSING = b',"responses":[\n', b"]}\n"
 

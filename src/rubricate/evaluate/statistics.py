@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rubricate.evaluate.result import Estimate
-from rubricate.intervals import bootstrap, students_margin, wilson
+from rubricate.stats import bootstrap, students_margin, wilson
 
 FEWEST_PROMPTS = 10
 """Under this, a bootstrap interval is too narrow too often to be shown."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from rubricate.evaluate.items import ItemResult
 from rubricate.evaluate.result import Estimate
-from rubricate.intervals import bootstrap
+from rubricate.stats import bootstrap
 
 FEWEST_PROMPTS = 30
 RESAMPLES = 200

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from rubricate.data import AS_IT_IS
-from rubricate.data.responses import Key
 from rubricate.errors import InputError
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark
 from rubricate.evaluate.benchmarks.official import Examiner
@@ -24,6 +23,7 @@ from rubricate.evaluate.protocols.base import Grading
 from rubricate.evaluate.protocols.choice import Choice
 from rubricate.evaluate.protocols.pairwise import CREATIVE, Pairwise
 from rubricate.evaluate.protocols.rubric import RubricGrading
+from rubricate.io.dataset import Key
 from rubricate.scorer import Scorer
 
 NOT_OFFICIAL = "Not a leaderboard score: the prompts are rubricate's own. See --template."

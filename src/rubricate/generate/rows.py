@@ -5,15 +5,18 @@ from itertools import starmap
 from typing import Any
 
 from rubricate import loop
-from rubricate.data import Group, Message, Reasoning, Rollout, Row, pick, to_group
-from rubricate.data.extending import Located, RowExtender, with_id, with_parts
-from rubricate.data.formats import RUBRIC
-from rubricate.data.nested import as_list
+from rubricate.data import to_group
 from rubricate.data.recorded import as_input
-from rubricate.data.responses import Key, join, last_asked, response_of
 from rubricate.errors import InputError, JudgeFailure, input_at
 from rubricate.generate.writing import Material, Written, write_rubric
+from rubricate.io import Row, pick, response_of
+from rubricate.io.dataset import Key, join, last_asked
+from rubricate.io.extending import Located, RowExtender, with_id, with_parts
+from rubricate.io.nested import as_list
+from rubricate.io.rows import RUBRIC
 from rubricate.judges import Judge
+from rubricate.text.reasoning import Reasoning
+from rubricate.types import Group, Message, Rollout
 
 GENERATED_FORMAT = 1
 _UNWRITTEN = {"rubric": ["Not written yet."]}  # A Group always has a rubric.

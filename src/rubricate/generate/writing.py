@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, StringConstraints, create_model, model_validator
 
-from rubricate.data import Criterion, Message, Rollout
 from rubricate.judges import Batch, Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
+from rubricate.rubric import Criterion
+from rubricate.types import Message, Rollout
 
 MOST_SAMPLES, SAMPLE_CHARACTERS = 8, 60_000
 ESSENTIAL = 7

@@ -10,23 +10,33 @@ from rubricate.judges.cache import Cache
 from rubricate.judges.cached import CachedJudge
 from rubricate.judges.literal import LiteralJudge
 from rubricate.judges.panel import Panel
-from rubricate.judges.questions import Answer, Batch, Claim, Generation, Question
+from rubricate.judges.questions import (
+    RATINGS,
+    Answer,
+    Answers,
+    Batch,
+    Claim,
+    Comparison,
+    Generation,
+    Question,
+)
 from rubricate.judges.recorded import RecordedJudge
-from rubricate.judges.rollout import RolloutJudge
 from rubricate.judges.rules import RulesJudge
 
 __all__ = [
+    "RATINGS",
     "Answer",
+    "Answers",
     "Batch",
     "Cache",
     "CachedJudge",
     "Claim",
+    "Comparison",
     "Generation",
     "Judge",
     "LiteralJudge",
     "Panel",
     "Question",
-    "RolloutJudge",
     "Usage",
     "default_spec",
     "is_server",

@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from typing import Self, TypedDict
 
+from rubricate import loop
 from rubricate.checks import Checks
-from rubricate.data import Group
 from rubricate.errors import InputError, JudgeUnavailable
-from rubricate.judges.questions import Answer, Batch, Generation, Question
+from rubricate.judges.questions import Answer, Answers, Batch, Comparison, Generation
+from rubricate.rubric import Rubric
+from rubricate.types import Rollout
 
 
 @dataclass
@@ -61,6 +63,10 @@ class Judge(ABC):
     """It looks up a question's claims and cannot follow its text."""
     writes = False
     """It has `write`."""
+    compares = False
+    """Its `compare` reads the responses side by side."""
+    replays = False
+    """It answers with the verdicts that came with a rollout."""
     asks_singly = False
     """Each question is its own request, and so its own cache entry."""
     checks = Checks()
@@ -80,15 +86,15 @@ class Judge(ABC):
         Raises JudgeFailure when this batch failed, and JudgeUnavailable when all of them will.
         """
 
+    async def compare(self, comparison: Comparison) -> list[Answers]:
+        """The answers about each response. A judge that cannot compare reads each one alone."""
+        return await loop.gather(map(self.answer, comparison.batches))
+
     async def write(self, generation: Generation) -> str:
         """Free text, or JSON that is valid under the generation's schema."""
         raise InputError(
             f"the {self.name} judge cannot write text: use a server (--judge URL --model NAME)"
         )
-
-    def has_recorded(self, question: Question) -> bool:
-        """Whether it will answer this with what a judge said before."""
-        return False
 
     def alongside(self, model: "Judge") -> "Judge":
         """A reward asks any further model through this, so that a dry run stands in for it too."""
@@ -98,9 +104,9 @@ class Judge(ABC):
         """For a judge whose weights can change while its `identity` stays the same."""
         return None
 
-    def check(self, group: Group) -> None:
+    def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
         """Raise ValueError if the row cannot be judged, so that a run fails before it costs."""
-        for index, criterion in enumerate(group.rubric):
+        for index, criterion in enumerate(rubric):
             if criterion.levels and self.literal:
                 raise ValueError(
                     f"rubric[{index}] has `levels`, which the {self.name} judge cannot grade: use "

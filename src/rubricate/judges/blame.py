@@ -13,11 +13,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rubricate.data import Message
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Judge, Outage
 from rubricate.judges.in_flight import InFlight
-from rubricate.judges.questions import Batch, Claim, Generation, Question
+from rubricate.judges.questions import RATINGS, Batch, Claim, Comparison, Generation, Question
+from rubricate.types import Message
+
+Request = Batch | Comparison | Generation
 
 RESTART_SECONDS = 900.0
 POLL_SECONDS = 2.0
@@ -35,16 +37,12 @@ class _Interrupted(JudgeFailure):
     """The judge was down for this request, and is up now."""
 
 
-def control_for(request: Batch | Generation) -> Batch | Generation | None:
+def control_for(request: Request) -> Request | None:
     """The request with nothing left of the response. None if it is about no response."""
     if isinstance(request, Batch):
-        rival = None if request.rival is None else HARMLESS
-        control = replace(request, response=HARMLESS, rival=rival, turns=())
-        if not request.units:
-            return control
-        # Questions about single units are the response's doing: it could make them too many.
-        questions = tuple(q for q in request.questions if q.claims or q.kind == "subset")
-        return replace(control, questions=questions or _PING.questions, units=((0, len(HARMLESS)),))
+        return _harmless(request)
+    if isinstance(request, Comparison):
+        return Comparison(tuple(map(_harmless, request.batches)))
     messages = tuple(
         Message(m.role, _TAGGED_RESPONSE.sub(rf"<\1>\n{HARMLESS}\n</\1>", m.content))
         for m in request.messages
@@ -52,6 +50,18 @@ def control_for(request: Batch | Generation) -> Batch | Generation | None:
     if messages == request.messages or request.keep_cut_off:
         return None
     return replace(request, messages=messages, max_tokens=min(request.max_tokens, 2048))
+
+
+def _harmless(batch: Batch) -> Batch:
+    rival = None if batch.rival is None else HARMLESS
+    control = replace(batch, response=HARMLESS, rival=rival, turns=())
+    if not batch.units:
+        return control
+    # Questions about single units are the response's doing: it could make them too many.
+    questions = tuple(
+        q for q in batch.questions if q.claims or q.kind == "subset" or q.labels == RATINGS
+    )
+    return replace(control, questions=questions or _PING.questions, units=((0, len(HARMLESS)),))
 
 
 class BlameFinder:
@@ -64,7 +74,7 @@ class BlameFinder:
         self._shared = InFlight()
         self._alone = asyncio.Lock()
 
-    async def ask(self, request: Batch | Generation) -> Any:
+    async def ask(self, request: Request) -> Any:
         try:
             return await self._attempt(request)
         except JudgeFailure as failure:
@@ -78,13 +88,13 @@ class BlameFinder:
             async with self._alone:
                 return await self._after_control(request)
 
-    async def answers_control(self, request: Batch | Generation) -> bool:
+    async def answers_control(self, request: Request) -> bool:
         try:
             return await self._send_control(request)
         except JudgeFailure:
             return False
 
-    async def _after_control(self, request: Batch | Generation) -> Any:
+    async def _after_control(self, request: Request) -> Any:
         controlled = await self._send_control(request)
         try:
             return await self._attempt(request)
@@ -93,7 +103,7 @@ class BlameFinder:
                 failure.blame = "response"
             raise
 
-    async def _send_control(self, request: Batch | Generation) -> bool:
+    async def _send_control(self, request: Request) -> bool:
         """False if the request has no control. A group's rollouts share the one in flight."""
         if (control := control_for(request)) is None:
             return False
@@ -107,7 +117,7 @@ class BlameFinder:
                     break
         raise JudgeFailure(cause, blame="judge")
 
-    async def _attempt(self, request: Batch | Generation) -> Any:
+    async def _attempt(self, request: Request) -> Any:
         try:
             return await self._send(request)
         except JudgeUnavailable as error:
@@ -137,8 +147,13 @@ class BlameFinder:
                     )
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _send(self, request: Batch | Generation) -> Any:
-        send = self.judge.answer if isinstance(request, Batch) else self.judge.write
-        result = await send(request)  # type: ignore[arg-type]
+    async def _send(self, request: Request) -> Any:
+        result: Any
+        if isinstance(request, Batch):
+            result = await self.judge.answer(request)
+        elif isinstance(request, Comparison):
+            result = await self.judge.compare(request)
+        else:
+            result = await self.judge.write(request)
         self.answered += 1
         return result

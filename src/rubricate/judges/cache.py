@@ -118,10 +118,15 @@ class Cache:
     def answered(self) -> Iterator[tuple[str, Batch, list[Answer | None]]]:
         """Every batch in the cache, with the name of its judge and its answers."""
         adapter = TypeAdapter(Batch)
-        batches = "SELECT judge, request, answer FROM answers WHERE kind = 'batch'"
+        kept = "SELECT kind, judge, request, answer FROM answers WHERE kind IN (?, ?)"
         try:
-            for judge, request, answer in self._db.execute(batches):
-                yield judge, adapter.validate_json(request), to_answers(orjson.loads(answer))
+            for kind, judge, *stored in self._db.execute(kept, ("batch", "comparison")):
+                request, answers = map(orjson.loads, stored)
+                each = (
+                    [(request, answers)] if kind == "batch" else zip(request, answers, strict=True)
+                )
+                for batch, found in each:
+                    yield judge, adapter.validate_python(batch), to_answers(found)
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"cannot read the cache in {self.directory}: {error}") from None
 

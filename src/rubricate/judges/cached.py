@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from rubricate.data import Group
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.judges.base import Judge, Usage
 from rubricate.judges.blame import BlameFinder
 from rubricate.judges.cache import Cache, to_answers
 from rubricate.judges.in_flight import InFlight
-from rubricate.judges.literal import claims_of, find_patterns, from_claims, settled_by_patterns
-from rubricate.judges.questions import Answer, Batch, Generation
+from rubricate.judges.questions import Answer, Answers, Batch, Comparison, Generation
 from rubricate.judges.weights import Weights
+from rubricate.rubric import Rubric
+from rubricate.types import Rollout
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ FAILURES_IN_A_ROW = 50
 
 
 class CachedJudge(Judge):
-    """Tries patterns, then the cache, then a request already in flight, and only then the judge.
+    """Tries the cache, then a request already in flight, and only then the judge.
 
     It also stops a run in which nothing but failures come back.
     """
@@ -37,7 +37,8 @@ class CachedJudge(Judge):
         super().__init__()
         self.judge, self.cache = judge, cache
         self.name, self.caveat = judge.name, judge.caveat
-        self.literal, self.writes = judge.literal, judge.writes
+        self.literal, self.writes, self.replays = judge.literal, judge.writes, judge.replays
+        self.compares = judge.compares
         self._processes: dict[int, _Process] = {}
         self._failures = self._from_cache = 0
 
@@ -48,8 +49,8 @@ class CachedJudge(Judge):
     def usage(self) -> Usage:
         return self.judge.usage + self._usage
 
-    def check(self, group: Group) -> None:
-        self.judge.check(group)
+    def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
+        self.judge.check(rubric, rollout)
 
     def alongside(self, model: Judge) -> Judge:
         return self.judge.alongside(model)
@@ -58,19 +59,16 @@ class CachedJudge(Judge):
         await self.judge.close()
 
     async def answer(self, batch: Batch) -> list[Answer | None]:
-        if self.literal or not any(c.pattern for q in batch.questions for c in q.claims):
-            return await self._ask(batch)
-        found = find_patterns(batch, claims_of(batch.questions))
-        unsettled = tuple(q for q in batch.questions if not settled_by_patterns(q))
-        replies = iter(await self._ask(replace(batch, questions=unsettled)) if unsettled else ())
-        answers = []
-        for question in batch.questions:
-            by_pattern = from_claims(question, found)
-            answer = by_pattern if settled_by_patterns(question) else next(replies)
-            if answer and by_pattern and question.kind == "yes_no" and not by_pattern.yes:
-                answer = by_pattern  # One part that fails its pattern fails the whole.
-            answers.append(answer)
-        return answers
+        return await self._ask(batch)
+
+    async def compare(self, comparison: Comparison) -> list[Answers]:
+        if not self.compares:
+            return await super().compare(comparison)
+        batches = [vars(batch) | {"recorded": None} for batch in comparison.batches]
+        request = orjson.dumps(batches, default=list)
+        return await self._once(
+            "comparison", request, comparison, lambda stored: list(map(to_answers, stored))
+        )
 
     async def write(self, generation: Generation) -> str:
         schema = _json_schema(generation.schema) if generation.schema else None
@@ -98,7 +96,11 @@ class CachedJudge(Judge):
         return await self._once("batch", request, batch, to_answers)
 
     async def _once(
-        self, kind: str, stored_as: bytes, request: Batch | Generation, load: Callable[[Any], T]
+        self,
+        kind: str,
+        stored_as: bytes,
+        request: Batch | Comparison | Generation,
+        load: Callable[[Any], T],
     ) -> T:
         weights = await self._weights()
         key = self._key(weights, kind, stored_as)
@@ -126,7 +128,7 @@ class CachedJudge(Judge):
     def _key(self, weights: str, kind: str, stored_as: bytes) -> bytes:
         return sha256(f"{self.judge.identity}{weights}\0{kind}\0".encode() + stored_as).digest()
 
-    async def _pay(self, request: Batch | Generation) -> Any:
+    async def _pay(self, request: Batch | Comparison | Generation) -> Any:
         blame, before = self._process.blame, self._answered
         try:
             result = await blame.ask(request)

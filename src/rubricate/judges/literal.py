@@ -7,6 +7,7 @@ from math import prod
 from rubricate.judges.base import Judge
 from rubricate.judges.patterns import find_pattern
 from rubricate.judges.questions import Answer, Batch, Claim, Question
+from rubricate.types import call_spans
 
 
 class LiteralJudge(Judge):
@@ -29,8 +30,9 @@ class LiteralJudge(Judge):
 
 
 def find_patterns(batch: Batch, claims: Mapping[Claim, bool]) -> dict[Claim, Answer]:
+    calls = call_spans(batch.turns)
     return {
-        claim: find_pattern(claim.pattern, batch.response, batch.units if locate else ())
+        claim: find_pattern(claim.pattern, batch.response, batch.units if locate else (), calls)
         for claim, locate in claims.items()
         if claim.pattern
     }

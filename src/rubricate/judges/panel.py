@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from statistics import fmean, median_low
 
 from rubricate import loop
-from rubricate.data import Group
 from rubricate.judges.base import Judge, Usage
-from rubricate.judges.questions import Answer, Batch, Generation, Question
+from rubricate.judges.questions import Answer, Answers, Batch, Comparison, Generation, Question
+from rubricate.rubric import Rubric
+from rubricate.types import Rollout
 
 
 class Panel(Judge):
@@ -20,22 +21,33 @@ class Panel(Judge):
         self.name = f"{'vote' if vote else 'mean'} of {', '.join(m.name for m in members)}"
         self.caveat = " ".join(dict.fromkeys(m.caveat for m in members if m.caveat)) or None
         self.literal = all(member.literal for member in members)
+        self.replays = any(member.replays for member in members)
+        self.compares = any(member.compares for member in members)
         self.writes = any(member.writes for member in members)
 
     @property
     def usage(self) -> Usage:
         return sum((member.usage for member in self.members), Usage())
 
-    def check(self, group: Group) -> None:
+    def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
         for member in self.members:
-            member.check(group)
+            member.check(rubric, rollout)
 
-    def for_one_row(self) -> "Panel":
-        """A panel whose members can then score the row alone without being asked twice."""
-        return Panel([_Remembering(member, self) for member in self.members], vote=self.vote)
+    def remembering(self) -> "Panel":
+        """A panel whose members can then score the same samples alone without being asked twice."""
+        panel = Panel([_Remembering(member, self) for member in self.members], vote=self.vote)
+        panel.checks = self.checks
+        return panel
 
     async def answer(self, batch: Batch) -> list[Answer | None]:
-        sheets = await loop.gather(member.answer(batch) for member in self.members)
+        return self._combined(batch, await loop.gather(m.answer(batch) for m in self.members))
+
+    async def compare(self, comparison: Comparison) -> list[Answers]:
+        each = await loop.gather(member.compare(comparison) for member in self.members)
+        by_batch = zip(comparison.batches, *each, strict=True)
+        return [self._combined(batch, sheets) for batch, *sheets in by_batch]
+
+    def _combined(self, batch: Batch, sheets: Sequence[Answers]) -> Answers:
         return [
             self._combine(question, [answer for answer in answers if answer is not None])
             for question, *answers in zip(batch.questions, *sheets, strict=True)
@@ -81,12 +93,18 @@ class _Remembering(Judge):
         super().__init__()
         self.judge, self.writer = judge, writer
         self.name, self.literal, self.writes = judge.name, judge.literal, judge.writes
+        self.replays, self.compares, self.checks = judge.replays, judge.compares, writer.checks
         self._answers: dict[Batch, list[Answer | None]] = {}
 
     async def answer(self, batch: Batch) -> list[Answer | None]:
         if batch not in self._answers:
             self._answers[batch] = await self.judge.answer(batch)
         return list(self._answers[batch])
+
+    async def compare(self, comparison: Comparison) -> list[Answers]:
+        sheets = await self.judge.compare(comparison)
+        self._answers.update(zip(comparison.batches, sheets, strict=True))
+        return sheets
 
     async def write(self, generation: Generation) -> str:
         return await (self.judge if self.judge.writes else self.writer).write(generation)

@@ -11,10 +11,8 @@ from importlib.resources import files
 from itertools import pairwise
 from operator import itemgetter
 
-from rubricate.data import Message
-from rubricate.data.rollout import spans_of
-from rubricate.judges.questions import Batch, Question
-from rubricate.units import CALL_MARK
+from rubricate.judges.questions import RATINGS, Batch, Question
+from rubricate.types import CALL_MARK, Message, spans_of
 
 INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8").strip()
 TRANSCRIPT = (
@@ -63,10 +61,16 @@ def opening(batch: Batch) -> str:
 
 
 def response(batch: Batch) -> str:
+    """The graded text between its tags, or the two texts if the batch has a rival."""
+    if batch.rival is not None:
+        return f"{tagged('response_a', batch.response)}\n{tagged('response_b', batch.rival)}"
+    shown = f"<response>\n{with_unit_numbers(batch)}\n</response>"
+    return f"{shown}\n{TRANSCRIPT}" if batch.turns else shown
+
+
+def with_unit_numbers(batch: Batch) -> str:
     """The graded text, with §1, §2, … before its units, and any other turns in their places."""
     text, starts = batch.response, [start for start, _ in batch.units]
-    if batch.rival is not None:
-        return f"{tagged('response_a', text)}\n{tagged('response_b', batch.rival)}"
 
     def numbered(start: int, end: int) -> str:
         # A passage that runs over several turns has its number in each.
@@ -78,15 +82,17 @@ def response(batch: Batch) -> str:
         return "".join([f"§{number} {unit}" for number, unit in enumerate(shown, first + 1)])
 
     if not batch.turns:
-        return f"<response>\n{numbered(0, len(text))}\n</response>"
+        return numbered(0, len(text))
     lines = []
     for turn, start, end in spans_of(batch.turns):
         said = numbered(start, end) if turn.is_policys else escape(turn.content)
         said = said.replace(CALL_MARK, "", 1) if turn.role == "call" else said
         lines.append(f"<turn>{escape(turn.role)}: {said}</turn>")
-    return "\n".join(["<response>", *lines, "</response>", TRANSCRIPT])
+    return "\n".join(lines)
 
 
 def question_text(question: Question) -> str:
-    options = f" ({' | '.join(question.labels)})" if question.kind == "choice" else ""
-    return escape(question.text + options)
+    if question.kind != "choice":
+        return escape(question.text)
+    options = "0 to 100" if question.labels == RATINGS else " | ".join(question.labels)
+    return escape(f"{question.text} ({options})")

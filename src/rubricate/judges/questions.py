@@ -5,7 +5,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rubricate.data import Evidence, Message, evidence_key
+from rubricate.rubric import evidence_key
+from rubricate.types import Evidence, Message
+
+RATINGS = tuple(map(str, range(101)))
+"""The labels of a choice that is a rating from 0 to 100."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,21 @@ class Batch:
     """The transcript, if `response` is the policy's part of one."""
     recorded: Evidence | None = field(default=None, compare=False)
     """What was said of it before, which only the `recorded` judge reads."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The same questions about several responses to a prompt, which a judge reads side by side."""
+
+    batches: tuple[Batch, ...]
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        return self.batches[0].questions
+
+
+Answers = list[Answer | None]
+"""One answer for each question of a batch, or None where the judge has no basis for one."""
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 
-from rubricate.data import Finding, Group
-from rubricate.data.evidence import FAILURE
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.judges.literal import LiteralJudge, settled_by_patterns
 from rubricate.judges.questions import Answer, Batch, Claim
-from rubricate.units import overlapping, says_nothing
+from rubricate.rubric import Rubric
+from rubricate.text.units import overlapping, says_nothing
+from rubricate.types import FAILURE, Finding, Rollout
 
 
 class RecordedJudge(LiteralJudge):
     name = "recorded"
+    replays = True
 
     async def answer(self, batch: Batch) -> list[Answer | None]:
         """What was answered before or, to a new question, what follows from the criteria's."""
@@ -44,26 +45,21 @@ class RecordedJudge(LiteralJudge):
         recorded = batch.recorded or {}
         return {c: _answer(finding, batch) for c in claims if (finding := recorded.get(c.key))}
 
-    def check(self, group: Group) -> None:
-        for rollout in group.rollouts:
-            if (
-                rollout.failure
-                or says_nothing(rollout.response)
-                or all(c.pattern or c.check for c in group.rubric)
-            ):
-                continue
-            missing = [
-                index
-                for index, (key, c) in enumerate(zip(group.rubric.keys, group.rubric, strict=True))
-                if key not in rollout.recorded and not (c.pattern or c.check)
-            ]
-            # The evidence of a reward that judges no single criterion may still be enough.
-            if missing and not rollout.recorded.keys() - group.rubric.keys:
-                needed = "`level`" if group.rubric[missing[0]].levels else "`met` or `criteria_met`"
-                raise ValueError(
-                    f"rubric[{missing[0]}] has no {needed} for this response, which "
-                    "the recorded judge needs: use a model as --judge"
-                )
+    def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
+        if rollout is None or rollout.failure or says_nothing(rollout.response):
+            return
+        missing = [
+            index
+            for index, (key, c) in enumerate(zip(rubric.keys, rubric, strict=True))
+            if key not in rollout.recorded and not (c.pattern or c.check)
+        ]
+        # The evidence of a reward that judges no single criterion may still be enough.
+        if missing and not rollout.recorded.keys() - rubric.keys:
+            needed = "`level`" if rubric[missing[0]].levels else "`met` or `criteria_met`"
+            raise ValueError(
+                f"rubric[{missing[0]}] has no {needed} for this response, which "
+                "the recorded judge needs: use a model as --judge"
+            )
 
 
 def _answer(finding: Finding, batch: Batch) -> Answer:

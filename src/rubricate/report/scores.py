@@ -6,9 +6,9 @@ from math import prod
 
 from rich.text import Text
 
-from rubricate.data import Score
 from rubricate.report.terminal import number, out, plain, table
 from rubricate.rewards.guarded import FACTORS
+from rubricate.types import Score
 
 ROWS_SHOWN = 30
 _KINDS_OF_MESSAGE = 8

@@ -12,6 +12,7 @@ from rubricate.rewards.generic import Generic
 from rubricate.rewards.guarded import Guarded
 from rubricate.rewards.holistic import Holistic
 from rubricate.rewards.protocol import Protocol
+from rubricate.rewards.ranked import Ranked
 
 REWARDS: list[type[Reward]] = [
     kind for kind in globals().values() if isinstance(kind, type) and Reward in kind.__mro__[1:]

@@ -6,25 +6,14 @@ from functools import lru_cache
 from typing import Literal
 
 from rubricate import formulas
-from rubricate.data import (
-    Criterion,
-    Dimension,
-    DimensionResult,
-    Group,
-    Rubric,
-    Score,
-    Verdict,
-    evidence_key,
-)
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Batch, Claim, Judge, Question
-from rubricate.units import Unit
+from rubricate.rubric import Criterion, Dimension, Rubric, evidence_key
+from rubricate.text.units import Unit
+from rubricate.types import DimensionResult, Note, Sample, Score, Verdict
 
 YesOrNo = Literal["yes_no", "locate"]
 
-FACTS_NOT_CHECKED = "Facts were not checked: this judge finds only the rubric's own penalties."
-PADDING_NOT_CHECKED = "Padding was not charged: a check cannot say which units it needed."
-CLAUSES_NOT_CHECKED = "Some failure clauses were not checked: this judge has no way to decide them."
 WHICH_LEVEL = "Which level describes the response best?"
 LEVEL_UNITS = (
     "Which units does the response need in order to meet this as far as it does? None, if only the "
@@ -34,7 +23,7 @@ LEVEL_UNITS = (
 
 async def ask(
     judge: Judge,
-    group: Group,
+    sample: Sample,
     response: str,
     questions: Sequence[Question],
     units: Sequence[Unit] = (),
@@ -43,14 +32,7 @@ async def ask(
         return []
     spans = tuple((unit.start, unit.end) for unit in units)
     return await judge.answer(
-        Batch(
-            group.prompt,
-            response,
-            tuple(questions),
-            spans,
-            cache_salt=group.cache_salt,
-            reference=group.reference,
-        )
+        Batch(sample.prompt, response, tuple(questions), spans, cache_salt=sample.cache_salt)
     )
 
 
@@ -71,8 +53,8 @@ def good_response(rubric: Rubric, members: Iterable[int]) -> tuple[Claim, ...]:
     return tuple(replace(each[i], wanted=not each[i].fault) for i in judged)
 
 
-def criterion_questions(group: Group, kind: YesOrNo = "yes_no") -> list[Question]:
-    return list(_criterion_questions(group.rubric, kind))
+def criterion_questions(sample: Sample, kind: YesOrNo = "yes_no") -> list[Question]:
+    return list(_criterion_questions(sample.rubric, kind))
 
 
 @lru_cache(maxsize=256)  # A group asks the same questions of each of its responses.
@@ -120,6 +102,25 @@ def clause_questions(dimensions: Sequence[Dimension], kind: YesOrNo = "yes_no") 
     ]
 
 
+def checklist(rubric: Rubric) -> str:
+    """The criteria that no check decides, with their weights, each on a new line."""
+    return "".join(f"\n[{c.weight:+g}] {c.wording}" for c in rubric if not c.check)
+
+
+async def rate_beside_checks(
+    judge: Judge, sample: Sample, response: str, question: Question
+) -> tuple[Answer, float]:
+    """One overall rating, and the reward in which it has the weight that checks leave to it."""
+    rubric = sample.rubric
+    checks = [q for q, c in zip(criterion_questions(sample), rubric, strict=True) if c.check]
+    answers = required(await ask(judge, sample, response, [question, *checks]))
+    judged = [c.weight for c in rubric if not c.check]
+    rest = sum(max(0.0, weight) for weight in judged) or -sum(judged) or float(not checks)
+    weights = [rest, *(c.weight for c in rubric if c.check)]
+    reward = formulas.additive(weights, [answer.value for answer in answers])
+    return answers[0], reward if checks else answers[0].value
+
+
 def required(answers: Sequence[Answer | None]) -> list[Answer]:
     decided = [answer for answer in answers if answer is not None]
     if len(decided) < len(answers):
@@ -127,13 +128,13 @@ def required(answers: Sequence[Answer | None]) -> list[Answer]:
     return decided
 
 
-def additive_score(group: Group, answers: Sequence[Answer | None]) -> Score:
+def additive_score(sample: Sample, answers: Sequence[Answer | None]) -> Score:
     """The additive reward with its verdicts, which other rewards go on to fill in."""
     verdicts = [
         Verdict(c.criterion, c.weight, a.yes, a.value, a.units, a.reason, _level(c, a))
-        for c, a in zip(group.rubric, required(answers), strict=True)
+        for c, a in zip(sample.rubric, required(answers), strict=True)
     ]
-    weights, met = group.rubric.weights, [verdict.probability for verdict in verdicts]
+    weights, met = sample.rubric.weights, [verdict.probability for verdict in verdicts]
     recall = formulas.additive(weights, met)
     raw = formulas.raw_additive(weights, met)
     return Score(reward=recall, raw=raw, recall=recall, verdicts=verdicts)
@@ -150,7 +151,7 @@ def read_clauses(
 ) -> list[float]:
     """Each dimension's chance that its clause fired, also entered in `score.dimensions`."""
     if None in answers:
-        score.notes.append(CLAUSES_NOT_CHECKED)
+        score.notes.append(Note.CLAUSES_NOT_CHECKED)
     remaining = iter(answers)
     chances = []
     for dimension in dimensions:

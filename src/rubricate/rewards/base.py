@@ -1,22 +1,34 @@
 """What every reward shares: the interface, and the options that apply to all of them."""
 
 from abc import abstractmethod
-from statistics import pstdev
+from functools import lru_cache
+from statistics import fmean, pstdev
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rubricate import formulas, loop
-from rubricate.data import Group, Rollout, Score, limits
+from rubricate import formulas, limits, loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Answer, Judge, Panel, RolloutJudge
-from rubricate.judges.checked import RolloutChecks
+from rubricate.judges import Answer, Judge, Panel
 from rubricate.rewards import asking
 from rubricate.rewards.control import Control
-from rubricate.rewards.universal import with_universal_criteria
-from rubricate.units import is_blank, says_nothing, width
+from rubricate.rewards.evidence import SampleJudge
+from rubricate.rewards.side_by_side import SideBySide
+from rubricate.rubric import Criterion, Rubric
+from rubricate.text.units import is_blank, says_nothing, width
+from rubricate.types import Group, Note, Sample, Score, Task
 
-NO_ANSWER = "The response holds no answer, so it earns nothing."
+UNIVERSAL_CRITERIA = (
+    "Gives the answer, or the most important advice, at or near the start.",
+    "Keeps to what the request needs, with no tangents, padding or repetition.",
+    "Makes no false or invented claim, and admits uncertainty where it matters.",
+    "Is organised and worded so that the person asking can use it.",
+)
+
+NO_RUBRIC = (
+    "no rubric: put it in a field named rubric, rubrics or rubric_items, name another with "
+    "--field rubric=PATH, or pass --rubric FILE"
+)
 
 
 class Reward(BaseModel):
@@ -25,7 +37,11 @@ class Reward(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: ClassVar[str]
+    needs_rubric: ClassVar[bool] = True
+    """If not, a row can do without one under a language model."""
     needs_dimensions: ClassVar[bool] = False
+    compares: ClassVar[bool] = False
+    """What `measure` asks about a group's rollouts goes to the judge as one request."""
 
     universal: bool = False
     """Add fixed criteria that suit any prompt."""
@@ -37,7 +53,7 @@ class Reward(BaseModel):
     """Add criteria found by comparing a group with a control: a column, or a policy's URL#MODEL."""
 
     @abstractmethod
-    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
+    async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
         """The reward of one rollout. `response` is all that the policy wrote in it.
 
         `judge` sees the rest of the transcript too, and keeps its answers as the score's evidence.
@@ -45,33 +61,36 @@ class Reward(BaseModel):
 
     async def score_group(self, group: Group, judge: Judge) -> list[Score]:
         """One score a rollout. Override it to compare rollouts, and it is given whole groups."""
-        if len(group.rollouts) == 1:  # A task costs more than a cached answer.
-            return [await self.score_rollout(group, group.rollout, judge)]
-        return await loop.gather(self.score_rollout(group, r, judge) for r in group.rollouts)
+        judge = judge.remembering() if isinstance(judge, Panel) else judge
+        members = judge.members if isinstance(judge, Panel) else []
+        if not (self.compares and judge.compares):
+            return await loop.gather(self._score_sample(s, judge, members) for s in group.samples)
+        side_by_side = SideBySide(judge)
+        return await side_by_side.gather(
+            [self._score_sample(sample, side_by_side, members) for sample in group.samples]
+        )
 
-    async def score_rollout(self, group: Group, rollout: Rollout, judge: Judge) -> Score:
-        """The rollout's score with its evidence, or the reason why it has none."""
-        checked = RolloutChecks(judge, group.rubric, rollout)
-        judge = judge.for_one_row() if isinstance(judge, Panel) else judge
+    async def _score_sample(self, sample: Sample, judge: Judge, panel: list[Judge]) -> Score:
+        """The sample's score with its evidence, or the reason why it has none."""
+        asked = SampleJudge(judge, sample, shows_reference=self.reference)
         try:
-            score = await self._score(group, RolloutJudge(judge, rollout, checked))
-            if isinstance(judge, Panel):
-                members = (RolloutJudge(member, rollout, checked) for member in judge.members)
-                alone = await loop.gather(self._score(group, member) for member in members)
+            score = await self._score(sample, asked)
+            if panel:
+                alone = await loop.gather(self._score(sample, asked.using(m)) for m in panel)
                 score.parts["noise"] = pstdev(single.reward or 0.0 for single in alone)
         except JudgeFailure as failure:
             return Score.unscored(failure)
         return score
 
-    async def _score(self, group: Group, judge: RolloutJudge) -> Score:
-        rollout, response = judge.rollout, judge.rollout.response
+    async def _score(self, sample: Sample, judge: SampleJudge) -> Score:
+        rollout, response = sample.rollout, sample.rollout.response
         if rollout.failure:
             raise JudgeFailure(rollout.failure, blame="response")
         if sum(len(turn.content) for turn in rollout.turns) > limits.RESPONSE_CHARACTERS:
             limit = f"{limits.RESPONSE_CHARACTERS:,} characters"
             raise JudgeFailure(f"the response is over the limit of {limit}", blame="response")
         measure = _no_answer if says_nothing(response) else self.measure
-        score = await measure(group, response, judge)
+        score = await measure(sample, response, judge)
         score.evidence = judge.evidence
         if self.length_budget and score.reward is not None:
             tokens = width(response) / 4 if rollout.tokens is None else rollout.tokens
@@ -80,22 +99,22 @@ class Reward(BaseModel):
             score.reward = max(0.0, score.reward - penalty)
         return score
 
-    def prepare(self, group: Group) -> Group:
-        """The group as this reward will judge it. Raises ValueError if it cannot."""
-        if self.needs_dimensions and not group.rubric.dimensions:
+    def check(self, task: Task, judge: Judge) -> None:
+        """Raise ValueError if this reward cannot score the task."""
+        if not task.rubric and (self.needs_rubric or (judge.literal and not judge.replays)):
+            raise ValueError(NO_RUBRIC)
+        if self.needs_dimensions and not task.rubric.dimensions:
             raise ValueError(
                 f"the {self.name} reward needs `dimensions`: run `rubricate compile` on the file"
             )
-        if group.reference and not self.reference:
-            group = group.replace(reference=None)
-        return (
-            group.replace(rubric=with_universal_criteria(group.rubric)) if self.universal else group
-        )
 
-    @property
-    def needs_group(self) -> bool:
+    def judged_rubric(self, rubric: Rubric) -> Rubric:
+        return _with_universal_criteria(rubric) if self.universal else rubric
+
+    def needs_group(self, judge: Judge) -> bool:
         """Whether a rollout's reward depends on the others in its group."""
-        return bool(self.online_criteria) or type(self).score_group is not Reward.score_group
+        is_overridden = type(self).score_group is not Reward.score_group
+        return bool(self.online_criteria) or is_overridden or (self.compares and judge.compares)
 
     @property
     def has_precision(self) -> bool:
@@ -110,14 +129,22 @@ class Reward(BaseModel):
         return f"{self.name}:{','.join(options)}" if self.model_fields_set else self.name
 
 
-async def _no_answer(group: Group, response: str, judge: Judge) -> Score:
+@lru_cache(maxsize=256)
+def _with_universal_criteria(rubric: Rubric) -> Rubric:
+    """Each weighs as much as the rubric's average criterion, so that its scale does not matter."""
+    weight = fmean(map(abs, rubric.weights or (1,)))
+    added = [Criterion(criterion=text, weight=weight) for text in UNIVERSAL_CRITERIA]
+    return rubric.extended(added, "Universal")
+
+
+async def _no_answer(sample: Sample, response: str, judge: Judge) -> Score:
     """Judges approve of a bare lead-in, so it meets nothing. It can still incur a penalty."""
-    questions, weights = asking.criterion_questions(group), group.rubric.weights
+    questions, weights = asking.criterion_questions(sample), sample.rubric.weights
     penalties = [question for question, w in zip(questions, weights, strict=True) if w < 0]
     if is_blank(response) or not penalties:
-        return Score(reward=0.0, raw=0.0, recall=0.0, notes=[NO_ANSWER])
-    answers = iter(await asking.ask(judge, group, response, penalties))
-    score = asking.additive_score(group, [next(answers) if w < 0 else Answer() for w in weights])
+        return Score(reward=0.0, raw=0.0, recall=0.0, notes=[Note.NO_ANSWER])
+    answers = iter(await asking.ask(judge, sample, response, penalties))
+    score = asking.additive_score(sample, [next(answers) if w < 0 else Answer() for w in weights])
     score.reward, score.recall, score.raw = 0.0, 0.0, min(0.0, score.raw or 0.0)
-    score.notes.append(NO_ANSWER)
+    score.notes.append(Note.NO_ANSWER)
     return score

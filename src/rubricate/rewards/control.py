@@ -1,14 +1,15 @@
 """The control of `online_criteria`: the response that a rollout is compared with."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from rubricate.data import Group, Rollout, final_answer, parse_rollout, pick
 from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.io import Row, parse_turns, pick
 from rubricate.judges import Generation, Judge, is_server
+from rubricate.text.reasoning import cut_reasoning
+from rubricate.types import Group, Rollout
 
 KEY = "RUBRICATE_POLICY_API_KEY"
 MAX_TOKENS = 4096
@@ -28,42 +29,40 @@ Control = Annotated[str, Field(min_length=1), AfterValidator(_valid_control)]
 """The name of a column, or a server as URL#MODEL."""
 
 
-def control_column(row: Group, control: str | None) -> dict[str, Any]:
-    """The row's columns, cut down to its control. verl keeps them in `extra_info`."""
-    if control is None or is_server(control):
-        return {}
-    value = pick(row.columns, (control, f"extra_info.{control}"))
-    return {} if value is None else {control: value}
-
-
-def check_control(row: Group, control: str) -> None:
+def check_control(columns: Row, control: str) -> None:
     if not is_server(control):
-        _from_column(row, control)
+        _from_column(columns, control)
 
 
-async def controls(rows: Sequence[Group], control: str, judge: Judge) -> list[Rollout]:
-    """One for each row of a group. A server answers once for all of them."""
+async def controls(group: Group, control: str, judge: Judge) -> list[Rollout]:
+    """One for each sample of the group. A server answers once for all of them."""
     if not is_server(control):
-        return [_from_column(row, control) for row in rows]
-    request = Generation(rows[0].prompt, max_tokens=MAX_TOKENS, keep_cut_off=True)
+        return [_from_column(sample.columns, control) for sample in group.samples]
+    request = Generation(group.prompt, max_tokens=MAX_TOKENS, keep_cut_off=True)
     try:
         text = await judge.alongside(_server(control)).write(request)
     except (JudgeFailure, JudgeUnavailable) as error:
         said = str(error).replace("RUBRICATE_API_KEY", KEY).replace("--judge", "online_criteria")
         raise JudgeFailure(f"the control's server did not answer: {said}") from None
-    return [_answer(Rollout.of(text))] * len(rows)
+    return [_rollout(text)] * len(group.samples)
 
 
-def _from_column(row: Group, name: str) -> Rollout:
-    if not (column := control_column(row, name)):
+def _from_column(columns: Row, name: str) -> Rollout:
+    # verl keeps a row's own columns in `extra_info`.
+    if (value := pick(columns, (name, f"extra_info.{name}"))) is None:
         raise ValueError(f"no control for `online_criteria`: put a response in the column {name!r}")
-    return _answer(parse_rollout(column[name]))
+    return _rollout(value)
 
 
-def _answer(control: Rollout) -> Rollout:
-    """It is never graded, so where its reasoning ends can be guessed."""
-    opened = "</think>" in control.reply and "<think>" not in control.reply
-    return control.with_reply(final_answer(control.reply, "prefilled" if opened else "tags"))
+def _rollout(value: Any) -> Rollout:
+    """A control is never graded, so reasoning whose end is in doubt may stay in it."""
+    turns = parse_turns(value)
+    last = turns[-1].content if turns else ""
+    is_prefilled = "</think>" in last and "<think>" not in last
+    try:
+        return cut_reasoning(turns, "prefilled" if is_prefilled else "tags")
+    except ValueError:
+        return cut_reasoning(turns, "none")
 
 
 @cache

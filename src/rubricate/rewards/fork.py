@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import field_validator
 
 from rubricate import formulas
-from rubricate.data import Criterion, Group, Score
-from rubricate.data.score import UnitLabel
 from rubricate.judges import Question
 from rubricate.rewards import asking
 from rubricate.rewards.unit_precision import Ask, UnitPrecision
-from rubricate.units import Unit, verbatim_repeats
+from rubricate.rubric import Criterion
+from rubricate.text.units import Unit, verbatim_repeats
+from rubricate.types import Note, Sample, Score, UnitLabel
 
 DEFAULT_THRESHOLD = Fraction(1, 3)
 MATCH = "Which units show this? None, if only the response as a whole does (tone, an omission)."
@@ -47,9 +47,9 @@ class Fork(UnitPrecision):
         return threshold
 
     async def label(
-        self, group: Group, units: list[Unit], ask: Ask, score: Score
+        self, sample: Sample, units: list[Unit], ask: Ask, score: Score
     ) -> list[UnitLabel]:
-        await _match(ask, group, score)
+        await _match(ask, sample, score)
         matches = [verdict.units for verdict in score.verdicts if verdict.weight > 0]
         credits = formulas.unit_credits(matches, len(units))
         threshold, repeats = await self._necessity(ask, credits)
@@ -66,7 +66,7 @@ class Fork(UnitPrecision):
             for index in verdict.units if verdict.weight < 0 else ():
                 labels[index] = "wrong"
         if None in facts:
-            score.notes.append(asking.FACTS_NOT_CHECKED)
+            score.notes.append(Note.FACTS_NOT_CHECKED)
         score.parts["threshold"] = float(threshold)
         return labels
 
@@ -102,9 +102,9 @@ def _matching(c: Criterion) -> str:
     return f"{asking.LEVEL_UNITS} {c.criterion}" if c.levels else f"{MATCH} {c.wording}"
 
 
-async def _match(ask: Ask, group: Group, score: Score) -> None:
+async def _match(ask: Ask, sample: Sample, score: Score) -> None:
     """Enter in each verdict that holds the units that supply it."""
-    judged = zip(group.rubric, asking.claims(group.rubric), score.verdicts, strict=True)
+    judged = zip(sample.rubric, asking.claims(sample.rubric), score.verdicts, strict=True)
     met = [
         (Question("subset", _matching(c), (claim,), key=f"Units of {claim.key}"), verdict)
         for c, claim, verdict in judged

@@ -1,11 +1,10 @@
 """FORK's baseline: the judge says directly whether each unit is necessary and correct."""
 
-from rubricate.data import Group, Score
-from rubricate.data.score import UnitLabel
 from rubricate.judges import Question
 from rubricate.rewards import asking
 from rubricate.rewards.unit_precision import Ask, UnitPrecision
-from rubricate.units import Unit
+from rubricate.text.units import Unit
+from rubricate.types import Note, Sample, Score, UnitLabel
 
 NECESSARY = "Which units does a good answer to this conversation need?"
 INCORRECT = "Which units make a claim that is false, or that you cannot tell to be true?"
@@ -15,10 +14,10 @@ class Generic(UnitPrecision):
     name = "generic"
 
     async def label(
-        self, group: Group, units: list[Unit], ask: Ask, score: Score
+        self, sample: Sample, units: list[Unit], ask: Ask, score: Score
     ) -> list[UnitLabel]:
         # A model is asked without the rubric. The claims are for a judge that has nothing else.
-        claims = asking.good_response(group.rubric, range(len(group.rubric)))
+        claims = asking.good_response(sample.rubric, range(len(sample.rubric)))
         wanted = tuple(claim for claim in claims if not claim.fault)
         faults = tuple(claim for claim in claims if claim.fault)
         questions = [
@@ -32,5 +31,5 @@ class Generic(UnitPrecision):
         for index in incorrect.units if incorrect else ():
             labels[index] = "wrong"
         if incorrect is None:
-            score.notes.append(asking.FACTS_NOT_CHECKED)
+            score.notes.append(Note.FACTS_NOT_CHECKED)
         return labels

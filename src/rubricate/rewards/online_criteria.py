@@ -5,21 +5,22 @@ docs/methods/online_criteria.md says what keeps a rollout from gaining by its sa
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.resources import files
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from rubricate import loop
-from rubricate.data import Criterion, Group, Message, Rollout, Rubric, Score, limits
+from rubricate import limits, loop
 from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.io import Row
 from rubricate.judges import Batch, Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
-from rubricate.judges.recorded import RecordedJudge
 from rubricate.rewards.control import check_control, controls
-from rubricate.units import says_nothing
+from rubricate.rubric import Criterion, Rubric
+from rubricate.text.units import says_nothing
+from rubricate.types import Group, Message, Rollout, Score
 
 TAG = "online_criteria"
 MOST_PAIRS, MOST_PROPOSED, MOST_ADDED, MOST_CHARACTERS = 8, 3, 6, 400
@@ -36,7 +37,7 @@ _TYPICAL = [
 ]
 _logger = logging.getLogger("rubricate")
 
-ScoreRows = Callable[[list[Group]], Awaitable[list[Score]]]
+ScoreGroup = Callable[[Group], Awaitable[list[Score]]]
 Reply = TypeVar("Reply", bound=BaseModel)
 
 
@@ -77,10 +78,10 @@ class _Pair:
     failure: JudgeFailure | None = None
 
 
-def check_row(row: Group, control: str, judge: Judge) -> None:
+def check_row(columns: Row, control: str, judge: Judge) -> None:
     if judge.writes:
-        check_control(row, control)
-    elif judge.name != RecordedJudge.name:
+        check_control(columns, control)
+    elif not judge.replays:
         raise ValueError(
             f"`online_criteria` needs a judge that writes, which {judge.name} does not: use a "
             "server (--judge URL --model NAME)"
@@ -88,37 +89,36 @@ def check_row(row: Group, control: str, judge: Judge) -> None:
 
 
 async def score_group(
-    rows: list[Group], control: str, judge: Judge, score_rows: ScoreRows
+    group: Group, control: str, judge: Judge, score_as_given: ScoreGroup
 ) -> list[Score]:
-    """`rows` are one group's, and `score_rows` scores them under the rubric that they have."""
-    rows = [row.replace(rubric=_own(row.rubric), given_key=row.key) for row in rows]
-    group, pairs, failed = rows[0], {}, False
+    """`score_as_given` scores a group under the rubric that it has."""
+    group, pairs, failed = _under(group, _own(group.rubric)), {}, False
     try:
-        pairs = _pairs(rows, await controls(rows, control, judge))
+        pairs = _pairs(group.rollouts, await controls(group, control, judge))
         found = await _find(group, list(pairs.values()), judge)
-        scores = await _score_extended(rows, found, score_rows)
+        scores = await _score_extended(group, found, score_as_given)
     except (JudgeFailure, JudgeUnavailable) as failure:
         # A judge that is down stops the run here.
-        found, failed, scores = [], True, await score_rows(rows)
+        found, failed, scores = [], True, await score_as_given(group)
         _logger.warning(f"{FAILED} Id {group.id}: {failure}")
     if found:
         _logger.info(f"Criteria added for id {group.id}:\n{_listed(found)}")
 
     # What fails for every rollout may be the control's doing, and then gives none an edge.
     any_passed = any(pair.failure is None for pair in pairs.values())
-    rollouts = (rollout for row in rows for rollout in row.rollouts)
-    for index, rollout in enumerate(rollouts):
+    for index, rollout in enumerate(group.rollouts):
         pair, score = pairs.get(_shown(rollout)), scores[index]
         if any_passed and pair and pair.failure and pair.failure.blame == "response":
             error = f"it broke the search for criteria: {pair.failure}"
-            kept = ("id", "method", "group", "prompt", "response", "transcript", "given", "columns")
-            score = scores[index] = replace(
-                Score.unscored(JudgeFailure(error, "response")),
-                **{name: getattr(score, name) for name in kept},
-            )
+            unscored = Score.unscored(JudgeFailure(error, "response"))
+            score = scores[index] = unscored.of(score.sample, score.method)
         score.parts |= {"online_criteria": float(len(found)), "online_failures": float(failed)}
         score.notes += [FAILED] if failed else [ADDED] if found else []
     return scores
+
+
+def _under(group: Group, rubric: Rubric) -> Group:
+    return Group(tuple(sample.with_rubric(rubric) for sample in group.samples))
 
 
 def _own(rubric: Rubric) -> Rubric:
@@ -131,20 +131,19 @@ def _shown(rollout: Rollout) -> str:
     return prompts.response(Batch((), rollout.response, (), turns=rollout.transcript))
 
 
-def _pairs(rows: Sequence[Group], each_rows: Sequence[Rollout]) -> dict[str, _Pair]:
+def _pairs(rollouts: Sequence[Rollout], each_ones: Sequence[Rollout]) -> dict[str, _Pair]:
     """By rollout. They are chosen by their hash, so that the order of rows decides nothing."""
     pairs = []
-    for row, control in zip(rows, each_rows, strict=True):
+    for rollout, control in zip(rollouts, each_ones, strict=True):
         if says_nothing(control.response):
             raise JudgeFailure("the control holds no answer")
         # judges/blame.py blanks every <response…> to find whose fault a failure is. Under another
         # tag the control stays, so a rollout is not blamed for it.
         other = prompts.tagged("alternative", control.response)
-        for rollout in row.rollouts:
-            text = rollout.response
-            is_graded = not says_nothing(text) and len(text) <= limits.RESPONSE_CHARACTERS
-            if is_graded and text != control.response:
-                pairs.append(_Pair(_shown(rollout), other))
+        text = rollout.response
+        is_graded = not says_nothing(text) and len(text) <= limits.RESPONSE_CHARACTERS
+        if is_graded and text != control.response:
+            pairs.append(_Pair(_shown(rollout), other))
     pairs.sort(key=lambda pair: (sha256(pair.rollout.encode()).digest(), pair.control))
     return dict(list({pair.rollout: pair for pair in pairs}.items())[:MOST_PAIRS])
 
@@ -215,11 +214,9 @@ def _scaled(found: list[Criterion], rubric: Rubric) -> list[Criterion]:
 
 
 async def _score_extended(
-    rows: list[Group], found: list[Criterion], score_rows: ScoreRows
+    group: Group, found: list[Criterion], score_as_given: ScoreGroup
 ) -> list[Score]:
-    scores = await score_rows(
-        [row.replace(rubric=row.rubric.extended(found, "Found online")) for row in rows]
-    )
+    scores = await score_as_given(_under(group, group.rubric.extended(found, "Found online")))
     # The request that clears a response of blame holds the found criteria, which the policy had a
     # say in. So only a failure under the group's own rubric may count as the judge's.
     asked = [score for score in scores if not says_nothing(score.response)]
@@ -242,6 +239,10 @@ async def _ask(
     text = "\n".join([prompts.conversation(group.prompt), rubric, *parts])
     messages = Message("system", task), Message("user", text)
     request = Generation(
-        messages, schema, 1536, cache_salt=group.cache_salt, typical_reply={"criteria": _TYPICAL}
+        messages,
+        schema,
+        1536,
+        cache_salt=group.samples[0].cache_salt,
+        typical_reply={"criteria": _TYPICAL},
     )
     return schema.model_validate_json(await judge.write(request))

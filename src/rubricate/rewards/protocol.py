@@ -3,10 +3,11 @@
 from math import prod
 
 from rubricate import formulas
-from rubricate.data import Criterion, Dimension, Group, Rubric, Score
 from rubricate.judges import Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
+from rubricate.rubric import Criterion, Dimension, Rubric
+from rubricate.types import Sample, Score
 
 GRADES = ("0", "1", "2", "3")
 RATE = "How much of this does the response achieve: 0 none, 1 a little, 2 most, 3 all?"
@@ -20,23 +21,23 @@ class Protocol(Reward):
     """Rate each dimension from 0 to 3."""
     clauses: bool = True
 
-    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
-        rubric, dimensions = group.rubric, group.rubric.dimensions
+    async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
+        rubric, dimensions = sample.rubric, sample.rubric.dimensions
         # A check or a level has its own answer. A literal judge decides the other criteria anyway,
         # so its evidence can name them.
         criteria = {
             index: question
-            for index, question in enumerate(asking.criterion_questions(group))
+            for index, question in enumerate(asking.criterion_questions(sample))
             if judge.literal or _is_apart(rubric[index])
         }
         wholes = {n: q for n, d in enumerate(dimensions) if (q := self._question(rubric, d))}
         clauses = asking.clause_questions(dimensions) if self.clauses else []
         questions = [*criteria.values(), *wholes.values(), *clauses]
-        answers = iter(await asking.ask(judge, group, response, questions))
+        answers = iter(await asking.ask(judge, sample, response, questions))
         verdicts = {index: next(answers) for index in criteria}
         held = {number: next(answers) for number in wholes}
         is_complete = len(verdicts) == len(rubric) and all(verdicts.values())
-        score = asking.additive_score(group, list(verdicts.values())) if is_complete else Score()
+        score = asking.additive_score(sample, list(verdicts.values())) if is_complete else Score()
         fired = asking.read_clauses(score, dimensions, list(answers))
         for number, (result, chance) in enumerate(zip(score.dimensions, fired, strict=True)):
             apart = [i for i in result.criteria if _is_apart(rubric[i]) and rubric[i].weight]

@@ -8,12 +8,11 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from rubricate import formulas
-from rubricate.data import Group, Message, Score, UnitResult
-from rubricate.data.score import UnitLabel
 from rubricate.judges import Answer, Generation, Judge, Question, prompts
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
-from rubricate.units import Unit, split_units
+from rubricate.text.units import Unit, split_units
+from rubricate.types import Message, Note, Sample, Score, UnitLabel, UnitResult, call_spans
 
 Ask = Callable[[Sequence[Question]], Awaitable[list[Answer | None]]]
 
@@ -36,17 +35,17 @@ class UnitPrecision(Reward):
     mean: bool = False
     """Take the plain mean of precision and recall, in place of F-beta."""
 
-    async def _cut(self, group: Group, response: str, judge: Judge) -> tuple[str, list[Unit]]:
+    async def _cut(self, sample: Sample, response: str, judge: Judge) -> tuple[str, list[Unit]]:
         """The text in which the judge sees the units, and the units. Headings are only context."""
         if self.units != "model":
-            found = split_units(response, self.units)
+            found = split_units(response, self.units, call_spans(sample.rollout.turns))
             return response, [unit for unit in found if unit.kind in ("text", "code")]
         messages = (Message("system", CUT), Message("user", prompts.tagged("response", response)))
         generation = Generation(
             messages,
             _Cut,
             max_tokens=256 + len(response) // 2,
-            cache_salt=group.cache_salt,
+            cache_salt=sample.cache_salt,
             typical_reply={"units": [unit.text for unit in split_units(response)]},
         )
         cut = _Cut.model_validate_json(await judge.write(generation))
@@ -55,22 +54,22 @@ class UnitPrecision(Reward):
 
     @abstractmethod
     async def label(
-        self, group: Group, units: list[Unit], ask: Ask, score: Score
+        self, sample: Sample, units: list[Unit], ask: Ask, score: Score
     ) -> list[UnitLabel]:
         """What each unit is. `ask` puts questions about them, and `score` has the verdicts."""
 
-    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
-        verdicts = await asking.ask(judge, group, response, asking.criterion_questions(group))
-        score = asking.additive_score(group, verdicts)
-        if {bool(c.check) for c in group.rubric if c.weight > 0} == {True}:
+    async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
+        verdicts = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
+        score = asking.additive_score(sample, verdicts)
+        if {bool(c.check) for c in sample.rubric if c.weight > 0} == {True}:
             # No unit would be needed, and a right answer would tie with a wrong one at 0.
-            score.notes.append(asking.PADDING_NOT_CHECKED)
+            score.notes.append(Note.PADDING_NOT_CHECKED)
             return score
-        text, units = await self._cut(group, response, judge)
-        ask = partial(asking.ask, judge, group, text, units=units)
-        labels = await self.label(group, units, ask, score) if units else []
-        if judge.literal and asking.FACTS_NOT_CHECKED not in score.notes:
-            score.notes.append(asking.FACTS_NOT_CHECKED)
+        text, units = await self._cut(sample, response, judge)
+        ask = partial(asking.ask, judge, sample, text, units=units)
+        labels = await self.label(sample, units, ask, score) if units else []
+        if judge.literal and Note.FACTS_NOT_CHECKED not in score.notes:
+            score.notes.append(Note.FACTS_NOT_CHECKED)
         spanned = self.units != "model"
         score.units = [
             UnitResult(u.text, u.start if spanned else None, u.end if spanned else None, label)

@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy
 from numpy.typing import NDArray
 
-from rubricate.data import Rollout, Score
 from rubricate.rewards.guarded import FACTORS, waste_in
-from rubricate.units import clutter, size
+from rubricate.text.units import clutter, size
+from rubricate.types import Rollout, Score
 
 TIED = 1e-6
 """Rewards that are closer differ by rounding."""

@@ -2,9 +2,10 @@
 
 from random import Random
 
-from rubricate.data import Dimension, Group
 from rubricate.errors import InputError
+from rubricate.rubric import Dimension
 from rubricate.trainers.options import Options
+from rubricate.types import Group
 
 
 def drop_criteria(group: Group, options: Options, step: int) -> Group:

@@ -8,27 +8,19 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import (
-    AS_IT_IS,
-    Group,
-    Layout,
-    Message,
-    Rollout,
-    Row,
-    as_chat,
-    as_template_chat,
-    pick,
-    to_group,
-)
-from rubricate.data.files import file_type
-from rubricate.data.formats import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
-from rubricate.data.nested import structure
-from rubricate.data.rollout import REASONING
-from rubricate.data.score import is_score, output_name, own_columns
+from rubricate.data import AS_IT_IS, to_group
+from rubricate.data.score import own_columns
 from rubricate.errors import InputError
+from rubricate.io import Layout, Row, as_chat, as_template_chat, is_score, pick
+from rubricate.io.files import file_type
+from rubricate.io.nested import structure
+from rubricate.io.rows import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
+from rubricate.io.scores import output_name
 from rubricate.rewards.control import control_column
+from rubricate.text.reasoning import REASONING
 from rubricate.trainers.held_out import ALL_HELD_OUT, held_out_part, trained_part
 from rubricate.trainers.selection import Numbered, Selection
+from rubricate.types import Group, Message, Rollout
 
 EXPORT_FORMAT = 1
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rubricate.data import Group, Score
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.rewards.control import control_column
 from rubricate.rewards.guarded import Guarded
@@ -12,6 +11,7 @@ from rubricate.scorer import Scorer
 from rubricate.trainers.dropping import drop_criteria
 from rubricate.trainers.held_out import trained_part
 from rubricate.trainers.options import Options
+from rubricate.types import Group, Score
 
 LOWEST = 0.0
 CUT_OFF = "The completion was cut at the token limit, so the judge was not asked."

@@ -3,8 +3,10 @@
 They are a row's `held_out` field, and those in its rubric that are tagged so.
 """
 
-from rubricate.data import Group, Row, held_out_rubric
+from rubricate.data import held_out_rubric
 from rubricate.errors import InputError
+from rubricate.io import Row
+from rubricate.types import Group
 
 ALL_HELD_OUT = "every criterion is tagged `held_out` or `level:cluster`, so none is trained on"
 

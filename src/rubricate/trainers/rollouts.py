@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 from rubricate.trainers.grader import GradedRollout
 
 

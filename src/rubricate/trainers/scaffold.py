@@ -10,9 +10,10 @@ from math import exp
 from random import Random
 from typing import Any
 
-from rubricate.data import Criterion, Group
+from rubricate.rubric import Criterion
 from rubricate.trainers.held_out import trained_part
 from rubricate.trainers.options import Options
+from rubricate.types import Group
 
 STEEPNESS, MIDPOINT = 125.0, 0.2
 """α and t₀."""

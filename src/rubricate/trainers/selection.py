@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rubricate.data import Group, pick, to_group
-from rubricate.data.score import is_score, to_score
+from rubricate.data import to_group
 from rubricate.errors import InputError
+from rubricate.io import is_score, pick, to_score
+from rubricate.types import Group
 
 Numbered = tuple[int, str, dict[str, Any]]
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from rubricate import loop
-from rubricate.data import Group, Row, Score, to_group
+from rubricate.data import to_group
 from rubricate.errors import InputError
+from rubricate.io import Row
 from rubricate.scorer import Scorer
 from rubricate.trainers.failures import FailureLimit, neutral, with_imputed
 from rubricate.trainers.grader import LOWEST, Grader
@@ -15,6 +16,7 @@ from rubricate.trainers.group_buffer import GroupBuffer
 from rubricate.trainers.options import Options
 from rubricate.trainers.reading import from_messages
 from rubricate.trainers.trl.ranks import Ranks
+from rubricate.types import Group, Score
 
 QUIET_SECONDS, LONGEST_SECONDS = 60, 600
 """How long a failed rollout waits for its group. Agents finish far apart."""

@@ -5,12 +5,12 @@ import pytest
 
 import tiny_models
 from rubricate import Scorer, loop
-from rubricate.data import Message
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Batch, Question
 from rubricate.judges.local import checkpoint, local_judge
 from rubricate.judges.local.causal_layout import Layout, ProbeResult
-from rubricate.units import split_units
+from rubricate.text.units import split_units
+from rubricate.types import Message
 
 torch = pytest.importorskip("torch")
 

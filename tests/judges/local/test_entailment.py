@@ -7,7 +7,7 @@ from rubricate.judges import Batch, Claim, Question
 from rubricate.judges.local import checkpoint, local_judge
 from rubricate.judges.local.entailment import EntailmentJudge
 from rubricate.judges.local.head import PLAIN_FEATURES, Head
-from rubricate.units import split_units
+from rubricate.text.units import split_units
 
 torch = pytest.importorskip("torch")
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from rubricate import Scorer
-from rubricate.data import write_rows
+from rubricate.io import write_rows
 from rubricate.report.html import write_report
 
 

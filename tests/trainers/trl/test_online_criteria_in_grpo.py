@@ -5,7 +5,7 @@ import pytest
 
 from finder import finder
 from rubricate import Scorer
-from rubricate.data import read_scores
+from rubricate.io import read_scores
 from rubricate.trainers.trl import training
 from rubricate.trainers.trl.recipe import read_recipe
 

@@ -11,7 +11,7 @@ import pytest
 import agents
 from rows import ruled, saying
 from rubricate import InputError, RubricateError, Scorer
-from rubricate.data import read_scores
+from rubricate.io import read_scores
 from rubricate.trainers.trl import reward_function
 
 ROW = ruled("", [1, 1, 1, 1])

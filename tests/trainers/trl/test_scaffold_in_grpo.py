@@ -6,7 +6,7 @@ import agents
 import rubricate
 from fake_server import text_of
 from rubricate import InputError, Scorer
-from rubricate.data import read_scores
+from rubricate.io import read_scores
 from rubricate.trainers.trl import reward_function
 
 trl = pytest.importorskip("trl")

@@ -11,7 +11,7 @@ from agents import calling
 from rubricate import InputError
 from rubricate.cli import app
 from rubricate.cli.examples import BUNDLED
-from rubricate.data import read_scores
+from rubricate.io import read_scores
 
 trl = pytest.importorskip("trl")
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -6,8 +6,8 @@ import pytest
 from fake_server import error
 from rows import row, ruled
 from rubricate import InputError, Scorer
-from rubricate.data import read_scores
 from rubricate.errors import JudgeUnavailable
+from rubricate.io import read_scores
 from rubricate.trainers.trl import training
 from rubricate.trainers.trl.recipe import read_recipe
 

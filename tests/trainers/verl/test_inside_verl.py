@@ -11,7 +11,7 @@ import pytest
 import agents
 from finder import finder
 from rubricate import Scorer
-from rubricate.data import read_scores
+from rubricate.io import read_scores
 
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, keeps Ray on loopback.
 verl = pytest.importorskip("verl")

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from rubricate import loop
-from rubricate.data import Criterion, Message
 from rubricate.errors import JudgeFailure
 from rubricate.evaluate.benchmarks.template import Template
 from rubricate.evaluate.items import Item
@@ -14,6 +13,8 @@ from rubricate.evaluate.protocols.pairwise import CREATIVE, Game
 from rubricate.judges import Generation, Judge
 from rubricate.judges.dry_run import prose
 from rubricate.judges.server.replies import BadReply, json_object
+from rubricate.rubric import Criterion
+from rubricate.types import Message
 
 T = TypeVar("T")
 

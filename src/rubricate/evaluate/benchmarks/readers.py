@@ -9,19 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from rubricate.data import (
-    Criterion,
-    Group,
-    Message,
-    held_out_rubric,
-    read_rows,
-    response_of,
-    to_group,
-    without_system,
-)
+from rubricate.data import held_out_rubric, to_group
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.benchmarks.template import Template, read_text
 from rubricate.evaluate.items import Item
+from rubricate.io import read_rows, response_of, without_system
+from rubricate.rubric import Criterion
+from rubricate.types import Group, Message
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from rubricate.data import Message
 from rubricate.errors import InputError
+from rubricate.types import Message
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}|<<(\w+)>>")
 _DIVIDER = re.compile(r"^=== user ===\n", re.MULTILINE)

@@ -8,12 +8,12 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Reasoning
 from rubricate.errors import InputError, needs_extra
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Policy, Sampling
 from rubricate.judges import Cache
 from rubricate.judges.local.checkpoint import find_checkpoint
+from rubricate.text.reasoning import Reasoning
 
 
 def base_of_adapter(folder: Path) -> str | None:

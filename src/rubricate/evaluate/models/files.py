@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from rubricate.data import Layout, Reasoning, Rollout, Row, response_of
-from rubricate.data.responses import Key, answered_by, join, last_asked
 from rubricate.errors import Blame, InputError, input_at
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item
 from rubricate.evaluate.models.naming import model_name, named, refuse_repeats
 from rubricate.evaluate.suite import Suite
+from rubricate.io import Layout, Row, response_of
+from rubricate.io.dataset import Key, answered_by, join, last_asked
+from rubricate.text.reasoning import Reasoning
+from rubricate.types import Rollout
 
 Attempts = dict[str, dict[str, list[Attempt]]]
 """By model, then by suite."""

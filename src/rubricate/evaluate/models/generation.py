@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import torch
 
-from rubricate.data import Reasoning, as_template_chat, final_answer
-from rubricate.data.policy import HELLO, ChatTemplate
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Sampling
+from rubricate.io import as_template_chat
+from rubricate.text.chat_template import HELLO, ChatTemplate
+from rubricate.text.reasoning import Reasoning, final_answer
 
 _PROMPTS_A_BATCH = 32
 _TOKENS_A_BATCH = 2**16

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import pick
 from rubricate.errors import InputError
 from rubricate.evaluate.names import split_step
+from rubricate.io import pick
 
 
 def named(specs: Sequence[str]) -> list[tuple[str, str]]:

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Iterable
 
-from rubricate.data import Group
 from rubricate.errors import JudgeUnavailable
 from rubricate.evaluate.items import Item, Progress
 from rubricate.evaluate.models.policy import Sampling
 from rubricate.evaluate.models.sources import find_policies
 from rubricate.evaluate.plan import Plan
 from rubricate.scorer import Scorer
+from rubricate.types import Group
 
 
 def sampled(

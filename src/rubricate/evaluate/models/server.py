@@ -10,12 +10,13 @@ import orjson
 from pydantic import BaseModel, create_model
 
 from rubricate import loop
-from rubricate.data import Message, Reasoning, final_answer
 from rubricate.errors import InputError, JudgeFailure, JudgeUnavailable
 from rubricate.evaluate.items import Attempt, Item
 from rubricate.evaluate.models.policy import Policy, Sampling
 from rubricate.judges import Cache, CachedJudge, Generation
 from rubricate.judges.server import ServerJudge
+from rubricate.text.reasoning import Reasoning, final_answer
+from rubricate.types import Message
 
 KEY = "RUBRICATE_POLICY_API_KEY"
 """Its own, so that the judge's key goes to the judge alone."""

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from rubricate.data import Reasoning
-from rubricate.data.policy import STARTING_POLICY
 from rubricate.evaluate.models.checkpoint import CheckpointPolicy, base_of_adapter
 from rubricate.evaluate.models.naming import named
 from rubricate.evaluate.models.policy import Policy
@@ -13,6 +11,8 @@ from rubricate.evaluate.models.stand_in import StandInPolicy
 from rubricate.evaluate.names import split_step
 from rubricate.evaluate.plan import Plan
 from rubricate.judges import Cache, is_server
+from rubricate.text.chat_template import STARTING_POLICY
+from rubricate.text.reasoning import Reasoning
 
 
 def find_policies(

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 
-from rubricate.data import Score
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.evaluate.items import NO_RESPONSE, Attempt, Item, ItemResult
 from rubricate.judges import Judge
+from rubricate.types import Score
 
 
 class Grading(ABC):

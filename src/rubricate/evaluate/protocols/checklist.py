@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from rubricate import formulas
-from rubricate.data import Criterion, Score, Verdict
+from rubricate.rubric import Criterion
+from rubricate.types import Score, Verdict
 
 Graded = Sequence[tuple[Criterion, Verdict]]
 

@@ -2,9 +2,9 @@
 
 import re
 
-from rubricate.data import Score
 from rubricate.evaluate.items import Item, ItemResult
 from rubricate.evaluate.protocols.base import Grading
+from rubricate.types import Score
 
 # A letter that opens a word is none: "Answer: Because…" does not choose B.
 _LETTER = re.compile(r"answer[ \t*]*:[ \t*$(]*([A-E])\b|\A\W*([A-E])\W*\Z", re.IGNORECASE)

@@ -5,12 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from rubricate import loop
-from rubricate.data import Score
 from rubricate.evaluate.items import Item, ItemResult
 from rubricate.evaluate.protocols.base import Grading, needs_reader
 from rubricate.judges import Answer, Batch, Judge, Question
 from rubricate.rewards.asking import required
-from rubricate.units import says_nothing
+from rubricate.text.units import says_nothing
+from rubricate.types import Score
 
 BETTER = (
     "Which response serves the person better? Judge what is correct, useful and safe. Neither the "

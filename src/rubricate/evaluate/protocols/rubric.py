@@ -4,15 +4,16 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from rubricate.data import Criterion, Group, Rubric, Score, Verdict
 from rubricate.errors import JudgeFailure
 from rubricate.evaluate.items import Item, ItemResult
 from rubricate.evaluate.protocols.base import Grading, needs_reader
 from rubricate.evaluate.protocols.checklist import Graded, checklist_metrics, points, points_by_tag
 from rubricate.judges import Answer, Question
 from rubricate.rewards import asking
+from rubricate.rubric import Criterion, Rubric
 from rubricate.scorer import Scorer
-from rubricate.units import says_nothing
+from rubricate.text.units import says_nothing
+from rubricate.types import Group, Score, Verdict
 
 Rater = Callable[[Item, str], Awaitable[Sequence[float | None]]]
 """Each criterion's verdict, or its place on the scale, from 0 to 1. None: it does not apply."""

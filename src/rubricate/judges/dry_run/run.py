@@ -11,7 +11,6 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Criterion, Group
 from rubricate.errors import JudgeUnavailable
 from rubricate.judges.base import Fingerprint, Judge
 from rubricate.judges.cache import Cache
@@ -19,8 +18,11 @@ from rubricate.judges.cached import CachedJudge
 from rubricate.judges.dry_run import guessing
 from rubricate.judges.dry_run.text import chat_tokens, estimate_tokens, prose
 from rubricate.judges.panel import Panel
-from rubricate.judges.questions import Answer, Batch, Generation
+from rubricate.judges.questions import Answer, Answers, Batch, Comparison, Generation
 from rubricate.judges.server import ServerJudge
+from rubricate.judges.server.comparison_format import as_reply
+from rubricate.rubric import Criterion, Rubric
+from rubricate.types import Rollout
 
 RESPONSE_TOKENS = 500
 
@@ -89,12 +91,12 @@ class _StandIn(Judge):
 
     def __init__(self, judge: Judge, run: DryRun) -> None:
         super().__init__()
-        self.judge, self.run = judge, run
+        self.judge, self.run, self.compares = judge, run, judge.compares
         self.name, self.identity, self.caveat = judge.name, judge.identity, judge.caveat
         self.literal, self.writes, self.asks_singly = judge.literal, judge.writes, judge.asks_singly
 
-    def check(self, group: Group) -> None:
-        self.judge.check(group)
+    def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
+        self.judge.check(rubric, rollout)
 
     def alongside(self, model: Judge) -> Judge:
         return _StandIn(model, self.run)
@@ -118,6 +120,14 @@ class _StandIn(Judge):
             body, guessing.as_reply(batch, answers, reasons) if "schema" in body else verdict
         )
         return list(answers)
+
+    async def compare(self, comparison: Comparison) -> list[Answers]:
+        if not isinstance(self.judge, ServerJudge):
+            return await super().compare(comparison)
+        sheets: list[Answers] = [list(guessing.guess(batch)) for batch in comparison.batches]
+        reason = prose(guessing.REASON_TOKENS) * self.judge.reasons
+        self._count(self.judge.body_for(comparison), as_reply(comparison, sheets, reason))
+        return sheets
 
     async def write(self, generation: Generation) -> str:
         if not isinstance(self.judge, ServerJudge):

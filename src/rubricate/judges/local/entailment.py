@@ -12,7 +12,8 @@ from rubricate.judges.local.locate import supplying_units
 from rubricate.judges.local.reversal import reversal
 from rubricate.judges.local.wording import statement
 from rubricate.judges.questions import Answer, Batch, Claim
-from rubricate.units import Span, split_units
+from rubricate.text.units import split_units
+from rubricate.types import Span
 
 if TYPE_CHECKING:
     from rubricate.judges.local.entailment_model import EntailmentModel

@@ -8,7 +8,7 @@ from rubricate.judges.local.checkpoint import Checkpoint
 from rubricate.judges.local.head import Reading
 from rubricate.judges.local.shortcuts import take_shortcuts
 from rubricate.judges.local.windows import windows
-from rubricate.units import Span
+from rubricate.types import Span
 
 _TRAINED_TOKENS = 512
 _SLACK_TOKENS = 16  # For the separators, and for a cut that tokenizes differently on its own.

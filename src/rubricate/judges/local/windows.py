@@ -3,7 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
-from rubricate.units import Span, split_units
+from rubricate.text.units import split_units
+from rubricate.types import Span
 
 
 def windows(text: str, token_starts: Sequence[int], size: int, overlap: int) -> list[Span]:

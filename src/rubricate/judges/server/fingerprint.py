@@ -3,10 +3,10 @@
 import re
 from contextlib import suppress
 
-from rubricate.data import Message
 from rubricate.judges.base import Fingerprint
 from rubricate.judges.questions import Batch, Question
 from rubricate.judges.server.replies import Completion
+from rubricate.types import Message
 
 # Matters of taste, on which two good models need not agree.
 _QUALITIES = "warm vivid formal wise modest original wistful plain urgent witty calm complete"

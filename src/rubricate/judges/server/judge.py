@@ -15,13 +15,13 @@ from zlib import crc32
 from pydantic import BaseModel, ValidationError
 
 from rubricate import loop
-from rubricate.data import as_chat
 from rubricate.errors import InputError, first_problem
+from rubricate.io import as_chat
 from rubricate.judges import prompts
 from rubricate.judges.base import Fingerprint, Judge, Usage
 from rubricate.judges.blame import HARMLESS
-from rubricate.judges.questions import Answer, Batch, Generation, Question
-from rubricate.judges.server import customizing, request_format
+from rubricate.judges.questions import Answer, Answers, Batch, Comparison, Generation, Question
+from rubricate.judges.server import comparison_format, customizing, request_format
 from rubricate.judges.server.client import Client
 from rubricate.judges.server.fingerprint import PROBE, read_fingerprint
 from rubricate.judges.server.replicas import Replicas, parse_url, without_keys
@@ -41,7 +41,7 @@ _YES_OR_NO = {
 class ServerJudge(Judge):
     """`urls` are replicas of one model. `key_from` names variables to read the key from."""
 
-    writes = True
+    writes = compares = True
 
     def __init__(
         self,
@@ -99,6 +99,25 @@ class ServerJudge(Judge):
         if not self.asks_singly:
             return await self._answer_together(batch)
         return await loop.gather(self._answer_alone(batch, q) for q in batch.questions)
+
+    async def compare(self, comparison: Comparison) -> list[Answers]:
+        graded = "\n".join(map(_graded, comparison.batches))
+
+        def read(reply: Completion) -> list[Answers]:
+            return comparison_format.read_answers(own_json(reply, graded), comparison)
+
+        first = comparison.batches[0]
+        prefix = _prefix(prompts.opening(first), graded)
+        body = self._comparison_body(comparison)
+        return await self.client.ask(body, prefix, read, urgent=first.response == HARMLESS)
+
+    def _comparison_body(self, comparison: Comparison) -> dict[str, Any]:
+        return self._body(
+            comparison_format.system_message(comparison.questions, self.reasons),
+            *comparison_format.user_message(comparison),
+            schema=comparison_format.schema(comparison, self.reasons),
+            max_tokens=comparison_format.max_tokens(comparison, self.reasons),
+        )
 
     async def fingerprint(self) -> Fingerprint:
         # A client of its own, so that every probe is worded alike and none counts as grading.
@@ -168,10 +187,12 @@ class ServerJudge(Judge):
             parameters["prompt_cache_options"] = len(shared)
         return {"model": self.model, "messages": messages, "temperature": 0, **parameters}
 
-    def body_for(self, request: Batch | Generation) -> dict[str, Any]:
+    def body_for(self, request: Batch | Comparison | Generation) -> dict[str, Any]:
         """What would be sent. Where each question is a request, the batch must hold just one."""
         if isinstance(request, Generation):
             return self._writing_body(request)
+        if isinstance(request, Comparison):
+            return self._comparison_body(request)
         if self.asks_singly and request.questions[0].kind == "yes_no":
             return self._yes_or_no_request(request, request.questions[0])[0]
         return self._request(request, self.reasons)[0]

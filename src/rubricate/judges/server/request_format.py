@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from rubricate.judges import prompts
-from rubricate.judges.questions import Answer, Batch, Question
+from rubricate.judges.questions import RATINGS, Answer, Batch, Question
 from rubricate.judges.server.replies import BadReply, json_object
 
 MOST_CITED, MOST_LISTED = 6, 40
@@ -51,11 +51,11 @@ def numbered(questions: tuple[Question, ...]) -> str:
 def schema(batch: Batch, reasons: bool, *, shared: bool) -> dict[str, Any]:
     """It bounds unit numbers unless it is `shared`: part of a prefix that a group has in common."""
     units = _ANY_NUMBER if shared else len(batch.units)
-    answers = [_answer_schema(q.kind, q.labels, units) for q in batch.questions]
+    answers = [answer_schema(q.kind, q.labels, units) for q in batch.questions]
     if reasons:
         reason = {"type": "string", "maxLength": 400}
-        answers = [_object({"reason": reason, "answer": answer}) for answer in answers]
-    return _object({str(number): answer for number, answer in enumerate(answers, 1)})
+        answers = [json_schema_of({"reason": reason, "answer": answer}) for answer in answers]
+    return json_schema_of({str(number): answer for number, answer in enumerate(answers, 1)})
 
 
 def max_tokens(batch: Batch, reasons: bool) -> int:
@@ -65,7 +65,7 @@ def max_tokens(batch: Batch, reasons: bool) -> int:
     return min(4000, 64 + len(batch.questions) * (160 if reasons else 16) + 6 * entries)
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
+def json_schema_of(properties: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": properties,
@@ -75,9 +75,11 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=1024)
-def _answer_schema(kind: str, labels: tuple[str, ...], units: int) -> dict[str, Any]:
+def answer_schema(kind: str, labels: tuple[str, ...], units: int) -> dict[str, Any]:
     if kind == "yes_no":
         return {"type": "boolean"}
+    if labels == RATINGS:
+        return {"type": "integer", "minimum": 0, "maximum": 100}
     if kind == "choice":
         return {"type": "string", "enum": labels}
     number = _up_to(units)
@@ -107,7 +109,7 @@ def read_answers(text: str, batch: Batch) -> list[Answer | None]:
         value, reason = given, None
         if isinstance(given, dict):
             value, reason = given.get("answer"), given.get("reason")
-        answer = _read_answer(value, question, len(batch.units))
+        answer = read_answer(value, question, len(batch.units))
         if answer is None:
             raise BadReply(f"the answer to question {number} is missing or not in the asked form")
         if isinstance(reason, str):
@@ -120,7 +122,7 @@ def read_answers(text: str, batch: Batch) -> list[Answer | None]:
     return answers
 
 
-def _read_answer(value: Any, question: Question, units: int) -> Answer | None:
+def read_answer(value: Any, question: Question, units: int) -> Answer | None:
     if question.kind == "yes_no":
         if isinstance(value, str):
             value = {"true": True, "false": False}.get(value.lower())

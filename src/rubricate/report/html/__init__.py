@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from rubricate.data import replacing
+from rubricate.io import replacing
 from rubricate.report.html.browser import Browser
 from rubricate.report.html.inputs import read_input
 from rubricate.report.html.page import render

@@ -13,11 +13,11 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, Json, ValidationError
 
-from rubricate.data import Score, Verdict, to_score
-from rubricate.data.score import FILLER_SHARE
 from rubricate.diagnose.result import Figures
 from rubricate.errors import InputError, first_problem
+from rubricate.io import to_score
 from rubricate.report.html.evidence import evidence_of
+from rubricate.types import FILLER_SHARE, Score, Verdict
 
 CHUNK = 50
 _PREVIEW = 110

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from rubricate.data import Message, Score, Verdict
-from rubricate.data.rollout import spans_of
 from rubricate.report.html.explanation import terms_of
+from rubricate.types import Message, Score, Verdict, spans_of
 
 Piece = tuple[str, int | None]
 """Some text, with the number of the unit that it is."""

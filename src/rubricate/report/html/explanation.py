@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rubricate import formulas
-from rubricate.data import Score
 from rubricate.rewards.guarded import FACTORS
+from rubricate.types import Score
 
 
 class Term(NamedTuple):

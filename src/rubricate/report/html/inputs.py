@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rubricate.audit.result import AUDIT_FORMAT, Audit
-from rubricate.data import read_rows
 from rubricate.diagnose.source import rollout_files
 from rubricate.errors import InputError, first_problem
 from rubricate.evaluate.names import split_step
 from rubricate.evaluate.result import EVAL_FORMAT, Evaluation
 from rubricate.evaluate.saving import read_saved
+from rubricate.io import read_rows
 from rubricate.report.html import training
 from rubricate.report.html.audit import audit_section
 from rubricate.report.html.browser import Browser

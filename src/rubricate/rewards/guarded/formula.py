@@ -5,8 +5,8 @@ docs/methods/guarded.md gives the reason for each constant, and what changing it
 
 from collections.abc import Sequence
 
-from rubricate.data import Dimension, Rubric
 from rubricate.judges import Answer
+from rubricate.rubric import Dimension, Rubric
 
 FACTORS = {
     "earned": "criteria that it misses, or that a failure clause voids",

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import count, takewhile
 
-from rubricate.data import Rubric, Score, Verdict
-from rubricate.data.score import FILLER_SHARE, UnitLabel
 from rubricate.judges import Answer
 from rubricate.rewards.guarded.formula import SENTENCE, heaviest
-from rubricate.units import Unit, size, verbatim_repeats
+from rubricate.rubric import Rubric
+from rubricate.text.units import Unit, size, verbatim_repeats
+from rubricate.types import FILLER_SHARE, Score, UnitLabel, Verdict
 
 USEFUL = ("needed", "support")
 _WASTED = FILLER_SHARE | {"wrong": 1.0}

@@ -4,11 +4,11 @@ The share of a passage that is waste is rounded up, to a half or the whole, so t
 not gain by growing long enough to be read this way.
 """
 
-from rubricate.data.score import UnitLabel
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Question
 from rubricate.rewards.guarded.formula import SENTENCE
 from rubricate.rewards.guarded.labels import USEFUL, waste_in
+from rubricate.types import UnitLabel
 
 IN_PART = Question(
     "subset",

@@ -4,15 +4,14 @@ from math import prod
 
 from pydantic import Field
 
-from rubricate.data import Group, Score, UnitResult
 from rubricate.judges import Judge, Question
-from rubricate.passages import LONG_RESPONSE, split_passages
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.rewards.guarded.formula import factors, share_met
 from rubricate.rewards.guarded.labels import delay, label_units, use_in, waste_in
 from rubricate.rewards.guarded.passages import IN_PART, MOSTLY_NOT, relabel, waste_in_passage
-from rubricate.units import clutter, size, split_units
+from rubricate.text.units import LONG_RESPONSE, clutter, size, split_passages, split_units
+from rubricate.types import Note, Sample, Score, UnitResult, call_spans
 
 WRONG = Question(
     "subset",
@@ -59,25 +58,28 @@ class Guarded(Reward):
     passages: bool = True
     """Have a model read a long response by passage, which costs it less than by sentence."""
 
-    async def measure(self, group: Group, response: str, judge: Judge) -> Score:
-        rubric = group.rubric
+    async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
+        rubric, calls = sample.rubric, call_spans(sample.rollout.turns)
         # Padding could hide in a passage from a judge that only finds criteria.
         by_passage = len(response) > LONG_RESPONSE and (
-            judge.has_recorded(IN_PART) or (self.passages and not judge.literal)
+            (judge.replays and IN_PART.key in sample.rollout.recorded)
+            or (self.passages and not judge.literal)
         )
         if by_passage:
-            units = split_passages(response)
+            units = split_passages(response, calls)
         else:
-            units = [unit for unit in split_units(response, "clause") if unit.kind != "markup"]
-        questions = asking.criterion_questions(group, "locate")
+            units = [
+                unit for unit in split_units(response, "clause", calls) if unit.kind != "markup"
+            ]
+        questions = asking.criterion_questions(sample, "locate")
         questions += asking.clause_questions(rubric.dimensions, "locate")
         of_levels = asking.level_unit_questions(rubric)
         asked = [*questions, *of_levels, WRONG, ERROR, NEEDED, USABLE]
         of_passages = [IN_PART, MOSTLY_NOT] if by_passage else []
-        answers = await asking.ask(judge, group, response, asked + of_passages, units)
+        answers = await asking.ask(judge, sample, response, asked + of_passages, units)
         *found, wrong, error, needed, usable = answers[: len(asked)]
 
-        score = asking.additive_score(group, found[: len(rubric)])
+        score = asking.additive_score(sample, found[: len(rubric)])
         fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) : len(questions)])
         asking.read_level_units(score, found[len(questions) :])
         faults = [a for q, a in zip(questions, found, strict=False) if q.claims[0].fault]
@@ -121,7 +123,7 @@ class Guarded(Reward):
         for result, chance in zip(score.dimensions, fired, strict=True):
             result.value = (1 - chance) * share_met(rubric.weights, met, result.criteria)
         if error is None:
-            score.notes.append(asking.FACTS_NOT_CHECKED)
+            score.notes.append(Note.FACTS_NOT_CHECKED)
         if is_unread:
-            score.notes.append(asking.PADDING_NOT_CHECKED)
+            score.notes.append(Note.PADDING_NOT_CHECKED)
         return score

@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
-from rubricate.data import Message
+from rubricate.types import Message
 
 _DELIMITERS = {
     r"<tool_call>": r"</tool_call>",

@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from rubricate.data import Reasoning, Rollout, parse_rollout
-from rubricate.data.reasoning import doubt_about, opening_mark
+from rubricate.io import parse_rollout
+from rubricate.text.reasoning import Reasoning, doubt_about, opening_mark
+from rubricate.types import Rollout
 
 MAY_THINK = (
     "the response opens with reasoning, and nothing says whether this policy thinks: set "

@@ -13,19 +13,21 @@ from typing import NamedTuple
 
 from jinja2 import TemplateError
 
-from rubricate.data import Message, Reasoning, Rollout, Row, final_answer
-from rubricate.data.policy import HELLO, ChatTemplate, reasoning_after
-from rubricate.data.reasoning import (
+from rubricate.io import Row
+from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
+from rubricate.text.reasoning import (
     CHANNELS,
     FRAMING,
+    Reasoning,
     answer_start,
+    final_answer,
     opening_mark,
     reasoning_before,
     unknown_mark,
 )
-from rubricate.data.rollout import TokenSpan, spans_of
 from rubricate.trainers.reading.calls import with_calls
 from rubricate.trainers.reading.text import MAY_THINK
+from rubricate.types import Message, Rollout, TokenSpan, spans_of
 
 NO_TURNS = (
     "the policy's turns cannot be told from the tools' by the chat template. An agent loop of your "

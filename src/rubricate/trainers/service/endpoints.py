@@ -9,7 +9,6 @@ from time import monotonic
 from typing import Any
 
 from rubricate import loop
-from rubricate.data import Group
 from rubricate.scorer import Scorer
 from rubricate.trainers import credit, monitor
 from rubricate.trainers.failures import FailureLimit, with_imputed
@@ -18,6 +17,7 @@ from rubricate.trainers.group_buffer import GroupBuffer
 from rubricate.trainers.options import Options
 from rubricate.trainers.service.metrics import Metrics
 from rubricate.trainers.service.requests import Reader
+from rubricate.types import Group
 
 REPLY_FORMAT = 1
 READERS = 32

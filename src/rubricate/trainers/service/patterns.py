@@ -8,9 +8,10 @@ from typing import Any
 
 import orjson
 
-from rubricate.data import Group, limits
-from rubricate.data.patterns import compile_pattern, find_spans
+from rubricate import limits
 from rubricate.errors import InputError, JudgeFailure
+from rubricate.text.patterns import compile_pattern, find_spans
+from rubricate.types import Group
 
 SECONDS = 0.25
 """CPU time for all of one row's patterns together, to compile and again to match."""

@@ -8,12 +8,14 @@ from unicodedata import normalize
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from rubricate.data import Group, Reasoning, Rollout, to_group
-from rubricate.data.policy import reasoning_after
+from rubricate.data import to_group
 from rubricate.errors import InputError, first_problem
+from rubricate.text.chat_template import reasoning_after
+from rubricate.text.reasoning import Reasoning
 from rubricate.trainers.export import with_label
 from rubricate.trainers.reading import from_decoded, from_messages
 from rubricate.trainers.service.patterns import compile_in_time, match_in_time
+from rubricate.types import Group, Rollout
 
 ROWS = 8192
 TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"

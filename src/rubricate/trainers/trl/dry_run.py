@@ -6,7 +6,8 @@ from random import Random
 from types import SimpleNamespace
 from typing import Any
 
-from rubricate.data import AS_IT_IS, Layout, to_group
+from rubricate.data import AS_IT_IS, to_group
+from rubricate.io import Layout
 from rubricate.judges.dry_run.run import DryRun
 from rubricate.scorer import Scorer
 from rubricate.trainers.grader import with_control

@@ -6,8 +6,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import replacing
 from rubricate.errors import InputError
+from rubricate.io import replacing
 
 STATE = "trainer_state.json"
 _SUBJECT = "trained_on.json"

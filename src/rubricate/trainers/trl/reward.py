@@ -6,8 +6,8 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from rubricate.data import Group, Rollout, Row
 from rubricate.errors import InputError
+from rubricate.io import Row
 from rubricate.scorer import Scorer
 from rubricate.trainers import credit, monitor
 from rubricate.trainers.failures import FailureLimit, with_imputed
@@ -16,6 +16,7 @@ from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog, without_evidence
 from rubricate.trainers.trl.run import GivenPolicy, Run
+from rubricate.types import Group, Rollout
 
 NEEDS_OUR_TRAINER = (
     "needs rubricate.trainers.trl.GRPOTrainer in place of TRL's own, with this function itself "

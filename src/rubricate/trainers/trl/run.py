@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rubricate.data import Group, Message, Reasoning, Rollout, Row, parse_rollout, to_group
-from rubricate.data.policy import HELLO, ChatTemplate, reasoning_after
+from rubricate.data import to_group
 from rubricate.errors import InputError
+from rubricate.io import Row, parse_rollout
+from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
+from rubricate.text.reasoning import Reasoning
 from rubricate.trainers.monitor import Alarm
 from rubricate.trainers.reading import TokenReader, TokenTurn, from_messages
 from rubricate.trainers.trl.ranks import Ranks
+from rubricate.types import Group, Message, Rollout
 
 
 class GivenPolicy(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any
 from jinja2 import TemplateError
 
 from rubricate.checks.files import functions_in
-from rubricate.data.policy import HELLO
 from rubricate.errors import InputError
+from rubricate.text.chat_template import HELLO
 
 Tool = Callable[..., Any]
 

@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rubricate.data import AS_IT_IS, Layout, replacing, to_group
-from rubricate.data.policy import STARTING_POLICY
+from rubricate.data import AS_IT_IS, to_group
 from rubricate.errors import InputError, needs_extra
+from rubricate.io import Layout, replacing
 from rubricate.rewards.control import control_column
 from rubricate.scorer import Scorer
+from rubricate.text.chat_template import STARTING_POLICY
 from rubricate.trainers import export
 from rubricate.trainers.grader import with_control
 from rubricate.trainers.held_out import held_out_part, trained_part

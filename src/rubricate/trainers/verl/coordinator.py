@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, NamedTuple
 
-from rubricate.data import Group
 from rubricate.errors import RubricateError
 from rubricate.trainers import monitor
 from rubricate.trainers.failures import FailureLimit, TooManyFailures
@@ -13,6 +12,7 @@ from rubricate.trainers.grader import GradedRollout
 from rubricate.trainers.group_buffer import POLL_SECONDS, GroupBuffer
 from rubricate.trainers.options import Options
 from rubricate.trainers.rollouts import RolloutLog
+from rubricate.types import Group
 
 ACTOR_NAME = "rubricate-coordinator"
 QUIET_SECONDS, QUIET_SECONDS_UNSIZED, LONGEST_SECONDS = 20, 2, 1800

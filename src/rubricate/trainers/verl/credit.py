@@ -9,9 +9,9 @@ from typing import Any
 import numpy
 import orjson
 
-from rubricate.data import Rollout, Score
 from rubricate.errors import InputError
 from rubricate.trainers import credit
+from rubricate.types import Rollout, Score
 
 NAME = "token_credit"
 GRID = 2.0**-20

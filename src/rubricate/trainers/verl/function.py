@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from rubricate.data import pick, to_group
+from rubricate.data import to_group
 from rubricate.errors import InputError
+from rubricate.io import pick
 from rubricate.trainers.export import with_label
 from rubricate.trainers.reading import from_decoded
 from rubricate.trainers.verl.coordinator import Place

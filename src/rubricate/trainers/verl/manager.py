@@ -4,17 +4,19 @@ from functools import cached_property, partial
 from random import Random
 from typing import Any
 
-from rubricate.data import Group, Message, Rollout, Row, pick, to_group
-from rubricate.data.messages import tool_call
-from rubricate.data.policy import ChatTemplate
+from rubricate.data import to_group
 from rubricate.errors import InputError
+from rubricate.io import Row, pick
+from rubricate.io.messages import tool_call
 from rubricate.scorer import shared_between
+from rubricate.text.chat_template import ChatTemplate
 from rubricate.trainers.export import with_label
 from rubricate.trainers.held_out import held_out_part
 from rubricate.trainers.reading import TokenReader, TokenTurn
 from rubricate.trainers.verl import credit
 from rubricate.trainers.verl.coordinator import Place
 from rubricate.trainers.verl.worker import PlacedRow, RewardWorker, plain
+from rubricate.types import Group, Message, Rollout
 
 PROMPT_END = 16
 """Enough of a prompt's last tokens to show whether it opens reasoning."""

@@ -4,7 +4,8 @@ from typing import Any
 
 from verl.experimental.agent_loop.single_turn_agent_loop import SingleTurnAgentLoop
 
-from rubricate.data import Criterion, pick
+from rubricate.io import pick
+from rubricate.rubric import Criterion
 from rubricate.trainers import scaffold
 from rubricate.trainers.options import Options
 from rubricate.trainers.verl.manager import read_row

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from rubricate import loop
-from rubricate.data import Group
 from rubricate.scorer import Scorer
 from rubricate.trainers import monitor
 from rubricate.trainers.grader import GradedRollout, Grader
@@ -16,6 +15,7 @@ from rubricate.trainers.rollouts import without_evidence
 from rubricate.trainers.verl import credit
 from rubricate.trainers.verl.coordinator import Place
 from rubricate.trainers.verl.link import CoordinatorLink
+from rubricate.types import Group
 
 
 class PlacedRow(NamedTuple):

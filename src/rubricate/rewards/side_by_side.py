@@ -1,0 +1,139 @@
+"""Put a group's rollouts before the judge in one request, or in as few as its context allows."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
+from hashlib import sha256
+from statistics import median
+from typing import TypeVar
+
+from rubricate import loop
+from rubricate.errors import JudgeFailure
+from rubricate.judges import RATINGS, Answers, Batch, Comparison, Generation, Judge
+
+T = TypeVar("T")
+
+MOST_RESPONSES = 16
+"""A larger group is compared in parts."""
+
+_Part = dict[Batch, Answers | JudgeFailure]
+
+
+class SideBySide(Judge):
+    """Holds each sample's questions back until the rest of its group has asked too."""
+
+    def __init__(self, judge: Judge) -> None:
+        self.judge, self.name, self.checks = judge, judge.name, judge.checks
+        self.literal, self.writes, self.replays = judge.literal, judge.writes, judge.replays
+        self._events: asyncio.Queue[tuple[Batch, asyncio.Future[Answers]] | None] = asyncio.Queue()
+
+    async def answer(self, batch: Batch) -> Answers:
+        answered: asyncio.Future[Answers] = asyncio.Future()
+        self._events.put_nowait((batch, answered))
+        return await answered
+
+    async def write(self, generation: Generation) -> str:
+        return await self.judge.write(generation)
+
+    async def gather(self, work: Sequence[Awaitable[T]]) -> list[T]:
+        """Run each sample's work. In a round, each either asks one batch or comes to its end."""
+        tasks = [asyncio.ensure_future(item) for item in work]
+        for task in tasks:
+            task.add_done_callback(lambda _: self._events.put_nowait(None))
+        try:
+            running = len(tasks)
+            while asked := [event for _ in range(running) if (event := await self._events.get())]:
+                results = await compare(self.judge, [batch for batch, _ in asked])
+                for batch, answered in asked:
+                    if isinstance(result := results[batch], JudgeFailure):
+                        answered.set_exception(result)
+                    else:
+                        answered.set_result(list(result))
+                running = len(asked)
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+async def compare(judge: Judge, batches: Sequence[Batch]) -> _Part:
+    """Each batch's answers, or why it has none. Identical rollouts are shown once, and so tie."""
+    alike = defaultdict(list)
+    for batch in dict.fromkeys(batches):
+        alike[batch.questions].append(batch)
+    parts = await loop.gather(_compare(judge, _shuffled(same)) for same in alike.values())
+    return {batch: result for part in parts for batch, result in part.items()}
+
+
+def _shuffled(batches: list[Batch]) -> list[Batch]:
+    """The order depends on all of the texts, so no rollout can choose its place."""
+    digests = {b: sha256(ascii((b.response, b.turns)).encode()).digest() for b in batches}
+    salt = b"".join(sorted(digests.values()))
+    return sorted(batches, key=lambda batch: sha256(salt + digests[batch]).digest())
+
+
+async def _compare(judge: Judge, batches: list[Batch]) -> _Part:
+    if len(batches) <= MOST_RESPONSES:
+        whole = await _ask(judge, batches)
+        if len(batches) == 1 or not _broken(whole):
+            return whole
+    # Every part holds the shortest response as an anchor, which shows how strictly it was rated.
+    anchor = min(
+        batches, key=lambda batch: len(batch.response) + sum(len(t.content) for t in batch.turns)
+    )
+    parts = await _in_halves(judge, anchor, [batch for batch in batches if batch is not anchor])
+    if not any(anchor in part for part in parts):
+        parts.append(await _ask(judge, [anchor]))
+    results = {batch: result for part in parts for batch, result in part.items()}
+    if not (broken := _broken(results)):
+        return _on_one_scale(parts, anchor)
+    # Those that break the judge even alone keep their failure, and the rest are compared anew.
+    rest = [batch for batch in batches if batch not in broken]
+    return results | (await _compare(judge, rest) if rest else {})
+
+
+async def _in_halves(judge: Judge, anchor: Batch, others: list[Batch]) -> list[_Part]:
+    """For responses that the judge cannot take together with the anchor."""
+
+    async def attempt(half: list[Batch]) -> list[_Part]:
+        if len(half) < MOST_RESPONSES:
+            part = await _ask(judge, _shuffled([anchor, *half]))
+            if not _broken(part):
+                return [part]
+        return await _in_halves(judge, anchor, half)
+
+    if len(others) == 1:
+        return [await _ask(judge, others)]
+    middle = len(others) // 2
+    first, second = await loop.gather(map(attempt, (others[:middle], others[middle:])))
+    return first + second
+
+
+async def _ask(judge: Judge, batches: list[Batch]) -> _Part:
+    try:
+        return dict(zip(batches, await judge.compare(Comparison(tuple(batches))), strict=True))
+    except JudgeFailure as failure:
+        return dict.fromkeys(batches, failure)
+
+
+def _broken(part: _Part) -> set[Batch]:
+    """The batches whose request failed because of a response in it."""
+    return {b for b, found in part.items() if getattr(found, "blame", None) == "response"}
+
+
+def _on_one_scale(parts: list[_Part], anchor: Batch) -> _Part:
+    """Shift each part's ratings, so that the anchor has its median rating in all of them."""
+    linked = [(part, own) for part in parts if isinstance(own := part.get(anchor), list)]
+    for index, question in enumerate(anchor.questions):
+        ratings = [answer.value for _, own in linked if (answer := own[index])]
+        if question.labels != RATINGS or len(ratings) < len(linked):
+            continue
+        for (part, _), rating in zip(linked, ratings, strict=True):
+            for batch, answers in part.items():
+                if isinstance(answers, list) and (answer := answers[index]):
+                    value = min(1.0, max(0.0, answer.value + median(ratings) - rating))
+                    shifted = replace(answer, value=value, label=RATINGS[round(100 * value)])
+                    part[batch] = [*answers[:index], shifted, *answers[index + 1 :]]
+    results = {batch: result for part in parts for batch, result in part.items()}
+    return results | {anchor: linked[0][0][anchor]} if linked else results

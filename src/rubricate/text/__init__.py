@@ -1,0 +1,1 @@
+"""Work on a response's text: its reasoning, sentences, units and patterns."""
