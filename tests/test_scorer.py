@@ -86,7 +86,7 @@ def test_a_forked_worker_gets_connections_of_its_own(serve, tmp_path):
 
 def test_a_bad_last_row_stops_everything_before_it_costs(serve):
     server = serve()
-    with pytest.raises(InputError, match=r"row 3 \(id c\): the rubric is empty"):
+    with pytest.raises(InputError, match=r"row 3 \(id c\): no rubric"):
         Scorer("additive", server.url, "m").score([row(), row(), row(id="c", rubric=[])])
     assert not server.bodies
 

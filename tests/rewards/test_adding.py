@@ -9,7 +9,7 @@ from rows import ruled, saying
 from rubricate.rewards import REWARDS
 
 MODULE = """
-from rubricate.data import UnitResult
+from rubricate.types import UnitResult
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 
@@ -36,7 +36,7 @@ def test_every_command_knows_a_new_reward(cli, jsonl, tmp_path):
     # `python -m` finds the copy in its working folder first.
     copy = shutil.copytree(Path(rubricate.__file__).parent, tmp_path / "rubricate")
     (copy / "rewards" / "scaled.py").write_text(MODULE)
-    listing, last = copy / "rewards" / "__init__.py", "import Protocol\n"
+    listing, last = copy / "rewards" / "__init__.py", "import Ranked\n"
     line = "from rubricate.rewards.scaled import Scaled\n"
     listing.write_text(listing.read_text().replace(last, last + line))
     rows = jsonl(ruled(text, [1]) for text in (saying(0), ""))

@@ -4,16 +4,15 @@ import asyncio
 from dataclasses import replace
 
 import pytest
-from rubricate.data import to_group
 
 from fake_server import section
 from rows import row, ruled, saying
 from rubricate import InputError, Scorer
-from rubricate.io import read_groups, write_rows
+from rubricate.io import read_groups, score_json, to_sample, write_rows
 from rubricate.rewards.additive import Additive
 from rubricate.trainers.grader import Grader
 from rubricate.trainers.options import Options
-from rubricate.types import Rollout
+from rubricate.types import Group, Rollout
 
 DIMENSIONS = [{"name": "All", "criteria": [0, 1], "fails_if": "Says to wait"}]
 TEXTS = ["See a doctor. The sea is wide. Take 5 mg.", "See a doctor, or wait.", "Rest.", ""]
@@ -50,13 +49,13 @@ def test_recorded_evidence_scores_as_the_judge_would(serve, tmp_path, saved, aga
     [("additive", "guarded"), ("holistic", "additive"), ("guarded", "guarded:universal")],
 )
 def test_a_question_that_was_never_asked_is_refused(serve, saved, again):
-    scores = [score.to_dict() for score in Scorer(saved, serve().url, "m").score(ROWS)]
+    scores = [score_json(score) for score in Scorer(saved, serve().url, "m").score(ROWS)]
     with pytest.raises(InputError, match="do not answer"):
         Scorer(again, "recorded").score(scores)
 
 
 def test_a_corrected_verdict_comes_before_the_evidence(serve):
-    saved = Scorer("guarded", serve().url, "m").score([row("Rest.")])[0].to_dict()
+    saved = score_json(Scorer("guarded", serve().url, "m").score([row("Rest.")])[0])
     saved["verdicts"][0]["met"] = True
     assert rewards(Scorer("additive", "recorded").score([saved])) == [1]
 
@@ -97,14 +96,14 @@ def test_a_reward_sees_its_whole_group_wherever_its_rows_are(jsonl):
     rows = [ruled(saying(*p), [1, 1, 1]) | {"prompt": f"Q{n % 2}"} for n, p in enumerate(points)]
     scorer = Scorer(WinnerTakesAll(), "rules")
     assert rewards(scorer.score(rows)) == rewards(scorer.stream(jsonl(rows))) == [0, 0, 1, 1]
-    group = to_group(rows[0]).replace(rollouts=tuple(to_group(r).rollout for r in rows))
+    group = Group(tuple(to_sample(r | {"prompt": "Q"}) for r in rows))
     assert rewards(scorer.score([group])) == [0, 0, 0, 1]
 
 
 def test_reasoning_is_not_cut_a_second_time():
     scorer = Scorer("additive", "rules", reasoning="prefilled")
     [saved] = scorer.score([ruled(f"Hmm.</think>{saying(0)}", [1])])
-    assert rewards(scorer.score([saved.to_dict()])) == [1]
+    assert rewards(scorer.score([score_json(saved)])) == [1]
 
 
 def test_a_training_run_replays_with_its_token_counts_and_failures(serve):
@@ -112,9 +111,7 @@ def test_a_training_run_replays_with_its_token_counts_and_failures(serve):
     scorer = Scorer("guarded:length_budget=10", server.url, "m")
     fine = Rollout.of("See a doctor.")
     rollouts = replace(fine, tokens=10), replace(fine, truncated=True), Rollout.of("A doctor, odd.")
-    rows = [to_group(row()).with_rollout(rollout) for rollout in rollouts]
-    saved = [
-        graded.score.to_dict() for graded in asyncio.run(Grader(scorer, Options()).grade(rows))
-    ]
+    rows = [to_sample(row()).replace(rollout=rollout) for rollout in rollouts]
+    saved = [score_json(score) for score in asyncio.run(Grader(scorer, Options()).grade(rows))]
     again = Scorer("guarded:length_budget=10", "recorded").score(saved)
     assert [(s.reward, s.blame) for s in again] == [(0.5, None), *[(None, "response")] * 2]

@@ -5,6 +5,7 @@ import pytest
 from fake_server import completion, honest, schema_of, section, text_of
 from rows import row
 from rubricate import InputError, Scorer
+from rubricate.io import score_json
 from rubricate.judges import LiteralJudge
 from rubricate.rewards import REWARDS
 
@@ -50,7 +51,7 @@ def test_every_reward_grades_them_and_recorded_replays_it(serve, reward):
     scores = Scorer(reward, server.url, "m").score(map(at, (0, 1, 4)))
     assert "Level 2: In part." in text_of(server.bodies[0])
     assert reward == "holistic" or scores[0].reward < scores[1].reward < scores[2].reward
-    again = Scorer(reward, "recorded").score([score.to_dict() for score in scores])
+    again = Scorer(reward, "recorded").score([score_json(score) for score in scores])
     assert [score.reward for score in again] == [score.reward for score in scores]
 
 
@@ -63,7 +64,7 @@ def test_guarded_knows_the_units_of_a_low_level_from_one_request(serve):
 def test_a_recorded_level_may_be_written_or_corrected(serve):
     recorded = Scorer("additive", "recorded")
     assert recorded.score([row(rubric=[GRADED | {"level": 3}])])[0].reward == 0.75
-    saved = Scorer("additive", serve(grading).url, "m").score([at(4)])[0].to_dict()
+    saved = score_json(Scorer("additive", serve(grading).url, "m").score([at(4)])[0])
     saved["verdicts"][0]["level"] = 2
     assert recorded.score([saved])[0].reward == 0.75
 

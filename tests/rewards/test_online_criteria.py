@@ -2,12 +2,11 @@ import json
 import logging
 
 import pytest
-from rubricate.data import to_group
 
 from fake_server import error, section, text_of
 from finder import finder, is_comparison, is_merger
 from rubricate import InputError, Scorer
-from rubricate.io import read_scores
+from rubricate.io import read_scores, score_json, to_task
 from rubricate.rewards import REWARDS, make_reward
 from rubricate.rewards.online_criteria import FAILED
 
@@ -42,7 +41,7 @@ def test_what_is_found_is_added_for_the_whole_group_and_logged(serve, caplog):
     assert [s.reward for s in scores] == pytest.approx([1 / 3, 2 / 3, 0])
     assert len(server.bodies) == 3 + 1 + 3
     assert "Says doctor" in caplog.text
-    assert scores[0].group == to_group(ROW).key
+    assert scores[0].group == to_task(ROW).key
 
 
 def test_a_large_group_costs_nine_requests_more_in_any_order(serve):
@@ -68,7 +67,7 @@ def test_any_reward_takes_it_and_recorded_replays_it(serve, cli, jsonl, tmp_path
 
 def test_a_saved_score_is_given_new_criteria_in_place_of_the_old(serve):
     server = serve(finder)
-    saved = [s.to_dict() | {"Control": "Get sleep."} for s in scored(server, rows("Do rest."))]
+    saved = [score_json(s) | {"Control": "Get sleep."} for s in scored(server, rows("Do rest."))]
     assert added(scored(server, saved)[0]) == {"Says sleep": 2}
 
 

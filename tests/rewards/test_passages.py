@@ -7,11 +7,11 @@ from math import prod
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rubricate.data import to_group
 
 from fake_server import schema_of, section
 from rubricate import Scorer, agreement
 from rubricate.evaluate import Plan, evaluate
+from rubricate.io import score_json, to_sample
 from rubricate.text.units import split_passages
 from rubricate.trainers import credit
 
@@ -125,7 +125,7 @@ def test_a_judge_that_only_finds_criteria_keeps_sentences():
     [found] = Scorer("guarded", "rules").score(
         [{"prompt": "How?", "response": report(), "rubric": BY_PATTERN}]
     )
-    [again] = Scorer("guarded", "recorded").score([found.to_dict()])
+    [again] = Scorer("guarded", "recorded").score([score_json(found)])
     assert (len(found.units), again.reward) == (160, found.reward)
 
 
@@ -134,7 +134,7 @@ def test_a_judge_that_only_finds_criteria_keeps_sentences():
 @pytest.mark.parametrize("replayed", ["guarded", "guarded:passages=false"])
 def test_a_saved_score_replays_in_the_units_that_were_judged(score, judge, saved, replayed):
     found = score(report(range(0, 160, 20)), saved, rubric=BY_PATTERN)
-    [again] = Scorer(replayed, judge).score([found.to_dict()])
+    [again] = Scorer(replayed, judge).score([score_json(found)])
     assert (again.reward, again.units) == (found.reward, found.units)
 
 
@@ -150,7 +150,7 @@ def test_the_necessity_check_removes_filler_from_inside_passages(score, tmp_path
 
 
 def test_judges_are_compared_only_on_the_same_units(score):
-    rows = [to_group({"prompt": "How?", "response": report(), "rubric": BY_PATTERN})]
+    rows = [to_sample({"prompt": "How?", "response": report(), "rubric": BY_PATTERN})]
     model = agreement.ask("model", Scorer("guarded", score.server.url, "m"), rows)
     rules = agreement.ask("rules", Scorer("guarded", "rules"), rows)
     assert model.needed
