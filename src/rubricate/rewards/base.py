@@ -113,8 +113,12 @@ class Reward(BaseModel):
 
     def needs_group(self, judge: Judge) -> bool:
         """Whether a rollout's reward depends on the others in its group."""
-        is_overridden = type(self).score_group is not Reward.score_group
-        return bool(self.online_criteria) or is_overridden or (self.compares and judge.compares)
+        return self.only_in_groups or (self.compares and judge.compares)
+
+    @property
+    def only_in_groups(self) -> bool:
+        """Whether it loses its meaning when a rollout is graded alone."""
+        return bool(self.online_criteria) or type(self).score_group is not Reward.score_group
 
     @property
     def has_precision(self) -> bool:

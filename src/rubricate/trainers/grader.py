@@ -1,54 +1,31 @@
-"""What every adapter does with a rollout: vary its rubric and score it."""
+"""What every adapter does with a rollout: vary its rubric, score it, and make that a reward."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from random import Random
+from statistics import mean
 
 from rubricate.errors import InputError, JudgeFailure
-from rubricate.rewards.control import control_column
 from rubricate.rewards.guarded import Guarded
+from rubricate.rubric import Dimension
 from rubricate.scorer import Scorer
-from rubricate.trainers.dropping import drop_criteria
-from rubricate.trainers.held_out import trained_part
 from rubricate.trainers.options import Options
-from rubricate.types import Group, Score
+from rubricate.types import LOWEST, Note, Sample, Score
 
-LOWEST = 0.0
-CUT_OFF = "The completion was cut at the token limit, so the judge was not asked."
 NO_JUDGE = (
     "training needs a judge chosen on purpose: name a server and its model (judge, model), or set "
     'RUBRICATE_JUDGE. For the small local one, say "local"'
 )
-
-
-@dataclass
-class GradedRollout:
-    score: Score
-    truncated: bool = False
-    held_out: float | None = None
-
-    @property
-    def reward(self) -> float | None:
-        """None when the infrastructure failed."""
-        return LOWEST if self.score.blame == "response" else self.score.reward
-
-
-def by_group(graded: Iterable[GradedRollout]) -> dict[str, list[GradedRollout]]:
-    groups = defaultdict(list)
-    for rollout in graded:
-        groups[rollout.score.group].append(rollout)
-    return groups
-
-
-def with_control(scorer: Scorer, control: str | None) -> Scorer:
-    """With the reward's `online_criteria` set to this."""
-    settings = scorer.reward.model_fields_set - {"online_criteria"}
-    values = vars(scorer.reward) | {"online_criteria": control}
-    fields_set = settings | {"online_criteria"} if control else settings
-    return scorer.using(scorer.reward.model_construct(fields_set, **values))
+ALL_HELD_OUT = "every criterion is tagged `held_out` or `level:cluster`, so none is trained on"
+REWARD_ALONE = "reward_alone"
+"""Under a relative reward, this part of a held-out score is the rollout's absolute reward."""
 
 
 class Grader:
+    """Applies the training options to a scorer. No reward ever sees a held-out criterion."""
+
     def __init__(self, scorer: Scorer, options: Options) -> None:
         if not scorer.judge_was_chosen:
             raise InputError(NO_JUDGE)
@@ -56,62 +33,178 @@ class Grader:
             raise InputError(f"the {scorer.reward.name} reward has no beta for `beta_schedule`")
         if options.token_credit and not isinstance(scorer.reward, Guarded):
             raise InputError(f"`token_credit` needs the guarded reward, not {scorer.reward.name}")
-        self.reasoning = scorer.reasoning
         if options.online_criteria:
-            scorer = with_control(scorer, options.online_criteria)
-        self.scorer, self.options = scorer.using(reasoning="none"), options
+            scorer = _with_control(scorer, options.online_criteria)
+        self.scorer, self.options = scorer, options
+        self._has_checked_held_out = False
+
+    def scorer_at(self, step: int = 0, *, training: bool = True) -> Scorer:
+        """The scorer of a step. Evaluations are graded alone, so that they can be compared."""
+        scorer = self.scorer
+        if self.options.beta_schedule:
+            import numpy
+
+            steps, betas = zip(*sorted(self.options.beta_schedule.items()), strict=True)
+            beta = float(numpy.interp(step, steps, betas))
+            scorer = scorer.using(scorer.reward.model_copy(update={"beta": beta}))
+        if training:
+            return scorer
+        scorer = _with_control(scorer, None)
+        return scorer if scorer.reward.only_in_groups else scorer.alone()
 
     async def grade(
-        self, rows: Sequence[Group], step: int = 0, *, training: bool = True
-    ) -> list[GradedRollout]:
-        """Each row holds one rollout, without its reasoning."""
-        scorer = self._scheduled(step)
-        control = scorer.reward.online_criteria
-        prepared = [trained_part(row).replace(columns=control_column(row, control)) for row in rows]
+        self,
+        samples: Sequence[Sample],
+        step: int = 0,
+        *,
+        training: bool = True,
+        step_size: int | None = None,
+        alone: bool = False,
+    ) -> list[Score]:
+        """One score a sample, in order. Pass whole groups, or else set `alone`.
+
+        If the samples are only part of a step, `step_size` is the number of rollouts in all of it.
+        They then get their share of the step's held-out checks.
+        """
+        scorer = self.scorer_at(step, training=training)
+        trained = [self._trained(sample) for sample in samples]
         if training:
-            prepared = [drop_criteria(row, self.options, step) for row in prepared]
-        else:  # Evaluations can be compared only under a rubric that stays the same.
-            scorer = with_control(scorer, None)
-        settled = [self._unjudged(row, scorer) for row in prepared]
-        judged = (row for row, score in zip(prepared, settled, strict=True) if score is None)
+            trained = [drop_criteria(sample, self.options, step) for sample in trained]
+        scores = await self._score(scorer.alone() if alone else scorer, trained)
+        every = self.options.held_out_every
+        if samples and training and every and step % every == 0:
+            drawn = self._draw_for_held_out(samples, step, step_size or len(samples))
+            checks = await self._held_out_scores([samples[n] for n in drawn], step)
+            for n, check in zip(drawn, checks, strict=True):
+                scores[n].held_out = check
+        return scores
+
+    def portable(self, score: Score) -> Score:
+        """Only what the monitor and the rollout log need, to send between processes.
+
+        A trainer's columns may hold any object, so only the control of `online_criteria` stays.
+        """
+        sample, control = score.sample, self.scorer.reward.online_criteria
+        columns = {name: value for name, value in sample.columns.items() if name == control}
+        rollout = replace(sample.rollout, locate_tokens=None)
+        sample = Sample(sample.task.replace(columns=columns), rollout, sample.group)
+        held_out = score.held_out and Score(
+            reward=score.held_out.reward, parts=score.held_out.parts
+        )
+        score = replace(score, sample=sample, held_out=held_out)
+        return (
+            score if self.options.rollouts else replace(score, verdicts=[], units=[], evidence={})
+        )
+
+    def _trained(self, sample: Sample) -> Sample:
+        needs_rubric = self.scorer.reward.needs_rubric or self.scorer.judge.literal
+        if needs_rubric and sample.rubric and not sample.rubric.trained:
+            advice = "remove the tags, or the row, as `export` does"
+            raise InputError(f"{sample.task.where}: {ALL_HELD_OUT}: {advice}")
+        return sample.with_rubric(sample.rubric.trained)
+
+    async def _score(self, scorer: Scorer, samples: Sequence[Sample]) -> list[Score]:
+        settled = [self._unjudged(sample, scorer.reward.spec) for sample in samples]
+        judged = [sample for sample, score in zip(samples, settled, strict=True) if score is None]
         scores = iter(await scorer.ascore(judged))
-        return [
-            GradedRollout(score or next(scores), row.rollout.truncated)
-            for score, row in zip(settled, rows, strict=True)
-        ]
+        return [score or next(scores) for score in settled]
 
-    def refuse_groups(self, interface: str, instead: str) -> None:
-        if self.scorer.reward.needs_group:
-            raise InputError(
-                f"the {self.scorer.reward.name} reward compares a group's rollouts, and "
-                f"{interface} gets one at a time: use {instead}"
-            )
-
-    def held_out_is_due(self, step: int) -> bool:
-        return bool(self.options.held_out_every) and step % self.options.held_out_every == 0
-
-    async def held_out(self, rows: Sequence[Group]) -> list[float | None]:
-        """Plain additive scores, for rows from `held_out_part`."""
-        return [s.reward for s in await self.scorer.using(reward="additive").ascore(rows)]
-
-    def _unjudged(self, row: Group, scorer: Scorer) -> Score | None:
-        """The score of a rollout that no reward may see, also none that compares a group."""
+    def _unjudged(self, sample: Sample, method: str) -> Score | None:
+        """The score of a rollout that no reward may see, not even as part of its group."""
         # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
-        if row.rollout.truncated and self.options.truncated == "lowest":
-            score = Score(reward=LOWEST, notes=[CUT_OFF])
-        elif row.rollout.failure:
-            score = Score.unscored(JudgeFailure(row.rollout.failure, blame="response"))
+        if sample.rollout.truncated and self.options.truncated == "lowest":
+            return Score(reward=LOWEST, notes=[Note.TRUNCATED]).of(sample, method)
+        if failure := sample.rollout.failure:
+            return Score.unscored(JudgeFailure(failure, blame="response")).of(sample, method)
+        return None
+
+    def _draw_for_held_out(self, samples: Sequence[Sample], step: int, step_size: int) -> list[int]:
+        found = [n for n, sample in enumerate(samples) if sample.rubric.held_out]
+        if not found and not self._has_checked_held_out:
+            logging.getLogger("rubricate").warning(
+                "`held_out_every` skips a batch like this one, where no row has held-out criteria."
+            )
+        self._has_checked_held_out = True
+        first = samples[0]
+        random = Random(f"{self.options.seed} {step} {first.group} {first.rollout.response}")
+        # The share is rounded at random, because a single rollout's is less than one.
+        share = int(self.options.held_out_samples * len(samples) / step_size + random.random())
+        return random.sample(found, min(share, len(found)))
+
+    async def _held_out_scores(self, samples: list[Sample], step: int) -> Sequence[Score | None]:
+        additive = self.scorer.using("additive")
+        checks = await additive.ascore([s.with_rubric(s.rubric.held_out) for s in samples])
+        if not self.scorer.needs_group:
+            return checks
+        # A relative reward need not rise as the policy learns, so the alarm gets an absolute one.
+        absolute = self.scorer_at(step, training=False)
+        trained = [self._trained(sample) for sample in samples]
+        if absolute.needs_group:  # A custom reward may have no meaning for one rollout.
+            has_rubrics = all(sample.rubric for sample in trained)
+            absolute = additive.using("additive" if has_rubrics else "ranked").alone()
+        for check, score in zip(checks, await self._score(absolute, trained), strict=True):
+            if score.training_reward is not None:
+                check.parts[REWARD_ALONE] = score.training_reward
+        return [check if REWARD_ALONE in check.parts else None for check in checks]
+
+
+def _with_control(scorer: Scorer, control: str | None) -> Scorer:
+    """The scorer with its reward's `online_criteria` set to this."""
+    settings = scorer.reward.model_fields_set - {"online_criteria"}
+    values = vars(scorer.reward) | {"online_criteria": control}
+    fields_set = settings | {"online_criteria"} if control else settings
+    return scorer.using(scorer.reward.model_construct(fields_set, **values))
+
+
+def drop_criteria(sample: Sample, options: Options, step: int) -> Sample:
+    """Leave out part of the rubric at random, so that a policy cannot count on any one point.
+
+    A whole group loses the same criteria, in every process. A critical dimension always stays.
+    So does a penalty, unless its whole dimension goes.
+    """
+    rubric, weights = sample.rubric, sample.rubric.weights
+    if not (rubric and (options.drop_criteria or options.drop_dimensions)):
+        return sample
+    if options.drop_dimensions and not rubric.dimensions:
+        raise InputError(f"{sample.task.where}: `drop_dimensions` needs `rubricate compile` first")
+    random = Random(f"{options.seed} {step} {sample.group}")
+    dimensions = rubric.dimensions or (Dimension(name="", criteria=tuple(range(len(rubric)))),)
+
+    def survivors(candidates: list[int], rate: float) -> list[int]:
+        """At least one survives, so that there is always something to earn."""
+        left = [candidate for candidate in candidates if random.random() >= rate]
+        return left or random.sample(candidates, min(1, len(candidates)))
+
+    earning = [n for n, d in enumerate(dimensions) if any(weights[i] > 0 for i in d.criteria)]
+    staying = survivors(earning, options.drop_dimensions)
+    kept = set(range(len(rubric)))
+    for number in earning:
+        dimension = dimensions[number]
+        if dimension.critical:
+            continue
+        if number in staying:
+            points = [i for i in dimension.criteria if weights[i] > 0]
+            kept -= set(points) - set(survivors(points, options.drop_criteria))
         else:
-            return None
-        score.method = scorer.reward.spec
-        score.describe(row, row.rollout)
-        return score
+            kept -= set(dimension.criteria)
+    return sample.with_rubric(rubric.subset(kept))
 
-    def _scheduled(self, step: int) -> Scorer:
-        if not self.options.beta_schedule:
-            return self.scorer
-        import numpy
 
-        steps, betas = zip(*sorted(self.options.beta_schedule.items()), strict=True)
-        beta = float(numpy.interp(step, steps, betas))
-        return self.scorer.using(self.scorer.reward.model_copy(update={"beta": beta}))
+def by_group(scores: Iterable[Score]) -> dict[str, list[Score]]:
+    groups = defaultdict(list)
+    for score in scores:
+        groups[score.group].append(score)
+    return groups
+
+
+def neutral(rewards: Iterable[float | None]) -> float | None:
+    """The reward that has no advantage beside these, which is the mean of those that are known."""
+    known = [reward for reward in rewards if reward is not None]
+    return mean(known) if known else None  # `mean` is exact, so a tie stays a tie.
+
+
+def with_imputed(scores: Sequence[Score]) -> list[float | None]:
+    """The rewards, with the group's mean where the judge failed. None means that all failed."""
+    groups = by_group(scores).items()
+    means = {key: neutral(score.training_reward for score in group) for key, group in groups}
+    return [means[s.group] if s.training_reward is None else s.training_reward for s in scores]

@@ -1,56 +1,63 @@
-"""The figures that show reward hacking while it happens."""
+"""Watch a run: its figures, the alarm for reward hacking, its failures, and its rollouts."""
 
 import logging
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from math import hypot, sqrt
+from pathlib import Path
 from statistics import StatisticsError, correlation, fmean, stdev
 
-from rubricate.trainers.grader import GradedRollout, by_group
+from rubricate.errors import RubricateError
+from rubricate.io import write_rows
+from rubricate.trainers.grader import REWARD_ALONE, by_group
+from rubricate.types import Note, Score
 
 PREFIX = "rubricate/"
 ALARM_ERRORS = 3
 """How many standard errors the held-out score must fall."""
+RECENT, FEWEST = 512, 64
+"""The share of failures is taken over at most and at least so many rollouts."""
+TRUNCATED_IN_A_ROW = 32
 
 logger = logging.getLogger("rubricate")
 
 
-def rollout_metrics(rollout: GradedRollout) -> dict[str, float | None]:
-    score = rollout.score
+def rollout_metrics(score: Score) -> dict[str, float | None]:
     return {
-        "reward": rollout.reward,
+        "reward": score.training_reward,
         "recall": score.recall,
         "precision": score.precision,
         "clauses_fired": None if score.reward is None else len(score.clauses_fired),
         "length": len(score.response),
-        "truncated": rollout.truncated,
+        "truncated": score.sample.rollout.truncated,
         "failures": score.status == "unscored",
-        "held_out": rollout.held_out,
     }
 
 
-def numbers(rollout: GradedRollout) -> dict[str, float]:
-    """For trainers that need the same keys, and no gaps, from every rollout. A gap reads 0."""
-    metrics = rollout_metrics(rollout)
-    return {
-        name: float(metrics[name] or 0) for name in metrics if name not in ("reward", "held_out")
-    }
+def numbers(score: Score) -> dict[str, float]:
+    """The figures for a trainer that needs the same keys from every rollout. A gap reads 0."""
+    metrics = rollout_metrics(score)
+    return {name: float(metrics[name] or 0) for name in metrics if name != "reward"}
 
 
-def batch_metrics(graded: Sequence[GradedRollout]) -> dict[str, float]:
-    """Means over the rollouts that have the figure. One that none has is left out."""
-    groups, figures = by_group(graded).values(), [rollout_metrics(rollout) for rollout in graded]
+def batch_metrics(scores: Sequence[Score]) -> dict[str, float]:
+    """Each figure's mean over the rollouts that have it. A figure that none has is left out."""
+    groups, figures = by_group(scores).values(), [rollout_metrics(score) for score in scores]
     metrics = {name: _mean(f[name] for f in figures) for name in (figures[0] if figures else ())}
+    checks = [[score.held_out for score in group if score.held_out] for group in groups]
+    metrics["held_out"] = _mean(check.reward for group in checks for check in group)
+    metrics[REWARD_ALONE] = _mean(c.parts.get(REWARD_ALONE) for group in checks for c in group)
     for name in ("online_criteria", "online_failures"):
-        metrics[name] = _mean(rollout.score.parts.get(name) for rollout in graded)
+        metrics[name] = _mean(score.parts.get(name) for score in scores)
     scored = [
-        [(len(r.score.response), r.reward) for r in group if r.reward is not None]
+        [(len(s.response), s.training_reward) for s in group if s.training_reward is not None]
         for group in groups
     ]
     scored = [group for group in scored if len(group) > 1]
     metrics["tied_groups"] = _mean(len({reward for _, reward in group}) == 1 for group in scored)
     metrics["length_correlation"] = _length_correlation(scored)
     # A prompt's rollouts move together, so the prompt is the unit of the error.
-    held_out = [m for group in groups if (m := _mean(r.held_out for r in group)) is not None]
+    held_out = [m for group in checks if (m := _mean(c.reward for c in group)) is not None]
     if len(held_out) > 1:
         metrics["held_out_error"] = stdev(held_out) / sqrt(len(held_out))
     return {name: value for name, value in metrics.items() if value is not None}
@@ -62,7 +69,7 @@ def _mean(values: Iterable[float | None]) -> float | None:
 
 
 def _length_correlation(groups: Sequence[Sequence[tuple[int, float]]]) -> float | None:
-    """Within groups, since only those differences reach the gradient."""
+    """It is taken within groups, since only those differences reach the gradient."""
     lengths: list[float] = []
     rewards: list[float] = []
     for group in groups:
@@ -84,7 +91,7 @@ class Alarm:
         self._checks: list[Mapping[str, float]] = [e for e in ours if self._is_check(e)]
 
     def check(self, metrics: Mapping[str, float]) -> dict[str, float]:
-        """The `alarm` metric: the last quarter of the checks against their first half."""
+        """The `alarm` metric, which compares the last quarter of the checks with the first half."""
         if not self._is_check(metrics):
             return {}
         self._checks.append(metrics)
@@ -108,4 +115,51 @@ class Alarm:
 
 def _pooled(checks: Sequence[Mapping[str, float]]) -> tuple[float, float, float]:
     error = hypot(*(check["held_out_error"] for check in checks)) / len(checks)
-    return fmean(c["reward"] for c in checks), fmean(c["held_out"] for c in checks), error
+    trained = fmean(check.get(REWARD_ALONE, check["reward"]) for check in checks)
+    return trained, fmean(check["held_out"] for check in checks), error
+
+
+class TooManyFailures(RubricateError):
+    """So many rollouts went unscored that training on the rest would mislead."""
+
+
+class FailureLimit:
+    def __init__(self, max_failures: float) -> None:
+        self.max_failures = max_failures
+        self._failed: deque[bool] = deque(maxlen=RECENT)
+        self._truncated = 0
+
+    def check(self, scores: Sequence[Score]) -> None:
+        """Raise TooManyFailures when these take the recent share past `max_failures`."""
+        for score in scores:
+            self._truncated = self._truncated + 1 if Note.TRUNCATED in score.notes else 0
+            if self._truncated == TRUNCATED_IN_A_ROW:
+                logger.warning(
+                    f"{TRUNCATED_IN_A_ROW} completions in a row were cut at the token limit and "
+                    'got 0, which teaches nothing: raise the limit, or set truncated="score".'
+                )
+        failed = [score.status == "unscored" for score in scores]
+        self._failed.extend(failed)
+        recent = failed if len(failed) > RECENT else self._failed
+        if any(failed) and sum(recent) > self.max_failures * max(FEWEST, len(recent)):
+            raise TooManyFailures(
+                f"{sum(recent)} of the last {len(recent)} rollouts went unscored, which is over "
+                f"max_failures={self.max_failures:g}. Mend the cause, then resume. One of them: "
+                f"{scores[failed.index(True)].error}"
+            )
+
+
+class RolloutLog:
+    """Writes one file a batch, as `--out` does. After a resume, a step replaces its own files."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._batches: Counter[str] = Counter()
+
+    def write(self, scores: Iterable[Score], step: int, *, training: bool = True) -> None:
+        if self.folder is None:
+            return
+        stem = f"{'step' if training else 'eval'}-{step:06}"
+        self._batches[stem] += 1
+        suffix = f"_{self._batches[stem]}" if self._batches[stem] > 1 else ""
+        write_rows(self.folder / f"{stem}{suffix}.jsonl", scores)
