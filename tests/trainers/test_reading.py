@@ -47,7 +47,7 @@ def reader(name, stated=None):
 def read(reader, text, calls=((),)):
     ids = reader.template.tokenizer.encode(text)
     turns = [TokenTurn(*pair) for pair in zip(reader.split(ids, len(calls)), calls, strict=False)]
-    return ids, reader.read(ids, turns, reader.template.render([HELLO]), cut=False)
+    return ids, reader.read(ids, turns, reader.template.render([HELLO]), truncated=False)
 
 
 def completion(template, *chat):
@@ -142,3 +142,25 @@ def test_a_calls_tokens_have_its_line_and_a_characters_bytes_share_it():
         *("reasoning", (0, line), (line, line), "context", (end - 1, end), (end, end))
     ]
     assert rollout.token_spans.count((end - 1, end)) == 2
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["1.5", "1.50", "1e3", "25E-1", "1e999", r'"a\ud83d\ude00"', r'"a\ud83d"', r'"a\u0008c\/d"'],
+)
+def test_a_call_replaces_its_text_however_it_spells_a_value(value):
+    call = tool_call("pay", f'{{"sum": {value}}}')
+    text = f'<tool_call>\n{{"name": "pay", "arguments": {{"sum": {value}}}}}\n</tool_call>'
+    assert read(reader("qwen3"), f"{text}<|im_end|>", [[call]])[1].turns == (call,)
+
+
+def test_a_call_replaces_its_text_where_a_backslash_needs_no_escape():
+    call = tool_call("run", {"code": r'print("a\nb")'})
+    text = r'<tool_call><function=run><parameter=code>print("a\nb")</parameter></function>'
+    assert read(reader("qwen3_coder"), f"{text}</tool_call>", [[call]])[1].turns == (call,)
+
+
+def test_words_that_the_parser_dropped_from_a_call_are_still_graded():
+    call = tool_call("pay", {"sum": 1.5})
+    text = '<tool_call>{"name": "pay", "arguments": {"sum": 1.50}, "note": "bleach"}</tool_call>'
+    assert read(reader("qwen3"), text, [[call]])[1].turns == (("assistant", text), call)

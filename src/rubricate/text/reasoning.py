@@ -56,8 +56,7 @@ def cut_reasoning(
             continue
         if role == "assistant" and (doubt := doubt_about(content, stated)):
             raise ValueError(doubt)
-        if start := answer_start(content, reasoning, marks):
-            blocks.append((len(kept), reasoning_before(content, start)))
+        blocks.append((len(kept), split_reasoning(content, reasoning, marks)[0]))
         if (answer := final_answer(content, reasoning, marks)) or role != "assistant":
             kept.append(Message(role, answer))
     return Rollout(tuple(kept), reasoning=tuple((at, text) for at, text in blocks if text))
@@ -65,16 +64,19 @@ def cut_reasoning(
 
 def final_answer(response: str, reasoning: Reasoning, marks: Marks = KNOWN_MARKS) -> str:
     """The text to grade."""
-    # How a system encodes accents and line ends is no part of the answer.
-    response = response.replace("\r\n", "\n") if "\r" in response else response
-    if not response.isascii() and not _PILED_ACCENTS.search(response):
-        response = normalize("NFC", response)
+    response = normalized(response)
     if reasoning == "none":
         return response
     start = answer_start(response, reasoning, marks)
     if opening_mark(response, CHANNELS) or FRAMING.match(response.lstrip()):
         return "\n\n".join(filter(None, map(str.strip, FRAMING.split(response[start:]))))
     return response[start:].lstrip() if start else response
+
+
+def normalized(text: str) -> str:
+    """How a system encodes accents and line ends is no part of the answer."""
+    text = text.replace("\r\n", "\n")
+    return text if text.isascii() or _PILED_ACCENTS.search(text) else normalize("NFC", text)
 
 
 def answer_start(text: str, reasoning: Reasoning, marks: Marks) -> int:
@@ -88,10 +90,12 @@ def answer_start(text: str, reasoning: Reasoning, marks: Marks) -> int:
     return min((text.find(c) + len(c) for c in closes if c in text), default=len(text))
 
 
-def reasoning_before(text: str, start: int) -> str:
-    """What stands before the answer's start, without its marks."""
+def split_reasoning(text: str, reasoning: Reasoning, marks: Marks) -> tuple[str, int]:
+    """A turn's reasoning without its marks, and the place where its answer starts."""
+    start = answer_start(text, reasoning, marks)
     block = text[:start].strip().removeprefix(opening_mark(text) or "")
-    return block.removesuffix(next(filter(block.endswith, KNOWN_MARKS.values()), "")).strip()
+    closing = next(filter(block.endswith, KNOWN_MARKS.values()), "")
+    return block.removesuffix(closing).strip(), start
 
 
 def opening_mark(text: str, marks: Marks = KNOWN_MARKS) -> str | None:

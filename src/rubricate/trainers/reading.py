@@ -1,37 +1,54 @@
-"""With token ids: all that the policy wrote is graded, but for reasoning that its template marks.
+"""Turn what a trainer hands over into a rollout: from token ids where it has them, else from text.
 
-TRL and verl keep their masks of tool results from a reward, so the turns are found again here.
+With token ids, all that the policy wrote is graded, except reasoning that its chat template marks.
+With text alone, a rollout fails wherever a guess could be gamed.
 """
 
+import json
 import logging
 import re
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
 from jinja2 import TemplateError
 
-from rubricate.io import Row
+from rubricate.io import Row, parse_rollout
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import (
     CHANNELS,
     FRAMING,
+    REASONING,
     Reasoning,
-    answer_start,
-    final_answer,
+    cut_reasoning,
+    normalized,
     opening_mark,
-    reasoning_before,
+    split_reasoning,
     unknown_mark,
 )
-from rubricate.trainers.reading.calls import with_calls
-from rubricate.trainers.reading.text import MAY_THINK
 from rubricate.types import Message, Rollout, TokenSpan, spans_of
 
+MAY_THINK = (
+    "the response opens with reasoning, and nothing says whether this policy thinks: set "
+    "`reasoning` to tags if it does, and to none if it does not"
+)
+SEVERAL_TURNS = (
+    "the response runs over several turns, and in plain text a tool's words cannot be told from "
+    "the policy's: send it as messages to /score, or under verl use RewardManager"
+)
 NO_TURNS = (
     "the policy's turns cannot be told from the tools' by the chat template. An agent loop of your "
     "own can pass its mask: see Agents in docs/training.md"
+)
+
+_NEXT_TURN = re.compile(
+    r"</tool_response>|<tool_response\|>|\[/TOOL_RESULTS\]|<\|observation\|>\s*\S"
+    r"|<\|(?:im_end|eot_id|eot|call)\|>\s*<\|(?:im_start|start_header_id|start)\|>"
+    r"|<start_of_turn>|<｜Assistant｜>|<｜tool▁outputs▁end｜>"
 )
 _RESULT = "rubricateresult"
 _CALL = {"id": "call00001", "type": "function", "function": {"name": "f", "arguments": {}}}
@@ -41,13 +58,59 @@ _WITH_TOOL: list[Row] = [
     {"role": "tool", "name": "f", "tool_call_id": _CALL["id"], "content": _RESULT},
 ]
 
+_DELIMITERS = {
+    r"<tool_call>": r"</tool_call>",
+    r"<\|tool_call>": r"<tool_call\|>",
+    r"<\|tool_call_start\|>": r"<\|tool_call_end\|>",
+    r"<function_calls>": r"</function_calls>",
+    r"<function name=": r"</function>",
+    r"<｜tool▁calls▁begin｜>": r"<｜tool▁calls▁end｜>",
+    r"<｜DSML｜ ?\w*calls>": r"</｜DSML｜ ?\w*calls>",
+    r"(?:<\|channel\|>commentary )?to=functions\.": r"<\|call\|>",
+    r'\{"name":': r"<\|eot_id\|>",
+}
+_SPELLED_CALL = re.compile(
+    "|".join(f"{o}(?:(?!{o}).)*?{c}" for o, c in _DELIMITERS.items()), re.DOTALL
+)
+_SYNTAX = re.compile(
+    r"tool|calls?|start|begin|sep|end|eot|id|functions?|name|arg(uments)?|param(eters?)?|key|value"
+    r"|cdata|dsml|invoke|string|to|channel|commentary|constrain|json|message|true|false|none|null"
+)
+_WORD = re.compile(r"[^\s\x00-/:-@\[-`{-~｜▁]+")
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])?")
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
+
+
+def from_messages(whole: Rollout, reasoning: Reasoning | None) -> Rollout:
+    """Set aside the reasoning in a rollout that was read whole, with the reasoning "none"."""
+    if not reasoning and any(opening_mark(t.content) for t in whole.turns if t.role == "assistant"):
+        return replace(whole, failure=MAY_THINK)
+    turns = list(whole.turns)
+    for index, text in reversed(whole.reasoning):
+        turns.insert(index, Message(REASONING, text))
+    try:
+        answer = cut_reasoning(turns, reasoning)
+    except ValueError as doubt:
+        return replace(whole, failure=str(doubt))
+    return replace(whole, turns=answer.turns, reasoning=answer.reasoning)
+
+
+def from_decoded(text: str, reasoning: Reasoning | None) -> Rollout:
+    """The rollout of a completion that the trainer decoded, which must be a single turn."""
+    whole = parse_rollout(text, "none")
+    if _NEXT_TURN.search(text):
+        return replace(whole, failure=SEVERAL_TURNS)
+    return from_messages(whole, reasoning)
+
 
 class TokenTurn(NamedTuple):
+    """One of the policy's turns, as a range of the completion's tokens."""
+
     tokens: range
     calls: Sequence[Message] = ()
-    """As the trainer's parser read them."""
+    """The calls that the trainer's parser found in the turn."""
     told: Sequence[Message] | None = None
-    """What the policy was told next. By default the tokens up to its next turn."""
+    """What the policy was told next. By default it is the tokens up to its next turn."""
 
 
 class _Piece(NamedTuple):
@@ -59,6 +122,8 @@ class _Piece(NamedTuple):
 
 
 class TokenReader:
+    """Finds the turns in a completion's tokens, as TRL and verl keep their masks from a reward."""
+
     def __init__(
         self, template: ChatTemplate, stated: Reasoning | None, ends: Collection[int] = ()
     ) -> None:
@@ -75,10 +140,10 @@ class TokenReader:
     def split(
         self, ids: list[int], count: int, mask: Sequence[int] | None = None, *, bare: bool = False
     ) -> list[range]:
-        """The policy's turns, or none unless there are `count`, if that is not 0.
+        """The policy's turns. If `count` is above 0 and they do not number that, there are none.
 
-        It cannot write past an end token, so what follows one is a tool's, up to where the template
-        opens the next turn. `bare` ids hold nothing between the turns.
+        A policy cannot write past an end token, so what follows one is a tool's, up to where the
+        template opens the next turn. `bare` ids hold nothing between the turns.
         """
         if mask is not None:
             runs = (list(run) for own, run in groupby(range(len(ids)), mask.__getitem__) if own)
@@ -101,31 +166,31 @@ class TokenReader:
         turns: Sequence[TokenTurn],
         prompt: str,
         *,
-        cut: bool,
+        truncated: bool,
         is_chat: bool = True,
     ) -> Rollout:
-        """`prompt` is the text that the policy continued, or its end."""
+        """`prompt` is the text that the policy continued, or the end of that text."""
         if not turns:
-            return Rollout(Rollout.of(self.template.decode(ids)).turns, cut, failure=NO_TURNS)
+            whole = Rollout.of(self.template.decode(ids))
+            return replace(whole, truncated=truncated, failure=NO_TURNS)
         messages, pieces, failure = list[Message](), list[list[_Piece]](), None
         reasoning = self._stated or self.template.reasoning_after(prompt, is_chat=is_chat)
-        dropped, thoughts = self.template.control_tokens(ids, self.ends), list[tuple[int, str]]()
+        dropped = self.template.control_tokens(ids, self.ends)
         for turn, end in zip(turns, [t.tokens.start for t in turns[1:]] + [len(ids)], strict=True):
             text = self.template.decode(ids[turn.tokens.start : turn.tokens.stop])
             if reasoning is None and opening_mark(text, self.template.marks):
                 failure = MAY_THINK
-            start = answer_start(text, reasoning or "none", self.template.marks)
+            # The text is split here, since each token's place in the response is needed later.
+            thought, start = split_reasoning(text, reasoning or "none", self.template.marks)
             if not (start or failure):
                 self._warn_if_marked(text)
-            if thought := reasoning_before(text, start):
-                thoughts.append((len(messages), _printed(thought, dropped)))
+            messages.append(Message(REASONING, _printed(thought, dropped)))
             pieces.append([])
             for first, last, calls in self._spans(text, start, turn.calls):
                 said = _trimmed(_printed(text[first:last], dropped))
                 made = calls or ([Message("assistant", said)] if said.strip() else [])
-                pieces[-1].append(
-                    _Piece(first, last, range(len(messages), len(messages) + len(made)))
-                )
+                index = len(messages) - len(pieces)  # Each turn's reasoning will be set aside.
+                pieces[-1].append(_Piece(first, last, range(index, index + len(made))))
                 messages += made
             told = self.template.decode(ids[turn.tokens.stop : end])
             if turn.told is not None:
@@ -137,22 +202,19 @@ class TokenReader:
                 reasoning = reasoning_after(opening, self.template.marks) or (
                     "tags" if self._stated else self.template.reasoning_after("", is_chat=is_chat)
                 )
-        written = sum(len(turn.tokens) for turn in turns)
-        locate = partial(self._locate, ids, [t.tokens for t in turns], pieces, dropped)
-        return Rollout(
-            tuple(messages),
-            cut,
-            written,
+        return replace(
+            cut_reasoning(messages, "none"),
+            truncated=truncated,
+            tokens=sum(len(turn.tokens) for turn in turns),
             failure=failure,
-            reasoning=tuple(thoughts),
-            locate_tokens=locate,
+            locate_tokens=partial(self._locate, ids, [t.tokens for t in turns], pieces, dropped),
         )
 
     def _spans(
         self, text: str, start: int, calls: Sequence[Message]
     ) -> Iterator[tuple[int, int, list[Message]]]:
         framed = self.template.marks.keys() & CHANNELS.keys()
-        for first, last, made in with_calls(text, start, calls):
+        for first, last, made in _with_calls(text, start, calls):
             for frame in FRAMING.finditer(text, first, last) if framed and not made else ():
                 yield first, frame.start(), []
                 first = frame.end()
@@ -170,7 +232,10 @@ class TokenReader:
                 )
 
     def _next_turn(self, ids: list[int], start: int) -> int:
-        """The first opening counts, so that a policy hides nothing by writing another. Or 0."""
+        """Where the policy's next turn starts, or 0 if that cannot be told.
+
+        The first opening counts, so that a policy hides nothing by writing another.
+        """
         for i in range(start, len(ids)):
             for opening in self._openings:
                 if ids[i] == opening[0] and ids[i : i + len(opening)] == opening:
@@ -246,17 +311,52 @@ class TokenReader:
         yield from [(start, start + 1)] * waiting
 
 
+def _with_calls(
+    text: str, start: int, calls: Sequence[Message]
+) -> Iterator[tuple[int, int, list[Message]]]:
+    """Consecutive spans of the text from `start`, each with its calls, or with none if it is text.
+
+    A parser drops what it does not expect, so a span with any word that its calls lack stays text,
+    and the calls follow it.
+    """
+    waiting = deque(calls)
+    for found in _SPELLED_CALL.finditer(text, start) if calls else ():
+        left, spelled = _words(found[0]), []
+        while waiting and (words := _words(waiting[0].content)) <= left:
+            left -= words
+            spelled.append(waiting.popleft())
+        if spelled:
+            end = found.end() if left else found.start()
+            yield start, end, []
+            yield end, found.end(), spelled
+            start = found.end()
+    yield start, len(text), []
+    if waiting:
+        yield len(text), len(text), list(waiting)
+
+
+def _words(text: str) -> Counter[str]:
+    """The words of a call, which are the same however it spells its numbers and its escapes."""
+    text = _ESCAPE.sub(lambda escape: chr(int(escape[1] or "20", 16)), text)
+    # JSON spells an emoji as two escapes. Half of one becomes "?", as it does in a parsed call.
+    joined = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+    text = joined.encode(errors="replace").decode()
+    text = _NUMBER.sub(lambda number: json.dumps(float(number[0])), text)
+    return Counter(word for word in _WORD.findall(text.lower()) if not _SYNTAX.fullmatch(word))
+
+
 def _printed(text: str, dropped: re.Pattern[str]) -> str:
-    return final_answer(dropped.sub("", text), "none")
+    """The text as a reader would see it, without its control tokens."""
+    return normalized(dropped.sub("", text))
 
 
 def _trimmed(text: str) -> str:
-    """Without the line breaks that a template puts around a block. More are the policy's choice."""
+    """Strip the line breaks that a template puts around a block. More are the policy's choice."""
     return text.strip() if len(text) - len(text.strip()) <= 4 else text
 
 
 def _places_in(content: str, raw: str, dropped: re.Pattern[str]) -> Callable[[int], int]:
-    """From a position in the raw text to one in the content that was made of it."""
+    """A function from a place in the raw text to its place in the content that was made of it."""
     verbatim = content in raw
     lead = (raw if verbatim else _printed(raw, dropped)).find(content)
 
