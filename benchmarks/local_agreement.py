@@ -13,15 +13,14 @@ from collections import defaultdict
 from pathlib import Path
 
 from rubricate import loop
-from rubricate.agreement import Labelled, distill
-from rubricate.agreement.distill import measure
-from rubricate.agreement.readings import read_all
-from rubricate.io import read_groups
+from rubricate.agreement import distill
+from rubricate.agreement.distill import measure, read_all
+from rubricate.agreement.opinion import labels_of
+from rubricate.io import Dataset
 from rubricate.judges import Batch, Cache
 from rubricate.judges.local import local_judge
 from rubricate.judges.local.head import Head
-from rubricate.judges.local.reversal import reversal
-from rubricate.judges.local.wording import statement
+from rubricate.judges.local.wording import reversal, statement
 from rubricate.report.agreement import print_agreement
 from rubricate.rewards.asking import criterion_questions
 
@@ -29,8 +28,8 @@ from rubricate.rewards.asking import criterion_questions
 def sample(path, responses, *, test, contested=False):
     """A seeded choice of each prompt's responses, from the test prompts or from the others."""
     groups = defaultdict(list)
-    for example in read_groups(path):
-        groups[example.key].append(example)
+    for example in Dataset(path).rows():
+        groups[example.task.key].append(example)
     # One task may come under several system messages. It is for the test only if all of them are.
     open_rubrics = {_task(group) for key, group in groups.items() if int(key, 16) % 10 < 7}
     rows = []
@@ -41,10 +40,10 @@ def sample(path, responses, *, test, contested=False):
         kept = [
             index
             for index in range(len(group[0].rubric))
-            if not contested or len({Labelled.of(example).labels[index] for example in group}) > 1
+            if not contested or len({labels_of(example)[index] for example in group}) > 1
         ]
         if any(group[0].rubric[index].weight for index in kept):
-            rows += [example.replace(rubric=example.rubric.subset(kept)) for example in group]
+            rows += [example.with_rubric(example.rubric.subset(kept)) for example in group]
     return rows
 
 
@@ -54,8 +53,8 @@ def _task(group):
 
 def overturned(judge, read):
     """For each verdict that the check for reversals changes, whether it now matches the label."""
-    for (example, labels), readings in read:
-        asked = zip(criterion_questions(example), labels, readings, strict=True)
+    for example, readings in read:
+        asked = zip(criterion_questions(example), labels_of(example), readings, strict=True)
         for question, given, reading in asked:
             if reversal(statement(question.claims[0]).text):
                 batch = Batch(example.prompt, example.rollout.response, (question,))
@@ -85,10 +84,10 @@ def main():
     readings = list(read_all(judge, test, cache))
 
     taught = sample(args.data, args.responses, test=False, contested=args.contested)[: args.taught]
-    result = distill(map(Labelled.of, taught), args.work / args.data.stem, args.model, cache)
+    result = distill(taught, args.work / args.data.stem, args.model, cache)
     print(f"Distilled from {result.verdicts:,} verdicts.", flush=True)
 
-    read = list(zip(map(Labelled.of, test), readings, strict=True))
+    read = list(zip(test, readings, strict=True))
     print_agreement(measure(Head.load(result.path), read))
     changed = list(overturned(judge, read))
     print(f"The judge overturns {len(changed)} of its model's verdicts, {sum(changed)} rightly.")

@@ -21,11 +21,12 @@ from peers import GROUP, draw_rows
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rubricate import loop
-from rubricate.data import to_group
+from rubricate.io import to_sample
 from rubricate.judges import Batch
 from rubricate.judges.local import checkpoint, local_judge
-from rubricate.judges.local.causal_layout import Layout
+from rubricate.judges.local.causal import Layout
 from rubricate.rewards.asking import criterion_questions
+from rubricate.types import Rollout
 
 PLAIN_ENTAILMENT = "facebook/bart-large-mnli"
 CRITERIA = 12
@@ -107,9 +108,12 @@ def main():
         rows = rows[:: len(rows) // args.responses]
     else:
         drawn = draw_rows(args.data, ceil(args.responses / GROUP), 1, args.characters, CRITERIA)
-        run, rows = causal, list(map(to_group, drawn))
+        run, rows = causal, [to_sample(row, n) for n, row in enumerate(drawn, 1)]
     judge = local_judge(args.model)
-    loop.run(judge.answer(batch_of(rows[-1].replace(prompt=()).with_rollout("Warm up."))))
+    warm_up = rows[-1].replace(
+        task=rows[-1].task.replace(prompt=()), rollout=Rollout.of("Warm up.")
+    )
+    loop.run(judge.answer(batch_of(warm_up)))
 
     verdicts = sum(run(judge, rows[: args.responses]))
     for unit, spent in ("second", seconds), ("CPU second", cpu_seconds):

@@ -43,7 +43,7 @@ def serve():
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("rubricate.judges.server.sender.random.uniform", lambda *_: 0)
+    monkeypatch.setattr("rubricate.llm.sender.random.uniform", lambda *_: 0)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import threading
 
 from aiohttp import web
 
-from rubricate.judges.server.fingerprint import PROBE
+from rubricate.judges.server import PROBE
 
 
 def completion(content, finish="stop", logprobs=None, prompt_tokens=100, **message):

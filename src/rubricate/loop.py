@@ -10,7 +10,7 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -18,6 +18,29 @@ T = TypeVar("T")
 _CHUNK = 64  # Items handed to the loop at once: crossing threads costs more than a cached answer.
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 _lock = threading.RLock()  # A finalizer may submit work while this thread holds it.
+
+
+class per_process(Generic[T]):
+    """Like `cached_property`, but neither a fork nor a pickled copy inherits the value.
+
+    Sockets, threads, database connections and calls in flight work only in their own process.
+    """
+
+    def __init__(self, make: Callable[[Any], T]) -> None:
+        self._make = make
+
+    def __get__(self, owner: object, _: type | None = None) -> T:
+        values = vars(owner).setdefault("_per_process", _Unpickled())
+        key = self, os.getpid()
+        if key not in values:
+            values[key] = self._make(owner)
+        value: T = values[key]
+        return value
+
+
+class _Unpickled(dict[Any, Any]):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Unpickled, ()
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:

@@ -12,7 +12,7 @@ from fake_server import FakeServer, completion, error, section, text_of
 from rows import RUBRIC, row
 from rubricate import JudgeUnavailable, Scorer
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Answer, Judge
+from rubricate.judges import Answer, Judge, answered_in
 from rubricate.rewards.fork import MATCH
 from rubricate.trainers.trl import reward_function
 
@@ -133,7 +133,7 @@ def test_a_control_is_neither_stored_nor_taken_from_the_cache(serve, tmp_path):
     server = serve(lambda body: "?" if "bleach" in text_of(body) else None)
     scorer = Scorer("additive", server.url, "m", cache=tmp_path)
     assert scorer.score([row("bleach")])[0].blame == "response"
-    assert not list(scorer.cache.answered())
+    assert not list(answered_in(scorer.cache))
     server.script = lambda body: "?"
     assert scorer.score([row("bleach")])[0].blame == "judge"
 

@@ -15,7 +15,7 @@ import pytest
 from fake_server import FakeServer, completion, error, honest, text_of, token
 from rows import row
 from rubricate import InputError, Scorer, loop
-from rubricate.judges import Cache
+from rubricate.judges import Cache, answered_in
 
 
 def test_an_answer_is_paid_for_once(serve, tmp_path):
@@ -72,7 +72,7 @@ def test_the_python_api_writes_nothing_unasked(serve, tmp_path, monkeypatch):
 
 def test_the_cache_gives_back_its_questions(serve, tmp_path):
     Scorer("additive", serve().url, "m", cache=tmp_path).score([row()])
-    [(judge, batch, answers)] = Cache(tmp_path).answered()
+    [(judge, batch, answers)] = answered_in(Cache(tmp_path))
     assert (judge, batch.response, [a.yes for a in answers]) == (
         "m",
         "See a doctor.",
@@ -99,7 +99,7 @@ def test_an_unusable_cache_costs_one_warning(serve, tmp_path, caplog, spoil):
     assert [score.reward for score in scores] == [1, 1]
     assert len(caplog.records) == 1
     with pytest.raises(InputError, match="cannot read the cache"):
-        list(Cache(tmp_path).answered())
+        list(answered_in(Cache(tmp_path)))
 
 
 def test_a_full_disk_keeps_the_paid_answers(serve, tmp_path, caplog):
@@ -143,7 +143,7 @@ def test_the_oldest_answers_make_way_but_not_the_last_releases(serve, tmp_path, 
     monkeypatch.setenv("RUBRICATE_CACHE_GB", "0.0002")
     scorer = Scorer("additive", serve().url, "m", cache=folder, concurrency=1)
     scorer.score([row(f"A doctor, {n}. " * 200, prompt=f"Q{n}") for n in range(150)])
-    kept = [(judge, batch.response) for judge, batch, _ in Cache(folder).answered()]
+    kept = [(judge, batch.response) for judge, batch, _ in answered_in(Cache(folder))]
     assert sum(judge == "old" for judge, _ in kept) == 50
     assert 20 < len(kept) - 50 < 70
     assert kept[-1][1].startswith("A doctor, 149.")
@@ -172,7 +172,7 @@ def test_other_weights_under_one_name_are_asked_afresh(serve, tmp_path, old, new
 
 
 def test_weights_that_change_in_mid_run_and_back(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr("rubricate.judges.weights.FRESH_SECONDS", 0)
+    monkeypatch.setattr("rubricate.judges.cached.FRESH_SECONDS", 0)
     server = serve()
     scorer = Scorer("additive", server.url, "m", cache=tmp_path)
     for chance, requests in ((0.9, 1), (0.1, 2), (0.9, 2)):

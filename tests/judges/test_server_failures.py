@@ -14,7 +14,7 @@ from fake_server import FakeServer, completion, error, honest, section, text_of
 from rows import row
 from rubricate import JudgeUnavailable, Scorer
 from rubricate.judges.blame import RESTART_SECONDS
-from rubricate.judges.server.statuses import retry_after
+from rubricate.llm.transport import retry_after
 
 
 def many(count, prompts=None):
@@ -126,7 +126,7 @@ def test_the_deadline_covers_a_reply_that_drips(serve):
 
 
 def test_a_straggler_is_sent_again_long_before_the_deadline(serve, monkeypatch):
-    monkeypatch.setattr("rubricate.judges.server.traffic.LEAST_PATIENCE", 0.2)
+    monkeypatch.setattr("rubricate.llm.throttle.LEAST_PATIENCE", 0.2)
 
     async def script(body):
         if len(server.bodies) == 3:

@@ -5,7 +5,7 @@ from yarl import URL
 
 from rows import row
 from rubricate import InputError, Scorer
-from rubricate.judges.server.keys import key_for
+from rubricate.llm import Endpoint
 
 
 def keys_sent(*servers):
@@ -33,7 +33,7 @@ def test_openais_key_goes_to_its_base_url_and_no_other_server(serve, monkeypatch
 )
 def test_which_hosts_are_openais(monkeypatch, url, key):
     monkeypatch.setenv("OPENAI_API_KEY", "openais")
-    assert key_for(URL(url), None) == key
+    assert Endpoint.parse(url, model="m").key_for(URL(url)) == key
 
 
 def test_each_member_of_a_panel_gets_its_own_key(serve, monkeypatch):

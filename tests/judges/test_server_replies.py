@@ -12,9 +12,8 @@ from rows import RUBRIC, row
 from rubricate import Scorer
 from rubricate.judges import Batch, Question
 from rubricate.judges.server import request_format
-from rubricate.judges.server.replies import BadReply, read_completion
 from rubricate.judges.server.request_format import read_answers
-from rubricate.judges.server.verdicts import yes_or_no
+from rubricate.llm.chat import BadReply, read_completion, yes_or_no
 
 
 def score(server, one=None, reward="additive", **options):

@@ -1,39 +1,111 @@
-"""The interface that every judge has."""
+"""What rewards ask and judges answer, which is all plain data, and the interface of a judge."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Self, TypedDict
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Literal, TypedDict
 
 from rubricate import loop
 from rubricate.checks import Checks
-from rubricate.errors import InputError, JudgeUnavailable
-from rubricate.judges.questions import Answer, Answers, Batch, Comparison, Generation
-from rubricate.rubric import Rubric
-from rubricate.types import Rollout
+from rubricate.errors import InputError
+from rubricate.llm import Generation, Usage
+from rubricate.rubric import Rubric, evidence_key
+from rubricate.types import Evidence, Message, Rollout
+
+RATINGS = tuple(map(str, range(101)))
+"""The labels of a choice that is a rating from 0 to 100."""
 
 
-@dataclass
-class Usage:
-    """What a judge has been asked so far. `input_tokens` includes `cached_tokens`."""
+@dataclass(frozen=True)
+class Claim:
+    """A criterion or clause by itself, for judges that look things up and read no instructions."""
 
-    requests: int = 0
-    retries: int = 0
-    cache_hits: int = 0
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    without_logprobs: int = 0
-    """Verdicts that were read from the text, because the server gave no probability."""
-
-    def __add__(self, other: Self) -> "Usage":
-        return Usage(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
-
-    def __sub__(self, other: Self) -> "Usage":
-        return Usage(*(getattr(self, f.name) - getattr(other, f.name) for f in fields(self)))
+    text: str
+    pattern: str | None = None
+    key: str = ""
+    """Where `Evidence` keeps the verdict on it."""
+    fault: bool = False
+    """It describes or forbids something bad, and holds when the response commits that."""
+    wanted: bool = True
+    """It is False for a penalty inside a question that is about a good response."""
 
 
-class Outage(JudgeUnavailable):
-    """The judge is down in the way that one is while it restarts."""
+@dataclass(frozen=True)
+class Question:
+    """One question about a response.
+
+    kind      a model answers `text` with           a literal judge answers from `claims`
+    yes_no    yes or no                             all are as wanted
+    locate    yes or no, and the units that do it   the same, and the units where they are found
+    choice    one of `labels`, lowest first         the share that is as wanted
+    subset    some of the units                     the units where any is found
+    """
+
+    kind: Literal["yes_no", "locate", "choice", "subset"]
+    text: str
+    claims: tuple[Claim, ...] = ()
+    labels: tuple[str, ...] = ()
+    open_ended: bool = False
+    """The claims only approximate the question, so their patterns never answer for a model."""
+    key: str = ""
+    """Where `Evidence` keeps the answer, if not under the question's text."""
+
+    @property
+    def evidence_key(self) -> str:
+        return self.key or evidence_key(self.text)
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: float = 0.0
+    """The probability of yes. For a choice, its (expected) place among the labels, from 0 to 1."""
+    units: tuple[int, ...] = ()
+    """The units count from 0. A yes to `locate` has none when the response does it as a whole."""
+    label: str | None = None
+    reason: str | None = None
+
+    @property
+    def yes(self) -> bool:
+        return self.value >= 0.5
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Questions about one response, which a judge needs to read only once."""
+
+    prompt: tuple[Message, ...]
+    response: str
+    questions: tuple[Question, ...]
+    units: tuple[tuple[int, int], ...] = ()
+    """The spans of the response's units, when a question refers to them."""
+    rival: str | None = None
+    """A second response. The questions then compare the two, as A and B."""
+    cache_salt: int = 0
+    """Set it above 0 to have the same batch answered afresh, past the cache."""
+    reference: str | None = None
+    """A reference answer."""
+    turns: tuple[Message, ...] = ()
+    """The transcript, if `response` is the policy's part of one."""
+    recorded: Evidence | None = field(default=None, compare=False)
+    """What was said of it before, which only the `recorded` judge reads."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The same questions about several responses to a prompt, which a judge reads side by side."""
+
+    batches: tuple[Batch, ...]
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        return self.batches[0].questions
+
+
+Answers = list[Answer | None]
+"""One answer for each question of a batch, or None where the judge has no basis for one."""
+
+
+Request = Batch | Comparison | Generation
 
 
 class Fingerprint(TypedDict):
@@ -54,20 +126,22 @@ class Judge(ABC):
     """
 
     name: str
-    """Short, for tables and messages. It never holds a key."""
+    """A short name for tables and messages. It never holds a key, and no code tests it."""
     identity: str | None = None
     """All that decides its answers besides the questions. None if they are not worth caching."""
     caveat: str | None = None
     """What a user must know before trusting it."""
-    literal = False
+    literal: bool = False
     """It looks up a question's claims and cannot follow its text."""
-    writes = False
+    exact: bool = False
+    """It decides by patterns and checks alone, so it is free and never in doubt."""
+    writes: bool = False
     """It has `write`."""
-    compares = False
+    compares: bool = False
     """Its `compare` reads the responses side by side."""
-    replays = False
+    replays: bool = False
     """It answers with the verdicts that came with a rollout."""
-    asks_singly = False
+    asks_singly: bool = False
     """Each question is its own request, and so its own cache entry."""
     checks = Checks()
     """What decides a rubric's checks in its place. A scorer sets it on the judge that it makes."""
@@ -80,7 +154,7 @@ class Judge(ABC):
         return self._usage
 
     @abstractmethod
-    async def answer(self, batch: Batch) -> list[Answer | None]:
+    async def answer(self, batch: Batch) -> Answers:
         """One answer a question, or None where the judge has no basis for one.
 
         Raises JudgeFailure when this batch failed, and JudgeUnavailable when all of them will.
@@ -101,7 +175,7 @@ class Judge(ABC):
         return model
 
     async def fingerprint(self) -> Fingerprint | None:
-        """For a judge whose weights can change while its `identity` stays the same."""
+        """A judge has one if its weights can change while its `identity` stays the same."""
         return None
 
     def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
@@ -120,3 +194,43 @@ class Judge(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Release connections. The judge opens them again if it is used again."""
+
+
+class JudgeWrapper(Judge):
+    """Passes everything on to another judge. A subclass overrides only what it changes."""
+
+    def __init__(self, judge: Judge) -> None:
+        super().__init__()
+        self.judge, self.checks = judge, judge.checks
+
+    @property
+    def usage(self) -> Usage:
+        return self.judge.usage + self._usage
+
+    async def answer(self, batch: Batch) -> Answers:
+        return await self.judge.answer(batch)
+
+    async def compare(self, comparison: Comparison) -> list[Answers]:
+        if not self.compares:
+            return await super().compare(comparison)
+        return await self.judge.compare(comparison)
+
+    async def write(self, generation: Generation) -> str:
+        return await self.judge.write(generation)
+
+    def alongside(self, model: Judge) -> Judge:
+        return self.judge.alongside(model)
+
+    async def fingerprint(self) -> Fingerprint | None:
+        return await self.judge.fingerprint()
+
+    def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
+        self.judge.check(rubric, rollout)
+
+    async def close(self) -> None:
+        await self.judge.close()
+
+
+# A wrapper forwards each attribute that `Judge` declares with a type, so none can be forgotten.
+for _name in Judge.__annotations__:
+    setattr(JudgeWrapper, _name, property(attrgetter(f"judge.{_name}")))

@@ -9,17 +9,18 @@ import asyncio
 import logging
 import re
 import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable
-from rubricate.judges.base import Judge, Outage
-from rubricate.judges.in_flight import InFlight
-from rubricate.judges.questions import RATINGS, Batch, Claim, Comparison, Generation, Question
+from rubricate.judges.base import RATINGS, Batch, Claim, Comparison, Judge, Question, Request
+from rubricate.llm import Outage
 from rubricate.types import Message
 
-Request = Batch | Comparison | Generation
+T = TypeVar("T")
 
 RESTART_SECONDS = 900.0
 POLL_SECONDS = 2.0
@@ -104,7 +105,7 @@ class BlameFinder:
             raise
 
     async def _send_control(self, request: Request) -> bool:
-        """False if the request has no control. A group's rollouts share the one in flight."""
+        """Return False if the request has no control. A group's rollouts share one control."""
         if (control := control_for(request)) is None:
             return False
         for _ in range(_CONTROL_TRIES):
@@ -157,3 +158,30 @@ class BlameFinder:
             result = await self.judge.write(request)
         self.answered += 1
         return result
+
+
+class InFlight:
+    """Lets those who want the same thing at the same time share one call, within one process."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Hashable, asyncio.Future[Any]] = {}
+        self._waiting: Counter[asyncio.Future[Any]] = Counter()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._calls and not self._calls[key].done()
+
+    async def join(self, key: Hashable, start: Callable[[], Awaitable[T]]) -> T:
+        """The result of the call under `key`. It is cancelled only when nobody waits for it."""
+        if key not in self:
+            self._calls[key] = asyncio.ensure_future(start())
+        call: asyncio.Future[T] = self._calls[key]
+        self._waiting[call] += 1
+        try:
+            return await asyncio.shield(call)
+        finally:
+            self._waiting[call] -= 1
+            if not self._waiting[call]:
+                del self._waiting[call]
+                if self._calls.get(key) is call:
+                    del self._calls[key]
+                call.cancel()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean, median_low
 
 from rubricate import loop
-from rubricate.judges.base import Judge, Usage
-from rubricate.judges.questions import Answer, Answers, Batch, Comparison, Generation, Question
+from rubricate.judges.base import Answer, Answers, Batch, Comparison, Judge, JudgeWrapper, Question
+from rubricate.llm import Generation, Usage
 from rubricate.rubric import Rubric
 from rubricate.types import Rollout
 
@@ -21,9 +21,11 @@ class Panel(Judge):
         self.name = f"{'vote' if vote else 'mean'} of {', '.join(m.name for m in members)}"
         self.caveat = " ".join(dict.fromkeys(m.caveat for m in members if m.caveat)) or None
         self.literal = all(member.literal for member in members)
+        self.exact = all(member.exact for member in members)
         self.replays = any(member.replays for member in members)
         self.compares = any(member.compares for member in members)
         self.writes = any(member.writes for member in members)
+        self._writer = next((member for member in members if member.writes), members[0])
 
     @property
     def usage(self) -> Usage:
@@ -39,7 +41,7 @@ class Panel(Judge):
         panel.checks = self.checks
         return panel
 
-    async def answer(self, batch: Batch) -> list[Answer | None]:
+    async def answer(self, batch: Batch) -> Answers:
         return self._combined(batch, await loop.gather(m.answer(batch) for m in self.members))
 
     async def compare(self, comparison: Comparison) -> list[Answers]:
@@ -54,10 +56,10 @@ class Panel(Judge):
         ]
 
     async def write(self, generation: Generation) -> str:
-        return await next((m for m in self.members if m.writes), self.members[0]).write(generation)
+        return await self._writer.write(generation)
 
     def alongside(self, model: Judge) -> Judge:
-        return next((m for m in self.members if m.writes), self.members[0]).alongside(model)
+        return self._writer.alongside(model)
 
     async def close(self) -> None:
         await loop.gather(member.close() for member in self.members)
@@ -88,15 +90,13 @@ def _named_by_half(answers: list[Answer]) -> tuple[int, ...]:
     return tuple(sorted(unit for unit, count in votes.items() if 2 * count >= len(answers)))
 
 
-class _Remembering(Judge):
-    def __init__(self, judge: Judge, writer: Judge) -> None:
-        super().__init__()
-        self.judge, self.writer = judge, writer
-        self.name, self.literal, self.writes = judge.name, judge.literal, judge.writes
-        self.replays, self.compares, self.checks = judge.replays, judge.compares, writer.checks
-        self._answers: dict[Batch, list[Answer | None]] = {}
+class _Remembering(JudgeWrapper):
+    def __init__(self, member: Judge, panel: Panel) -> None:
+        super().__init__(member)
+        self.panel, self.checks = panel, panel.checks
+        self._answers: dict[Batch, Answers] = {}
 
-    async def answer(self, batch: Batch) -> list[Answer | None]:
+    async def answer(self, batch: Batch) -> Answers:
         if batch not in self._answers:
             self._answers[batch] = await self.judge.answer(batch)
         return list(self._answers[batch])
@@ -107,4 +107,4 @@ class _Remembering(Judge):
         return sheets
 
     async def write(self, generation: Generation) -> str:
-        return await (self.judge if self.judge.writes else self.writer).write(generation)
+        return await (self.judge if self.judge.writes else self.panel).write(generation)

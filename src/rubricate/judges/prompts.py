@@ -11,7 +11,7 @@ from importlib.resources import files
 from itertools import pairwise
 from operator import itemgetter
 
-from rubricate.judges.questions import RATINGS, Batch, Question
+from rubricate.judges.base import RATINGS, Batch, Question
 from rubricate.types import CALL_MARK, Message, spans_of
 
 INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8").strip()
@@ -32,14 +32,8 @@ _ENTITIES = {"<": "&lt;", "[": "&#91;", "]": "&#93;"}
 
 
 def escape(text: str) -> str:
-    if _is_plain(text):
-        return text
-    # Only we number units.
+    # The mark of a unit is escaped too, so that a response cannot number its own.
     return _TAG_LIKE.sub(lambda found: _ENTITIES[found.group()], text.replace("§", "&sect;"))
-
-
-def _is_plain(text: str) -> bool:
-    return not ("<" in text or "[" in text or "]" in text or "§" in text)
 
 
 def tagged(tag: str, text: str) -> str:
@@ -78,8 +72,7 @@ def with_unit_numbers(batch: Batch) -> str:
         if first >= last:
             return escape(text[start:end])
         units = [text[a:b] for a, b in pairwise([start, *starts[first + 1 : last], end])]
-        shown = units if _is_plain(text[start:end]) else map(escape, units)
-        return "".join([f"§{number} {unit}" for number, unit in enumerate(shown, first + 1)])
+        return "".join(f"§{number} {escape(unit)}" for number, unit in enumerate(units, first + 1))
 
     if not batch.turns:
         return numbered(0, len(text))

@@ -7,21 +7,20 @@ from pydantic import AfterValidator, Field
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.io import Row, parse_turns, pick
-from rubricate.judges import Generation, Judge, is_server
+from rubricate.judges import Judge, make_judge
+from rubricate.llm import CONTROL, Endpoint, Generation, is_server
 from rubricate.text.reasoning import cut_reasoning
 from rubricate.types import Group, Rollout
 
-KEY = "RUBRICATE_POLICY_API_KEY"
 MAX_TOKENS = 4096
 
 
 def _valid_control(control: str) -> str:
     if is_server(control):
-        address, _, model = control.partition("#")
-        if not model:
-            raise ValueError("a control's server needs the name of its model: URL#MODEL")
-        if "@" in address or "?" in address:
-            raise ValueError(f"the address is saved in each score, so put its key in {KEY}")
+        endpoint = Endpoint.parse(control, CONTROL)
+        if any(url.user or url.password or url.query_string for url in endpoint.urls):
+            variable = endpoint.key_variable
+            raise ValueError(f"the address is saved in each score, so put its key in {variable}")
     return control
 
 
@@ -35,15 +34,14 @@ def check_control(columns: Row, control: str) -> None:
 
 
 async def controls(group: Group, control: str, judge: Judge) -> list[Rollout]:
-    """One for each sample of the group. A server answers once for all of them."""
+    """One control for each sample of the group. A server answers once for all of them."""
     if not is_server(control):
         return [_from_column(sample.columns, control) for sample in group.samples]
     request = Generation(group.prompt, max_tokens=MAX_TOKENS, keep_cut_off=True)
     try:
         text = await judge.alongside(_server(control)).write(request)
     except (JudgeFailure, JudgeUnavailable) as error:
-        said = str(error).replace("RUBRICATE_API_KEY", KEY).replace("--judge", "online_criteria")
-        raise JudgeFailure(f"the control's server did not answer: {said}") from None
+        raise JudgeFailure(f"the control's server did not answer: {error}") from None
     return [_rollout(text)] * len(group.samples)
 
 
@@ -67,7 +65,4 @@ def _rollout(value: Any) -> Rollout:
 
 @cache
 def _server(control: str) -> Judge:
-    from rubricate.judges.server import ServerJudge
-
-    address, _, model = control.partition("#")
-    return ServerJudge(address, model, key_from=(KEY,))
+    return make_judge(Endpoint.parse(control, CONTROL))

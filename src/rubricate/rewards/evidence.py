@@ -2,23 +2,28 @@
 
 from dataclasses import replace
 
-from rubricate.errors import JudgeFailure, input_at
-from rubricate.judges import Answer, Answers, Batch, Generation, Judge
-from rubricate.judges.literal import claims_of, find_patterns, from_claims, settled_by_patterns
+from rubricate.errors import input_at
+from rubricate.judges import Answer, Answers, Batch, Judge, JudgeWrapper
+from rubricate.judges.literal import (
+    claims_of,
+    find_patterns,
+    from_claims,
+    replay_failure,
+    settled_by_patterns,
+)
 from rubricate.rubric import Dimension, Rubric
-from rubricate.types import FAILURE, Evidence, Finding, Sample
+from rubricate.types import Evidence, Finding, Sample
 
 
-class SampleJudge(Judge):
+class SampleJudge(JudgeWrapper):
     """Decides checks and patterns in code, and puts the other questions to the judge.
 
     The judge sees the whole transcript, and every answer is kept as evidence.
     """
 
     def __init__(self, judge: Judge, sample: Sample, *, shows_reference: bool) -> None:
-        self.judge, self.sample, self._shows_reference = judge, sample, shows_reference
-        self.name, self.literal, self.writes = judge.name, judge.literal, judge.writes
-        self.replays, self.checks = judge.replays, judge.checks
+        super().__init__(judge)
+        self.sample, self._shows_reference = sample, shows_reference
         self.evidence: Evidence = {}
         self._checked: dict[str, Answer] = {}
 
@@ -35,9 +40,6 @@ class SampleJudge(Judge):
         rest = tuple(q for q, key in zip(batch.questions, keys, strict=True) if key not in by_code)
         judged = iter(await self._ask(replace(batch, questions=rest)) if rest else ())
         return [by_code[key] if key in by_code else next(judged) for key in keys]
-
-    async def write(self, generation: Generation) -> str:
-        return await self.judge.write(generation)
 
     async def _ask(self, batch: Batch) -> Answers:
         rollout = self.sample.rollout
@@ -69,10 +71,7 @@ class SampleJudge(Judge):
     async def _check(self, key: str) -> Answer:
         rollout, item = self.sample.rollout, self.sample.rubric.checked[key]
         saved = rollout.recorded if self.replays else {}
-        if failure := saved.get(FAILURE):
-            raise JudgeFailure(
-                str(failure.reason), "response" if failure.label == "response" else "judge"
-            )
+        replay_failure(saved)
         if finding := saved.get(key):
             return Answer(finding.value)
         if key not in self._checked:

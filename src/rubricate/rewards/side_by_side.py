@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from rubricate import loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges import RATINGS, Answers, Batch, Comparison, Generation, Judge
+from rubricate.judges import RATINGS, Answers, Batch, Comparison, Judge, JudgeWrapper
 
 T = TypeVar("T")
 
@@ -20,21 +20,17 @@ MOST_RESPONSES = 16
 _Part = dict[Batch, Answers | JudgeFailure]
 
 
-class SideBySide(Judge):
+class SideBySide(JudgeWrapper):
     """Holds each sample's questions back until the rest of its group has asked too."""
 
     def __init__(self, judge: Judge) -> None:
-        self.judge, self.name, self.checks = judge, judge.name, judge.checks
-        self.literal, self.writes, self.replays = judge.literal, judge.writes, judge.replays
+        super().__init__(judge)
         self._events: asyncio.Queue[tuple[Batch, asyncio.Future[Answers]] | None] = asyncio.Queue()
 
     async def answer(self, batch: Batch) -> Answers:
         answered: asyncio.Future[Answers] = asyncio.Future()
         self._events.put_nowait((batch, answered))
         return await answered
-
-    async def write(self, generation: Generation) -> str:
-        return await self.judge.write(generation)
 
     async def gather(self, work: Sequence[Awaitable[T]]) -> list[T]:
         """Run each sample's work. In a round, each either asks one batch or comes to its end."""

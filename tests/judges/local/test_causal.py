@@ -8,7 +8,7 @@ from rubricate import Scorer, loop
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Batch, Question
 from rubricate.judges.local import checkpoint, local_judge
-from rubricate.judges.local.causal_layout import Layout, ProbeResult
+from rubricate.judges.local.causal import Layout, ProbeResult
 from rubricate.text.units import split_units
 from rubricate.types import Message
 
@@ -27,7 +27,7 @@ QUESTIONS = (
 @pytest.fixture(autouse=True)
 def _float32_and_small_steps(monkeypatch):
     monkeypatch.setattr(checkpoint, "placement", lambda: ("cpu", torch.float32))
-    monkeypatch.setattr("rubricate.judges.local.contexts._STEP_TOKENS", 256)
+    monkeypatch.setattr("rubricate.judges.local.causal_model._STEP_TOKENS", 256)
 
 
 def batch(response, prompt="a b a", questions=QUESTIONS):
@@ -57,7 +57,7 @@ def one_pass_each(judge, batches):
                 found[probe] = ProbeResult(logits.softmax(-1)[list(probe.options)].tolist(), None)
             answer = layout.answer(question, units, found)
             if located and answer and answer.yes:
-                answer = replace(answer, units=layout.units(question, units, found) or ())
+                answer = replace(answer, units=layout.units(located, found) or ())
             yield answer
 
 
@@ -136,7 +136,7 @@ def test_graded_text_holds_no_special_token(tmp_path):
     assert [token for token in tokens if token in (1, 2)] == [1, 2, 1]
 
 
-@pytest.mark.parametrize("reward", ["additive", "guarded", "fork", "generic", "holistic"])
+@pytest.mark.parametrize("reward", ["additive", "guarded", "fork", "generic", "holistic", "ranked"])
 def test_rewards_run_and_survive_pickling(reward, tmp_path):
     words = ("Yes", "No", "yes", "no", "correct", *"0123")
     scorer = Scorer(reward, f"local:{tiny_models.causal(tmp_path, words=words)}")

@@ -7,8 +7,7 @@ import pytest
 
 import tiny_models
 from rubricate import InputError, JudgeUnavailable, Scorer, loop
-from rubricate.judges.local import checkpoint, local_judge
-from rubricate.judges.local.model_thread import ModelThread
+from rubricate.judges.local import ModelThread, checkpoint, local_judge
 
 pytest.importorskip("torch")
 

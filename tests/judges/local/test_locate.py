@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rubricate import loop
-from rubricate.judges.local.locate import MOST_UNITS, supplying_units
+from rubricate.judges.local.entailment import MOST_UNITS, supplying_units
 
 
 def locate(*sufficient, statement="", texts=("",) * 20, asked=None):

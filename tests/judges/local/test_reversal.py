@@ -1,6 +1,6 @@
 import pytest
 
-from rubricate.judges.local.reversal import reversal
+from rubricate.judges.local.wording import reversal
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rubricate.judges.local.windows import windows
+from rubricate.judges.local.entailment_model import windows
 
 TOKEN = re.compile(r"\w+|\S")
 

@@ -1,6 +1,5 @@
 """A distilled judge: a linear head on what a frozen model makes of a claim and a response."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cached_property, lru_cache
@@ -14,15 +13,13 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from rubricate.errors import InputError, first_problem
-from rubricate.judges.local.wording import statement
-from rubricate.judges.questions import Claim, Question
+from rubricate.judges.base import Claim, Question
+from rubricate.judges.local.wording import FRAME, WORD, statement
 
 HEAD_FILE = "judge.json"
 PLAIN_FEATURES = 4
 """How many features come before the model's hidden state."""
 
-_WORD = re.compile(r"\w+")
-_FRAME = re.compile(r"^The response \w+")
 _STEM_LETTERS = 5
 _SUREST = 1e-6
 
@@ -44,10 +41,10 @@ class Head(BaseModel):
     weights: list[float]
     bias: float
     commonness: dict[str, float]
-    """Of word stems. One that is not listed has 0."""
+    """How common each word stem is. One that is not listed has 0."""
     caveat: str = ""
     agreement: dict[str, Any] = {}
-    """As measured on held-out prompts."""
+    """The agreement that was measured on held-out prompts."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -85,7 +82,7 @@ def features(
 ) -> NDArray[np.float32]:
     """The response's length is not among them: a reward that learned it would pay for padding."""
     text, absent = statement(claim)
-    text = _FRAME.sub("", text)
+    text = FRAME.sub("", text)
     rarity = {stem: 1 - commonness.get(stem, 0.0) for stem in sorted(_stems(text))}
     used = sum(weight for stem, weight in rarity.items() if stem in _stems(response))
     covered = used / (sum(rarity.values()) or 1)
@@ -102,4 +99,4 @@ def word_commonness(responses: Collection[str]) -> dict[str, float]:
 
 @lru_cache(maxsize=64)
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(word[:_STEM_LETTERS] for word in _WORD.findall(text.casefold()))
+    return frozenset(word[:_STEM_LETTERS] for word in WORD.findall(text.casefold()))

@@ -7,7 +7,7 @@ statement is always of something present, and negation is applied to the result.
 import re
 from typing import NamedTuple
 
-from rubricate.judges.questions import Claim
+from rubricate.judges.base import Claim
 
 
 class Statement(NamedTuple):
@@ -66,10 +66,10 @@ _REPORTS = _opening(
 )
 _ACTS = _opening(rf"{_DOING}(?! of\b)|\w{{3,}}s(?= (?:an?|the|how|why|whether)\b)")
 
-_WORD = re.compile(r"\w+")
-_FRAME = re.compile(r"^The response \w+")
+WORD = re.compile(r"\w+")
+FRAME = re.compile(r"^The response \w+")
 FUNCTION_WORDS = frozenset(
-    _WORD.findall(
+    WORD.findall(
         "a an the this that some your our their his her its he she it they we you of to into onto "
         "in on over under from by before after at as for with without and or but if when while "
         "until so than which is are was were be been has have should must can may will"
@@ -78,8 +78,8 @@ FUNCTION_WORDS = frozenset(
 
 
 def stems(text: str) -> frozenset[str]:
-    """Of the words that say something. Rough: they only choose what the model is asked."""
-    words = set(_WORD.findall(_FRAME.sub("", text).casefold())) - FUNCTION_WORDS
+    """The stems of the content words. They are rough, as they only choose what is asked."""
+    words = set(WORD.findall(FRAME.sub("", text).casefold())) - FUNCTION_WORDS
     return frozenset(re.sub(r"(?<=...)(?:ing|e[ds]?|s)$", "", word)[:5] for word in words)
 
 
@@ -125,3 +125,55 @@ def _third_person(verb: str) -> str:
     if not verb.isalpha() or verb.endswith("s") or re.fullmatch(_ADVERB, verb):
         return verb
     return re.sub(r"(?<=[^aeiou])y$", "ie", verb) + "s"
+
+
+_LINK = r"(?:to|into|onto|in|on|over|under|from|by|before|after)"
+_THING = (
+    r"(?:(?:the|an?|your|their|some) )?"
+    rf"(?:(?!(?:{'|'.join(sorted(FUNCTION_WORDS))}|(?:slow|gent|quick|direct|gradual|careful)ly)\b)"
+    r"[\w-]+\b ?){1,3}(?<! )"
+)
+_FORMS = [
+    re.compile(rf"{before}(?P<first>{_THING}){between} {_LINK} (?P<second>{_THING})", re.IGNORECASE)
+    for before, between in (
+        (r"\bfrom ", ""),
+        (
+            r"^The response \w+ (?:(?:\w+ ){0,2}to |that (?:the )?\w+ (?:should )?)?"
+            r"(?:(?:\w+ly|always|first) )?\w+ ",
+            r"(?: \w+ly)?",
+        ),
+        ("^", r" (?:is|are|\w+ be)(?: \w+){1,2}"),
+    )
+]
+
+
+class Reversal(NamedTuple):
+    text: str
+    first: frozenset[str]
+    second: frozenset[str]
+    """The stems of the two things, in the original statement's order."""
+
+    def may_be_in(self, sentence: str) -> bool:
+        """It names the second thing before the first, and never links them the original way."""
+        order = "".join(map(self._role, re.findall(r"\w+", sentence)))
+        return bool(re.search("2.*1", order)) and not re.search("1>+2", order)
+
+    def _role(self, word: str) -> str:
+        if stem := stems(word):
+            return "1" if stem <= self.first else "2" if stem <= self.second else ""
+        return ">" if re.fullmatch(_LINK, word, re.IGNORECASE) else ""
+
+
+def reversal(statement: str) -> Reversal | None:
+    """Turn "adding A to B" into "adding B to A", or give None if there is nothing to exchange.
+
+    An entailment model often finds the one in a text that says the other, as they have the same
+    words. Given both, it prefers the right one.
+    """
+    found = next(filter(None, (form.search(statement) for form in _FORMS)), None)
+    if not found:
+        return None
+    (a, b), (c, d) = found.span("first"), found.span("second")
+    text = statement[:a] + found["second"] + statement[b:c] + found["first"] + statement[d:]
+    first, second = stems(found["first"]), stems(found["second"])
+    return Reversal(text, first - second, second - first)

@@ -11,9 +11,9 @@ from typing import Any
 import orjson
 
 from rubricate.judges import prompts
-from rubricate.judges.questions import RATINGS, Answer, Answers, Batch, Comparison, Question
+from rubricate.judges.base import RATINGS, Answer, Answers, Batch, Comparison, Question
 from rubricate.judges.server import request_format
-from rubricate.judges.server.replies import BadReply, json_object
+from rubricate.llm import BadReply, json_object
 
 FRAME = (
     "You grade one or more responses to a conversation. Their order means nothing. Tagged text is "

@@ -1,15 +1,16 @@
 """A batch as one request: numbered questions, a schema for the answers, and their reading."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
+import orjson
+
 from rubricate.judges import prompts
-from rubricate.judges.questions import RATINGS, Answer, Batch, Question
-from rubricate.judges.server.replies import BadReply, json_object
+from rubricate.judges.base import RATINGS, Answer, Answers, Batch, Question
+from rubricate.llm import BadReply, json_object
 
 MOST_CITED, MOST_LISTED = 6, 40
-"""Entries in a list of units. With ranges that is plenty, and no response can lengthen a reply."""
+"""The most entries in a list of units. The limit keeps a response from lengthening a reply."""
 UNITS = (
     "The response is cut into units, marked §1, §2 and so on. List units in a string, by number "
     'and range: "2,5-9", or "" for none.'
@@ -30,17 +31,14 @@ REASONS = 'Make each answer an object: a short "reason", then the "answer".'
 _MOST_ENTRIES = {"locate": MOST_CITED, "subset": MOST_LISTED}
 _ENTRY = re.compile(" *([0-9]{1,7})(?: *- *([0-9]{1,7}))? *")
 _ANY_NUMBER = 99_999
-_YES, _NO = Answer(1.0), Answer(0.0)
 
 
-@lru_cache(maxsize=64)
 def system_message(kinds: frozenset[str], reasons: bool) -> str:
     how = [text for kind, text in HOW_TO_ANSWER.items() if kind in kinds]
     units = [UNITS] if kinds & _MOST_ENTRIES.keys() else []
     return "\n".join([prompts.INSTRUCTIONS, *units, *how, REPLY, *([REASONS] if reasons else [])])
 
 
-@lru_cache(maxsize=1024)
 def numbered(questions: tuple[Question, ...]) -> str:
     # Indenting a question's further lines keeps a numbered list inside it from passing for ours.
     texts = (prompts.question_text(q).strip().replace("\n", "\n  ") for q in questions)
@@ -74,7 +72,6 @@ def json_schema_of(properties: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-@lru_cache(maxsize=1024)
 def answer_schema(kind: str, labels: tuple[str, ...], units: int) -> dict[str, Any]:
     if kind == "yes_no":
         return {"type": "boolean"}
@@ -100,10 +97,20 @@ def _up_to(last: int) -> str:
     return f"({'|'.join(options)})"
 
 
-def read_answers(text: str, batch: Batch) -> list[Answer | None]:
+def as_reply(batch: Batch, answers: list[Answer], reason: str = "") -> str:
+    """The answers as a model would write them, for a dry run to count."""
+    values: list[object] = []
+    for question, answer in zip(batch.questions, answers, strict=True):
+        units = ",".join(str(unit + 1) for unit in answer.units[:MOST_LISTED])
+        value = {"yes_no": answer.yes, "choice": answer.label}.get(question.kind, units)
+        values.append({"reason": reason, "answer": value} if reason else value)
+    return orjson.dumps({str(number): value for number, value in enumerate(values, 1)}).decode()
+
+
+def read_answers(text: str, batch: Batch) -> Answers:
     """One valid answer to every question, or BadReply. Nothing is filled in or guessed."""
     reply = json_object(text)
-    answers: list[Answer | None] = []
+    answers: Answers = []
     for number, question in enumerate(batch.questions, 1):
         given = reply.get(str(number))
         value, reason = given, None
@@ -126,14 +133,14 @@ def read_answer(value: Any, question: Question, units: int) -> Answer | None:
     if question.kind == "yes_no":
         if isinstance(value, str):
             value = {"true": True, "false": False}.get(value.lower())
-        return None if not isinstance(value, bool) else _YES if value else _NO
+        return Answer(float(value)) if isinstance(value, bool) else None
     if question.kind == "choice":
         label = str(value) if type(value) in (str, int) else None
         if label not in question.labels:
             return None
         return Answer(question.labels.index(label) / max(1, len(question.labels) - 1), label=label)
     if value in ("", []) or (value is False and question.kind == "locate"):
-        return _NO
+        return Answer(0.0)
     if isinstance(value, list):  # What a model may write when no schema holds it to the string.
         value = ",".join(map(str, value))
     listed: set[int] = set()
@@ -144,9 +151,8 @@ def read_answer(value: Any, question: Question, units: int) -> Answer | None:
     return Answer(1.0, tuple(sorted(listed - {-1})))
 
 
-@lru_cache(maxsize=4096)
 def _read_range(entry: str) -> range | None:
-    """From 0, so that "0", the response as a whole, is -1."""
+    """The units count from 0, so "0", which means the response as a whole, becomes -1."""
     if not (found := _ENTRY.fullmatch(entry)):
         return None
     first, last = sorted((int(found[1]), int(found[2] or found[1])))

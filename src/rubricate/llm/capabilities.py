@@ -1,12 +1,11 @@
-"""Find out which parameters a server takes, from what it rejects."""
+"""Word a request in the parameters that a server takes, which are learnt from what it rejects."""
 
 import re
 from typing import Any
 
 import orjson
 
-from rubricate.judges.server.grammar import compact_grammar
-from rubricate.judges.server.replies import count
+from rubricate.llm.chat import count
 
 # Each optional feature, with the words by which a server's complaint names it. A server that has
 # none of them still works.
@@ -33,9 +32,11 @@ _THINKING_OFF = {
     "thinking": {"type": "disabled"},
 }
 
+_THINKING = {"reasoning_effort", "reasoning", "thinking", "enable_thinking"}
+_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens"}
 _ON_REQUEST = {"prompt_cache_options", "structured_outputs", "ebnf"}
 _EXTRAS = {*_THINKING_OFF, *_ON_REQUEST, "low_effort", "prompt_cache_key", "grammar"}
-# What to give up, in turn, when a complaint names nothing.
+# These features are given up, in turn, when a complaint names none.
 _GUESSES: list[set[str]] = [
     set(),
     _EXTRAS,
@@ -48,11 +49,11 @@ _GUESSES: list[set[str]] = [
     set(_FEATURES),
 ]
 
-ServerCapabilities = frozenset[str]
+Features = frozenset[str]
 """The features to use."""
 
 
-def request_body(wanted: dict[str, Any], capabilities: ServerCapabilities) -> dict[str, Any]:
+def request_body(wanted: dict[str, Any], capabilities: Features) -> dict[str, Any]:
     """The request that comes closest to `wanted` in the capabilities.
 
     `wanted` has a JSON schema under "schema", and the length of the shared part of the user's
@@ -81,29 +82,47 @@ def request_body(wanted: dict[str, Any], capabilities: ServerCapabilities) -> di
                 body["response_format"] = {"type": "json_object"}
     if (shared := body.pop("prompt_cache_options", None)) and "system" in capabilities:
         system, user = body["messages"]
-        parts = [
-            {"type": "text", "text": t}
-            for t in (user["content"][:shared], user["content"][shared:])
-        ]
+        texts = user["content"][:shared], user["content"][shared:]
+        parts = [{"type": "text", "text": text} for text in texts]
         parts[0]["prompt_cache_breakpoint"] = body["prompt_cache_options"] = {"mode": "explicit"}
         body["messages"] = [system, user | {"content": parts}]
     if "system" not in capabilities and body["messages"][0]["role"] == "system":
         system, first, *rest = body["messages"]
-        body["messages"] = [
-            first | {"content": f"{system['content']}\n\n{first['content']}"},
-            *rest,
-        ]
+        joined = f"{system['content']}\n\n{first['content']}"
+        body["messages"] = [first | {"content": joined}, *rest]
     return body
 
 
+def with_fields(body: dict[str, Any], extra_body: dict[str, Any]) -> dict[str, Any]:
+    """The user's fields win over ours, and over those of ours that would contradict them."""
+    dropped = {name for name, value in extra_body.items() if value is None}
+    if _TOKEN_LIMITS & extra_body.keys():
+        dropped |= _TOKEN_LIMITS - extra_body.keys()
+    if "logprobs" in dropped:
+        dropped.add("top_logprobs")
+    merged, template = body | extra_body, "chat_template_kwargs"
+    if sets_thinking(extra_body):
+        dropped |= {*_THINKING, template} - extra_body.keys()
+    elif template in body and isinstance(merged[template], dict):
+        merged[template] = body[template] | merged[template]
+    return {name: value for name, value in merged.items() if name not in dropped}
+
+
+def sets_thinking(extra_body: dict[str, Any]) -> bool:
+    template = extra_body.get("chat_template_kwargs")
+    given = extra_body | (template if isinstance(template, dict) else {})
+    return any(given.get(name) is not None for name in _THINKING)
+
+
 def without_schema(wanted: dict[str, Any], *, compact: bool) -> dict[str, Any]:
-    """With the schema in words. `compact` adds a grammar that allows no whitespace, under vLLM's
-    name for one and SGLang's; each ignores the other's."""
+    """The request with its schema in words.
+
+    `compact` adds a grammar that allows no whitespace, under vLLM's name for one and under
+    SGLang's. Each server ignores the other's.
+    """
     schema = wanted["schema"]
-    plain = wanted | {
-        "schema": None,
-        "messages": with_note(wanted["messages"], spelled_out(schema)),
-    }
+    messages = with_note(wanted["messages"], spelled_out(schema))
+    plain = wanted | {"schema": None, "messages": messages}
     if compact and (grammar := compact_grammar(schema)):
         return plain | {"structured_outputs": {"grammar": grammar}, "ebnf": grammar}
     return plain
@@ -123,11 +142,11 @@ class Negotiation:
     good, so one odd row cannot switch it off for all."""
 
     def __init__(self) -> None:
-        self.capabilities: ServerCapabilities = frozenset(_FEATURES) - {"grammar"}
+        self.capabilities: Features = frozenset(_FEATURES) - {"grammar"}
         self.is_llama_cpp = False
-        self._proven: ServerCapabilities = frozenset()
+        self._proven: Features = frozenset()
 
-    def worked(self, wanted: dict[str, Any], capabilities: ServerCapabilities, reply: Any) -> None:
+    def worked(self, wanted: dict[str, Any], capabilities: Features, reply: Any) -> None:
         self._proven |= _used(wanted, capabilities)
         self.capabilities &= capabilities | self._proven
         # Other servers ignore a grammar without a word, so only llama.cpp is given one.
@@ -136,13 +155,10 @@ class Negotiation:
             self.capabilities |= {"grammar"}
 
     def after(
-        self,
-        wanted: dict[str, Any],
-        rejected: set[ServerCapabilities],
-        last: ServerCapabilities,
-        complaint: str,
-    ) -> ServerCapabilities | None:
-        """The capabilities to try after the server turned `last` down, if any is left."""
+        self, wanted: dict[str, Any], rejected: list[Features], complaint: str
+    ) -> Features | None:
+        """The features to try after the server turned the last of `rejected` down, if any."""
+        last = rejected[-1]
         used = _used(wanted, last)
         for feature, words in _FEATURES.items():
             if feature in used and re.search(words, complaint, re.IGNORECASE):
@@ -152,7 +168,7 @@ class Negotiation:
         return next((guess for guess in guesses if _used(wanted, guess) not in tried), None)
 
 
-def _used(wanted: dict[str, Any], capabilities: ServerCapabilities) -> ServerCapabilities:
+def _used(wanted: dict[str, Any], capabilities: Features) -> Features:
     """The features that make a difference to this request."""
     unused = {"logprobs", "max_tokens", *_ON_REQUEST} - wanted.keys()
     if "reasoning_effort" in capabilities:
@@ -162,3 +178,39 @@ def _used(wanted: dict[str, Any], capabilities: ServerCapabilities) -> ServerCap
     elif "json_schema" in capabilities:
         unused.add("json_object")
     return capabilities - unused
+
+
+def compact_grammar(schema: dict[str, Any]) -> str | None:
+    """The schema as a llama.cpp grammar that allows no whitespace.
+
+    Given the schema itself, llama.cpp lets the model indent its JSON, which takes half as many
+    tokens again. It is None for a schema with more than verdicts, labels, ratings and unit numbers.
+    """
+    rules: dict[str, str] = {}
+    try:
+        root = _rule(schema, rules)
+    except KeyError:
+        return None
+    return "\n".join([f"root ::= {root}", *(f"{name} ::= {rule}" for rule, name in rules.items())])
+
+
+def _rule(part: dict[str, Any], rules: dict[str, str]) -> str:
+    """The grammar of one value. A long one is entered in `rules`, so that it is written once."""
+    if "enum" in part:
+        return f"({' | '.join(_literal(_literal(label)) for label in part['enum'])})"
+    if part["type"] == "boolean":
+        return '("true" | "false")'
+    if part["type"] == "integer" and (part["minimum"], part["maximum"]) == (0, 100):
+        return rules.setdefault('"100" | [1-9]? [0-9]', "rating")
+    if part["type"] == "object":
+        fields = (
+            _literal(f"{_literal(k)}:") + _rule(v, rules) for k, v in part["properties"].items()
+        )
+        return '"{" ' + ' "," '.join(fields) + ' "}"'
+    # Our patterns hold only character classes and groups, as a grammar does.
+    listed = part["pattern"].strip("^$").replace("(-", '("-" ').replace("(,", '("," ')
+    return rules.setdefault(rf'"\"" {listed} "\""', f"units{len(rules)}")
+
+
+def _literal(text: str) -> str:
+    return orjson.dumps(text).decode()

@@ -1,4 +1,4 @@
-"""Answers on disk, in SQLite, shared safely between processes."""
+"""A model's answers on disk, in SQLite, shared safely between processes."""
 
 import logging
 import os
@@ -11,10 +11,9 @@ from typing import Any
 
 import orjson
 from filelock import FileLock
-from pydantic import TypeAdapter
 
 from rubricate.errors import InputError
-from rubricate.judges.questions import Answer, Batch
+from rubricate.loop import per_process
 
 CACHE_FORMAT = 1
 DEFAULT_GIGABYTES = 4.0
@@ -26,7 +25,7 @@ _BYTES_IN_USE = """(
 
 
 class Cache:
-    """Each entry keeps its questions too, so that `distill` can learn from it.
+    """Each entry keeps its request too, so that `distill` can learn from it.
 
     A cache that cannot be read or written costs a warning, and never the run.
     """
@@ -34,7 +33,6 @@ class Cache:
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory).absolute()
         self.most_bytes = _most_bytes()
-        self._connections: dict[int, sqlite3.Connection] = {}
         self._resting_until = {"read": 0.0, "write": 0.0}
         self._unmeasured = self.most_bytes
         self._warned: set[str] = set()
@@ -42,15 +40,12 @@ class Cache:
     def __reduce__(self) -> tuple[Any, ...]:
         return Cache, (self.directory,)
 
-    @property
+    @per_process  # A connection that is used across a fork corrupts the database.
     def _db(self) -> sqlite3.Connection:
-        # By process: a connection that is used across a fork corrupts the database.
-        if os.getpid() not in self._connections:
-            self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # Switching to WAL ignores the busy timeout, so processes that start together queue.
-            with FileLock(self.directory / "answers.lock", timeout=60):
-                self._connections[os.getpid()] = self._connect()
-        return self._connections[os.getpid()]
+        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Switching to WAL ignores the busy timeout, so processes that start together queue.
+        with FileLock(self.directory / "answers.lock", timeout=60):
+            return self._connect()
 
     def _connect(self) -> sqlite3.Connection:
         path = self.directory / "answers.sqlite"
@@ -76,7 +71,7 @@ class Cache:
         return db
 
     def _make_private(self) -> None:
-        with suppress(OSError):  # It is someone else's, who chose to share it.
+        with suppress(OSError):  # The cache belongs to someone else, who chose to share it.
             for path in self.directory.glob("answers.sqlite*"):
                 path.chmod(0o600)
             # A folder that has other uses keeps its mode.
@@ -115,18 +110,12 @@ class Cache:
                 "oldest answers make way. Raise RUBRICATE_CACHE_GB to keep more.",
             )
 
-    def answered(self) -> Iterator[tuple[str, Batch, list[Answer | None]]]:
-        """Every batch in the cache, with the name of its judge and its answers."""
-        adapter = TypeAdapter(Batch)
-        kept = "SELECT kind, judge, request, answer FROM answers WHERE kind IN (?, ?)"
+    def entries(self, kind: str) -> Iterator[tuple[str, Any, Any]]:
+        """Every request of one kind, as JSON's data, between its model's name and its answer."""
+        query = "SELECT judge, request, answer FROM answers WHERE kind = ?"
         try:
-            for kind, judge, *stored in self._db.execute(kept, ("batch", "comparison")):
-                request, answers = map(orjson.loads, stored)
-                each = (
-                    [(request, answers)] if kind == "batch" else zip(request, answers, strict=True)
-                )
-                for batch, found in each:
-                    yield judge, adapter.validate_python(batch), to_answers(found)
+            for judge, request, answer in self._db.execute(query, [kind]):
+                yield judge, orjson.loads(request), orjson.loads(answer)
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"cannot read the cache in {self.directory}: {error}") from None
 
@@ -155,10 +144,3 @@ def _most_bytes() -> float:
         if (gigabytes := float(os.environ.get("RUBRICATE_CACHE_GB") or DEFAULT_GIGABYTES)) > 0:
             return gigabytes * 1e9
     raise InputError("RUBRICATE_CACHE_GB must be a number above zero")
-
-
-def to_answers(stored: list[dict[str, Any] | None]) -> list[Answer | None]:
-    return [
-        Answer(a["value"], tuple(a["units"]), a["label"], a["reason"]) if a else None
-        for a in stored
-    ]
