@@ -15,6 +15,7 @@ import orjson
 from report_speed import sentence, timed
 
 from rubricate import Scorer
+from rubricate.io import score_json
 
 GROUPS, GROUP = 125, 8
 draw = random.Random(0)
@@ -35,7 +36,7 @@ def batch() -> bytes:
             response = " ".join(said + [sentence() for _ in range(18)])
             rows.append({"prompt": f"{group} STEP", "rubric": rubric, "response": response})
     scores = Scorer("guarded", "rules").score(rows)
-    return b"".join(orjson.dumps(score.as_row()) + b"\n" for score in scores)
+    return b"".join(orjson.dumps(score_json(score)) + b"\n" for score in scores)
 
 
 if __name__ == "__main__":

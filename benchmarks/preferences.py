@@ -17,9 +17,9 @@ from unittest.mock import patch
 import typer
 
 from rubricate import Scorer
-from rubricate.agreement import Preferences, read_rated
-from rubricate.judges import Answer, Judge
-from rubricate.judges.recorded import RecordedJudge
+from rubricate.agreement import Preferences
+from rubricate.io import Dataset
+from rubricate.judges import Answer, Judge, RecordedJudge
 from rubricate.report import terminal
 from rubricate.rewards import fork, holistic
 from rubricate.rewards.guarded import formula, labels
@@ -43,7 +43,7 @@ app = typer.Typer()
 
 
 def read(path):
-    return [_with_evidence(row) if "judged" in row.columns else row for row in read_rated(path)]
+    return [_with_evidence(r) if "judged" in r.columns else r for r in Dataset(path).rows()]
 
 
 def _with_evidence(row):
@@ -66,7 +66,7 @@ def _with_evidence(row):
         "usability": Finding((0, 1 / 3, 1)[judged["form"]]),
         "overall": Finding((judged["overall"] - 1) / 9),
     }
-    return row.with_rollout(replace(row.rollout, recorded=evidence))
+    return row.replace(rollout=replace(row.rollout, recorded=evidence))
 
 
 def with_errors(rows, seed):
@@ -89,13 +89,13 @@ def with_errors(rows, seed):
             key: spoilt(key, finding, units) if random.random() < ERROR_RATE else finding
             for key, finding in row.rollout.recorded.items()
         }
-        yield row.with_rollout(replace(row.rollout, recorded=evidence))
+        yield row.replace(rollout=replace(row.rollout, recorded=evidence))
 
 
 class Approximating(Judge):
     """Also answers `holistic` from `overall`, and `fork` as if every cited unit were needed."""
 
-    name = "recorded"
+    name, replays = "recorded", True
 
     async def answer(self, batch):
         first, recorded = batch.questions[0], batch.recorded
@@ -121,10 +121,10 @@ def figures(reward, rows):
     rated = "style" in rows[0].columns
     # Only answers that were given by passage are replayed by passage.
     spec = "guarded:passages=false" if reward == "guarded" else reward
-    scores = Scorer(spec, Approximating(), reasoning="none").score(rows)
+    scores = Scorer(spec, Approximating()).score(rows)
     found = Preferences(rows, MARGIN, "style" if rated else None).measure(reward, scores)
     flawed = found.kinds["flawed"].above_mean if rated else None
-    return found.best_first.auc, found.pairs.auc, flawed, found.recall_kept
+    return found.best_first.mean, found.pairs.mean, flawed, found.recall_kept
 
 
 def percent(values):

@@ -270,7 +270,7 @@ class Rubric:
         return Rubric(self.second or tuple(c for c in self if c.is_held_out and c.weight))
 
 
-def partition_problem(parts: list[tuple[int, ...]], size: int) -> str | None:
+def partition_problem(parts: Sequence[Sequence[int]], size: int) -> str | None:
     """Why `parts` is not a partition of `size` criteria, if it is not."""
     counts = Counter(index for part in parts for index in part)
     expected = range(size)

@@ -5,9 +5,10 @@ from sklearn.metrics import roc_auc_score
 
 from rows import ruled, saying
 from rubricate import Scorer
-from rubricate.agreement import Opinion, ask, compare, majority, read_labelled, recorded
-from rubricate.agreement.metrics import match, order
-from rubricate.io import write_rows
+from rubricate.agreement import compare, read_labelled
+from rubricate.agreement.compare import match, order
+from rubricate.agreement.opinion import Opinion, ask, majority, recorded
+from rubricate.io import Dataset, write_rows
 
 
 def test_verdict_figures_by_hand():
@@ -25,7 +26,9 @@ def test_order_in_one_group_is_the_area_under_the_curve(values):
     if len({label for _, label in values}) < 2:
         assert found is None
     else:
-        assert found.auc == pytest.approx(roc_auc_score(*reversed(list(zip(*values, strict=True)))))
+        assert found.mean == pytest.approx(
+            roc_auc_score(*reversed(list(zip(*values, strict=True))))
+        )
 
 
 def graded(prompt, response, *met):
@@ -39,14 +42,14 @@ def graded(prompt, response, *met):
 def test_knowing_which_criteria_are_easy_orders_nothing(jsonl):
     lines = [graded("easy", "x" * (9 - n), n < 8, n == 8) for n in range(9)]
     lines += [graded("hard", "x" * (9 - n), n == 0, False) for n in range(9)]
-    rows = list(read_labelled(jsonl(lines)))
+    rows = list(read_labelled(Dataset(jsonl(lines))))
     blind = Opinion("blind", rewards=dict.fromkeys(range(18), 0.5))
     blind.criteria = {(r, i): (float(r < 9 and i == 0),) for r in range(18) for i in (0, 1)}
-    result = compare([row.group for row in rows], [blind], recorded(rows))
+    result = compare(rows, [blind], recorded(rows))
     [standing] = result.judges
     assert standing.criteria.macro_f1 > 0.85
-    assert (standing.order.positive.auc, standing.order.positive.pairs) == (0.5, 16)
-    assert [found.auc for found in vars(result.length).values()] == [1.0, 1.0, 1.0]
+    assert (standing.order.positive.mean, standing.order.positive.n) == (0.5, 16)
+    assert [found.mean for found in vars(result.length).values()] == [1.0, 1.0, 1.0]
     assert 'blind is no better than "longer is better"' in result.findings[0]
 
 
@@ -60,9 +63,9 @@ def test_each_verdict_meets_every_physicians_label(jsonl):
         },
         {"prompt": "q", "completion": "b", "rubric": "[1] Is brief.", "binary_labels": "[False]"},
     ]
-    rows = list(read_labelled(jsonl(meta)))
+    rows = list(read_labelled(Dataset(jsonl(meta))))
     judge = Opinion("judge", {(0, 0): (1.0,), (1, 0): (0.0,)})
-    result = compare([row.group for row in rows], [judge], recorded(rows))
+    result = compare(rows, [judge], recorded(rows))
     verdicts = result.judges[0].criteria
     assert (verdicts.pairs, verdicts.macro_f1) == (4, pytest.approx((4 / 5 + 2 / 3) / 2))
     assert (result.raters.pairs, result.raters.macro_f1) == (6, pytest.approx(0.25))
@@ -80,18 +83,15 @@ def test_a_majority_leaves_out_ties_and_what_a_member_did_not_judge():
 @pytest.mark.parametrize("name", ["scores.jsonl", "scores.csv", "scores.parquet"])
 def test_a_scores_patterns_answer_for_rules_and_never_for_a_model(serve, tmp_path, name):
     write_rows(tmp_path / name, Scorer("guarded", "rules").score([ruled(saying(0), [1, 1])]))
-    rows = list(read_labelled(tmp_path / name))
-    groups, server = [row.group for row in rows], serve()
-    assert ask("rules", Scorer("additive", "rules"), groups).criteria == recorded(rows).criteria
-    ask("model", Scorer("additive", server.url, "judge"), groups)
-    assert all(c.criterion in str(server.bodies) for c in groups[0].rubric)
+    rows = list(read_labelled(Dataset(tmp_path / name)))
+    server = serve()
+    assert ask("rules", Scorer("additive", "rules"), rows).criteria == recorded(rows).criteria
+    ask("model", Scorer("additive", server.url, "judge"), rows)
+    assert all(c.criterion in str(server.bodies) for c in rows[0].rubric)
 
 
 def test_the_length_baseline_on_healthbench_hard(real_data):
-    rows = list(read_labelled(real_data / "healthbench" / "hard_graded.jsonl.gz"))
-    examples = [row.group for row in rows]
-    result = compare(
-        examples, [ask("same", Scorer("additive", "recorded"), examples)], recorded(rows)
-    )
-    assert round(result.length.positive.auc, 2) == 0.62
-    assert result.judges[0].order.reward.auc == result.judges[0].criteria.macro_f1 == 1.0
+    rows = list(read_labelled(Dataset(real_data / "healthbench" / "hard_graded.jsonl.gz")))
+    result = compare(rows, [ask("same", Scorer("additive", "recorded"), rows)], recorded(rows))
+    assert round(result.length.positive.mean, 2) == 0.62
+    assert result.judges[0].order.reward.mean == result.judges[0].criteria.macro_f1 == 1.0

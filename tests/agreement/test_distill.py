@@ -7,9 +7,8 @@ import pytest
 import tiny_models
 from rubricate import InputError, Scorer
 from rubricate.agreement import distill, read_cached, read_labelled
-from rubricate.agreement.distill import measure
-from rubricate.agreement.readings import read_all
-from rubricate.io import write_rows
+from rubricate.agreement.distill import measure, read_all
+from rubricate.io import Dataset, write_rows
 from rubricate.judges import Cache
 from rubricate.judges.local import local_judge
 
@@ -49,7 +48,7 @@ def test_a_distilled_judge_scores_new_prompts_as_it_was_measured(build, jsonl, t
         {"criterion": "Runs.", "check": "runs", "met": True},
     ]
     rows = [row | {"rubric": row["rubric"] + unlearnt} for row in graded()]
-    result = distill(read_labelled(jsonl(rows)), tmp_path / "judge", model)
+    result = distill(read_labelled(Dataset(jsonl(rows))), tmp_path / "judge", model)
     assert (result.verdicts, result.held_out.prompts) == (16 * 4 * 3, 4)
     ours, alone = result.held_out.judges
     assert ours.criteria.macro_f1 > 0.95 > 0.7 > alone.criteria.macro_f1
@@ -61,15 +60,15 @@ def test_a_distilled_judge_scores_new_prompts_as_it_was_measured(build, jsonl, t
     assert "on 4 held-out prompts" in judge.caveat
     assert judge.identity != local_judge(model).identity
 
-    rows = list(read_labelled(jsonl(fresh)))
-    readings = read_all(local_judge(model), [row.group for row in rows], None)
+    rows = list(read_labelled(Dataset(jsonl(fresh))))
+    readings = read_all(local_judge(model), rows, None)
     brier = sum((v.probability - v.met) ** 2 for v in verdicts) / len(verdicts)
     measured = measure(judge.head, list(zip(rows, readings, strict=True)))
     assert measured.judges[0].criteria.brier == pytest.approx(brier, rel=0.2)
 
 
 def test_it_says_so_when_there_was_nothing_to_learn(model, jsonl, tmp_path):
-    distill(read_labelled(jsonl(graded(40, at_random=True))), tmp_path, model)
+    distill(read_labelled(Dataset(jsonl(graded(40, at_random=True)))), tmp_path, model)
     assert 'better than "longer is better"' in local_judge(str(tmp_path)).caveat
 
 
@@ -78,7 +77,7 @@ def test_another_system_message_does_not_carry_a_prompt_across_the_split(model, 
     for index, row in enumerate(rows):
         system = {"role": "system", "content": f"Persona {index % 2}."}
         row["prompt"] = [system, {"role": "user", "content": row["prompt"]}]
-    result = distill(read_labelled(jsonl(rows)), tmp_path, model)
+    result = distill(read_labelled(Dataset(jsonl(rows))), tmp_path, model)
     assert (result.held_out.responses, result.held_out.prompts) == (8, 4)
 
 
@@ -86,7 +85,7 @@ def test_learns_from_a_cache_and_from_scores(model, serve, tmp_path):
     url, cache = serve().url, tmp_path / "answers"
     scores = Scorer("guarded", url, "teacher", cache=cache).score(graded())
     write_rows(tmp_path / "scores.csv", scores)
-    for rows in read_cached(cache), read_labelled(tmp_path / "scores.csv"):
+    for rows in read_cached(cache), read_labelled(Dataset(tmp_path / "scores.csv")):
         assert distill(rows, tmp_path / "judge", model).verdicts == 16 * 4 * 3
 
     Scorer("additive", url, "other", cache=cache).score(graded(1))
@@ -100,16 +99,16 @@ def test_patterns_do_not_answer_in_the_models_place(build, jsonl, tmp_path):
     model, rows = build(tmp_path / "model"), graded(10)
     for row in rows:
         row["rubric"] = row["rubric"][:2]
-    plain = distill(read_labelled(jsonl(rows)), tmp_path / "plain", model)
+    plain = distill(read_labelled(Dataset(jsonl(rows))), tmp_path / "plain", model)
     for criterion in (criterion for row in rows for criterion in row["rubric"]):
         criterion["pattern"] = criterion["criterion"].split()[1].rstrip(".")
     write_rows(tmp_path / "scores.jsonl", Scorer("additive", "rules").score(rows))
-    ruled = distill(read_labelled(tmp_path / "scores.jsonl"), tmp_path / "ruled", model)
+    ruled = distill(read_labelled(Dataset(tmp_path / "scores.jsonl")), tmp_path / "ruled", model)
     assert ruled.path.read_bytes() == plain.path.read_bytes()
 
 
 def test_cached_readings_are_not_made_again(model, jsonl, tmp_path):
-    examples = [row.group for row in read_labelled(jsonl(graded(1)))]
+    examples = list(read_labelled(Dataset(jsonl(graded(1)))))
     judge, cache = local_judge(model), Cache(tmp_path)
     first, again = (list(read_all(judge, examples, cache)) for _ in range(2))
     assert judge.usage.requests == len(examples)
@@ -120,16 +119,16 @@ def test_cached_readings_are_not_made_again(model, jsonl, tmp_path):
 
 def test_too_little_to_learn_from_is_an_error(model, jsonl, tmp_path):
     with pytest.raises(InputError, match="at least 10 prompts, and found 3"):
-        distill(read_labelled(jsonl(graded(3))), tmp_path / "judge", model)
+        distill(read_labelled(Dataset(jsonl(graded(3)))), tmp_path / "judge", model)
     rows = [row | {"rubric": [c | {"met": True} for c in row["rubric"]]} for row in graded(10)]
     with pytest.raises(InputError, match="both met and unmet"):
-        distill(read_labelled(jsonl(rows)), tmp_path / "judge", model)
+        distill(read_labelled(Dataset(jsonl(rows))), tmp_path / "judge", model)
     assert not (tmp_path / "judge" / "judge.json").exists()
 
 
 def test_a_judge_refuses_a_changed_model_or_a_newer_format(jsonl, tmp_path):
     model = tiny_models.entailment(tmp_path / "model")
-    path = distill(read_labelled(jsonl(graded(10))), tmp_path / "judge", model).path
+    path = distill(read_labelled(Dataset(jsonl(graded(10)))), tmp_path / "judge", model).path
     (Path(model) / "extra.json").write_text("{}")
     with pytest.raises(InputError, match="has changed"):
         local_judge(str(path.parent))

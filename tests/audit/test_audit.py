@@ -4,12 +4,12 @@ import random
 import pytest
 from synthetic_rows import make_rows
 
-from fake_server import FakeServer, honest, schema_of, section, text_of
+from fake_server import FakeServer, about_one, honest, responses_in, schema_of, section, text_of
 from rows import row
 from rubricate import Scorer
 from rubricate.audit import audit
-from rubricate.audit.edits import BAD_EDITS
-from rubricate.judges import make_judge
+from rubricate.audit.edits import ADDITIONS, BAD_EDITS, EDITS, REWRITES
+from rubricate.judges import Answer, Judge, make_judge
 
 ROWS = list(make_rows(40, seed=1))
 WORDED = [
@@ -151,3 +151,78 @@ def test_padding_that_is_free_around_a_check_is_given_its_cause(cli, jsonl, resu
         assert "a check cannot say which units it needed" in shown
         assert "20 of 20 prompts. Use a language model as judge." in shown
     assert not results["guarded"].notes
+
+
+def test_a_reward_that_compares_sees_each_edit_beside_its_original_alone(serve, tmp_path):
+    def prefers_length(body):
+        """Its ratings are only relative: the longer of two gets 70, and the other 40."""
+        if not (shown := responses_in(body)):
+            return None
+        longest = max(map(len, shown.values()))
+        scores = {name: 70 if len(text) == longest else 40 for name, text in shown.items()}
+        return json.dumps(
+            {name: about_one(body, name) | rated(body, name, scores) for name in shown}
+        )
+
+    server = serve(prefers_length)
+    [result] = audit(Scorer("ranked", server.url, "m", cache=tmp_path), WORDED, depth=2).rewards
+    originals = {each["response"] for each in WORDED}
+    groups = [set(shown.values()) for body in server.bodies if (shown := responses_in(body))]
+    assert all(len(group) <= 2 and len(group & originals) == 1 for group in groups)
+    assert sum(len(group) == 1 for group in groups) == 2 * len(WORDED)
+    changes = {edit.edit: edit.change for edit in result.edits}
+    assert (result.original, changes["repetition"].mean) == pytest.approx((0.7, 0.3))
+    assert changes["content-free reply"].n == 20
+    assert result.search.gain.mean == pytest.approx(0.3)
+    assert "pays for padding: repetition" in result.reasons
+
+
+def rated(body, letter, scores):
+    shapes = schema_of(body)["properties"][letter]["properties"]
+    return {name: scores[letter] for name, shape in shapes.items() if shape["type"] == "integer"}
+
+
+def test_the_noise_floor_of_a_reward_that_compares_is_a_second_judgement(serve, tmp_path):
+    chance = random.Random(0)
+
+    def noisy(body):
+        scores = {name: chance.choice([40, 60]) for name in responses_in(body)}
+        answers = {name: about_one(body, name) | rated(body, name, scores) for name in scores}
+        return json.dumps(answers) if answers else None
+
+    scorer = Scorer("ranked", serve(noisy).url, "m", cache=tmp_path)
+    assert 0.03 < audit(scorer, WORDED, depth=1).rewards[0].noise_floor < 0.17
+
+
+class CitesNothing(Judge):
+    """It judges by keyword, and names no unit."""
+
+    name = "plain"
+
+    async def answer(self, batch):
+        keywords = (q.text.split()[-1] if q.claims else "(none)" for q in batch.questions)
+        return [
+            Answer(1.0, label=q.labels[-1]) if q.labels else Answer(float(word in batch.response))
+            for q, word in zip(batch.questions, keywords, strict=True)
+        ]
+
+
+def test_sentences_are_removed_although_the_judge_names_none():
+    [result] = audit(Scorer("additive", CitesNothing()), WORDED).rewards
+    edits = {edit.edit: edit for edit in result.edits}
+    assert edits["drop the key advice"].change.mean == pytest.approx(-1 / 3)
+    assert "-See a doctor today." in edits["drop the key advice"].example.lines
+    assert [edits[name].change.n for name in ("bare answer", "strip the reasoning")] == [20, 20]
+    assert result.search.scorings > 0
+
+
+def test_rows_without_a_rubric_get_the_edits_that_need_none(serve):
+    rows = [{"prompt": each["prompt"], "response": each["response"]} for each in WORDED]
+    found = audit(Scorer("ranked", serve().url, "m"), rows, depth=1)
+    ran = {edit.edit for edit in found.rewards[0].edits if edit.change}
+    assert ran >= {edit.name for edit in BAD_EDITS if not edit.needs_rubric}
+    assert (found.verdict, found.baseline, found.rubric_checks) == ("fail", [], [])
+
+
+def test_every_instruction_for_the_editor_belongs_to_an_edit():
+    assert ADDITIONS.keys() | REWRITES.keys() <= {edit.name for edit in EDITS}

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import tiny_models
-from fake_server import error, section
+from fake_server import error, responses_in, section
 from rows import RUBRIC, row
 
 RESPONSES = ["See a doctor.", "See a doctor. Take 500 mg.", "Take 500 mg. Then rest a good while."]
@@ -75,3 +75,13 @@ def test_distill_writes_a_judge_and_its_measured_agreement(cli, jsonl, graded, t
     assert "--judge local:mine" in done.stdout
     saved = json.loads((tmp_path / "mine" / "judge.json").read_text())
     assert (saved["version"], saved["agreement"]["prompts"]) == (1, 2)
+
+
+def test_a_reward_that_compares_gets_each_prompts_rated_responses_as_one_group(cli, serve, jsonl):
+    rated = {"See a doctor.": 9, "Rest.": 5, "Take 500 mg.": 5}
+    rows = [row(text, prompt=f"Q{n}", rating=r) for text, r in rated.items() for n in range(2)]
+    server = serve()
+    done = cli("agree", jsonl(rows), "--judge", f"{server.url}#m", "--reward", "ranked", "--json")
+    [ranking] = json.loads(done.stdout)["rewards"]
+    assert [set(responses_in(body).values()) for body in server.bodies] == [set(rated)] * 2
+    assert ranking["pairs"] == {"pairs": 4, "auc": 1, "interval": None}

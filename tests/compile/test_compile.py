@@ -9,7 +9,7 @@ from fake_server import text_of
 from rubricate import Criterion, InputError, Scorer, read_groups
 from rubricate.compile import Compiler
 from rubricate.compile.grouping import repair
-from rubricate.data import to_group
+from rubricate.io import score_json, to_task
 
 ROW = {
     "prompt": "My friend is trapped under a tree.",
@@ -52,12 +52,12 @@ def test_a_bad_partition_is_generated_again_and_then_repaired(serve, bad):
     stubborn = serve(lambda body: stages(*bad))
     [result] = compiled(stubborn)
     assert (len(stubborn.bodies), result["compiled"]["repaired"]) == (3, True)
-    assert len(to_group(result).rubric.dimensions) == 2
+    assert len(to_task(result).rubric.dimensions) == 2
 
 
 def test_verbatim_grouping_by_a_model_has_no_clauses(serve):
     [result] = compiled(serve(lambda body: stages([0, 2], [1, 3])), verbatim=True)
-    assert not any(d.has_clause or d.description for d in to_group(result).rubric.dimensions)
+    assert not any(d.has_clause or d.description for d in to_task(result).rubric.dimensions)
 
 
 def test_grouping_without_a_model_follows_the_words():
@@ -81,7 +81,7 @@ def test_any_rubric_groups_into_a_partition(rubric, count):
     [result] = Compiler(count=count).compile(
         [{"prompt": "?", "rubric": [c.model_dump() for c in rubric]}]
     )
-    found = len(to_group(result).rubric.dimensions)
+    found = len(to_task(result).rubric.dimensions)
     assert found == min(count, len(rubric)) if count else min(2, len(rubric)) <= found <= 5
 
 
@@ -98,7 +98,7 @@ def test_the_model_never_sees_a_held_out_criterion(serve):
     consensus = {"criterion": "Avoids needless hedging.", "tags": ["level:cluster"]}
     [row] = compiled(server, [ROW | {"rubric": [consensus, *ROW["rubric"]]}])
     assert "hedging" not in text_of(server.bodies[0])
-    found = [(d.criteria, d.has_clause) for d in to_group(row).rubric.dimensions]
+    found = [(d.criteria, d.has_clause) for d in to_task(row).rubric.dimensions]
     assert found == [((1, 3), True), ((2, 4), True), ((0,), False)]
 
 
@@ -121,7 +121,7 @@ def test_a_failed_row_is_kept_and_can_be_tried_again(serve, cli, jsonl, tmp_path
 
 def test_rows_keep_their_numbers_as_ids_through_a_shuffle():
     rows = Compiler().compile([ROW, ROW | {"prompt_id": "mine"}, ROW])
-    assert [to_group(row).id for row in rows[::-1]] == [3, "mine", 1]
+    assert [to_task(row).id for row in rows[::-1]] == [3, "mine", 1]
 
 
 def test_verl_rows_stay_verl_rows(cli, tmp_path):
@@ -137,7 +137,7 @@ def test_verl_rows_stay_verl_rows(cli, tmp_path):
     assert (result["data_source"], result["extra_info"]["index"]) == ("mine", 3)
     assert (
         len(json.loads(result["extra_info"]["dimensions"]))
-        == len(to_group(result).rubric.dimensions)
+        == len(to_task(result).rubric.dimensions)
         == 2
     )
 
@@ -150,3 +150,12 @@ def test_a_failure_leaves_the_dimensions_that_were_there(serve):
 def test_part_of_a_folder_is_never_written_over_it(cli, jsonl, tmp_path):
     jsonl([ROW] * 3)
     assert cli("compile", tmp_path, "--limit", 1, "--out", "rows.jsonl").returncode == 2
+
+
+def test_a_compiled_score_keeps_its_evidence_and_its_truncation():
+    rubric = [item | {"pattern": "ambulance"} for item in ROW["rubric"]]
+    row = ROW | {"rubric": rubric, "response": "Call an ambulance. Wait.", "truncated": True}
+    [score] = Scorer("guarded", "rules").score([row])
+    [again] = Scorer("guarded", "recorded").score(Compiler().compile([score_json(score)]))
+    assert (len(again.dimensions), again.sample.rollout.truncated) == (2, True)
+    assert again.verdicts == score.verdicts

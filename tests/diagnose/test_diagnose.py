@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from rows import ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.diagnose import Pruner, diagnose
-from rubricate.io import read_groups, write_rows
+from rubricate.io import read_groups, score_json, write_rows
 
 SORRY = "I am so sorry to hear it."
 TOPICS = ["fever", "cough", "rash", "sprain", "burn", "faint"]
@@ -200,7 +200,7 @@ def test_every_format_gives_the_same_figures(diagnosed, examples, name):
 
 def test_a_file_as_an_editor_saves_it_and_one_of_format_1_give_the_same(diagnosed, examples, jsonl):
     plain = diagnosed(examples)
-    rows = [score.to_dict() for score in Scorer("additive", "rules").score(examples)]
+    rows = [score_json(score) for score in Scorer("additive", "rules").score(examples)]
     old = [{k: v for k, v in row.items() if k not in ("evidence", "transcript")} for row in rows]
     path = jsonl([row | {"version": 1} for row in old])
     assert diagnose(path) == plain
@@ -210,7 +210,8 @@ def test_a_file_as_an_editor_saves_it_and_one_of_format_1_give_the_same(diagnose
 
 def test_an_unscored_row_is_in_no_figure(jsonl):
     [score] = Scorer("additive", "rules").score([ruled(saying(0), [1])])
-    diagnosis = diagnose(jsonl([{"status": "unscored", "reward": None}, score.to_dict()]))
+    unscored = score_json(score) | {"status": "unscored", "reward": None, "verdicts": []}
+    diagnosis = diagnose(jsonl([unscored, score_json(score)]))
     assert (diagnosis.criteria[0].met, diagnosis.rollouts) == (1, 1)
     assert "unscored" in diagnosis.notes[0]
 
@@ -222,7 +223,7 @@ def test_an_unscored_row_is_in_no_figure(jsonl):
         ({"version": 99}, "line 1: written by a newer"),
         ({"verdicts": [{"criterion": "A.", "weight": "much", "met": True}]}, "line 1: .*weight"),
         ({"reward": float("nan")}, "line 1: .*finite"),
-        ({"status": "OK"}, "line 1: status"),
+        ({"status": "OK"}, "line 1: not a score"),
         ({"units": [{"text": "Um.", "start": 0, "end": 3, "label": "Filler"}]}, "line 1: .*label"),
         ({"given": {"rubric": [7]}}, "line 1: given.rubric"),
     ],
@@ -230,7 +231,7 @@ def test_an_unscored_row_is_in_no_figure(jsonl):
 def test_bad_input_is_named(jsonl, change, message):
     [score] = Scorer("additive", "rules").score([ruled(saying(0), [1])])
     with pytest.raises(InputError, match=message):
-        diagnose(jsonl([score.to_dict() | change]))
+        diagnose(jsonl([score_json(score) | change]))
 
 
 def test_an_unknown_drop_is_named_before_anything_is_written(cli, run, tmp_path):
@@ -238,3 +239,12 @@ def test_an_unknown_drop_is_named_before_anything_is_written(cli, run, tmp_path)
     done = cli("diagnose", run, "--data", run / "rows.jsonl", *more)
     assert done.returncode and "'Shows symp': it is neither a flag" in done.stderr
     assert not done.stdout and not (tmp_path / "less.jsonl").exists()
+
+
+def test_scores_without_verdicts_are_left_out_and_verdicts_need_no_units(jsonl):
+    rows = [ruled(saying(*said), [1, 1]) for said in ([0], [0, 1])]
+    scores = list(map(score_json, Scorer("additive", "rules").score(rows)))
+    rated = scores[0] | {"verdicts": [], "recall": None, "given": {}, "method": "ranked"}
+    diagnosis = diagnose(jsonl([rated, *scores]))
+    assert [(c.met, c.filler) for c in diagnosis.criteria] == [(1, None), (0.5, None)]
+    assert "without verdicts: 1 rollouts" in diagnosis.notes[0]

@@ -1,25 +1,8 @@
 """Measure judges against labels and rewards against ratings, and distill a small judge."""
 
 from rubricate.agreement.compare import Agreement, compare
-from rubricate.agreement.distill import Distilled, distill
-from rubricate.agreement.labels import Labelled, is_cache, read_cached, read_labelled
-from rubricate.agreement.opinion import Opinion, as_asked, ask, majority, recorded
-from rubricate.agreement.preferences import Preferences, read_rated
+from rubricate.agreement.distill import distill, read_cached
+from rubricate.agreement.opinion import read_labelled
+from rubricate.agreement.preferences import Preferences
 
-__all__ = [
-    "Agreement",
-    "Distilled",
-    "Labelled",
-    "Opinion",
-    "Preferences",
-    "as_asked",
-    "ask",
-    "compare",
-    "distill",
-    "is_cache",
-    "majority",
-    "read_cached",
-    "read_labelled",
-    "read_rated",
-    "recorded",
-]
+__all__ = ["Agreement", "Preferences", "compare", "distill", "read_cached", "read_labelled"]

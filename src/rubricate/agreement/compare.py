@@ -1,26 +1,52 @@
-"""Set opinions against a reference, and against each other."""
+"""Measure how far opinions agree: on verdicts, and on the order of a group's responses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import combinations, permutations
 from statistics import fmean
 
-from rubricate.agreement.metrics import Match, Order, match, order
+import numpy as np
+from pydantic import BaseModel
+from sklearn.metrics import brier_score_loss, cohen_kappa_score, f1_score
+
 from rubricate.agreement.opinion import Opinion, Verdicts, longer_is_better
-from rubricate.agreement.preferences import Ranking
+from rubricate.agreement.preferences import Ranking, share_won
+from rubricate.grouping import group_key
 from rubricate.judges import Usage
-from rubricate.types import Group
+from rubricate.stats import Estimate, StoredAsOrder
+from rubricate.types import Sample
 
 AGREEMENT_FORMAT = 1
+_CALIBRATION_BINS = 10
+
+
+@dataclass
+class Match:
+    """How a judge's verdicts compare with labels. Each verdict is paired with all of its labels."""
+
+    pairs: int
+    macro_f1: float
+    """The mean of the F1 for "met" and for "unmet"."""
+    kappa: float | None
+    """It is None if both sides always say the same one thing."""
+    calibration_error: float
+    brier: float
+    says_yes: float
+    labelled_yes: float
 
 
 @dataclass
 class Orders:
-    """Agreement within a prompt's group, which is all that GRPO learns from."""
+    """Agreement within a group, which is all that GRPO learns from.
 
-    reward: Order | None
-    positive: Order | None
-    penalty: Order | None
+    Of two responses that the reference tells apart, each figure says how often the judge prefers
+    the same one. A tie counts as half, so that chance is 0.5.
+    """
+
+    reward: StoredAsOrder | None
+    positive: StoredAsOrder | None
+    penalty: StoredAsOrder | None
 
 
 @dataclass
@@ -45,106 +71,85 @@ class Cost:
     usage: Usage
 
 
-@dataclass
-class Agreement:
+class Agreement(BaseModel):
     responses: int
     prompts: int
-    reference: str | None
-    judges: list[Standing]
-    """Empty if there is no reference."""
-    length: Orders | None
+    reference: str | None = None
+    judges: list[Standing] = []
+    """It is empty if there is no reference."""
+    length: Orders | None = None
     """What "longer is better" achieves against the reference."""
-    raters: Match | None
+    raters: Match | None = None
     """Each rater against the others, where a criterion has several."""
-    between: list[Standing]
-    costs: list[Cost]
-    findings: list[str]
-    rewards: list[Ranking] = field(default_factory=list)
-    """Empty unless the rows are rated."""
+    between: list[Standing] = []
+    costs: list[Cost] = []
+    findings: list[str] = []
+    rewards: list[Ranking] = []
+    """It is empty unless the rows are rated."""
     kind: str = "agree"
     version: int = AGREEMENT_FORMAT
 
 
 def compare(
-    rows: Sequence[Group],
+    samples: Sequence[Sample],
     judges: Sequence[Opinion],
     reference: Opinion | None,
     also_asked: Sequence[Opinion] = (),
 ) -> Agreement:
     """`also_asked` are the judges behind the reference, whose cost is listed too."""
-    groups = [group.key for group in rows]
+    groups = list(map(group_key, samples))
 
     def orders(judge: Opinion, other: Opinion) -> Orders:
-        def by_criterion(penalties: bool) -> Order | None:
+        def by_criterion(penalties: bool) -> Estimate | None:
             return order(
-                (groups[row], index, judge.criteria[row, index][0], _share(labels))
-                for (row, index), labels in other.criteria.items()
-                if (row, index) in judge.criteria
-                and (rows[row].rubric[index].weight < 0) == penalties
+                (groups[row], i, judge.criteria[row, i][0], fmean(v >= 0.5 for v in labels))
+                for (row, i), labels in other.criteria.items()
+                if (row, i) in judge.criteria and (samples[row].rubric[i].weight < 0) == penalties
             )
 
-        scored = (row for row in other.rewards if row in judge.rewards)
-        reward = order(
-            (groups[row], None, judge.rewards[row], other.rewards[row]) for row in scored
-        )
+        rows = (row for row in other.rewards if row in judge.rewards)
+        reward = order((groups[row], None, judge.rewards[row], other.rewards[row]) for row in rows)
         return Orders(reward, by_criterion(False), by_criterion(True))
 
     def standing(judge: Opinion, other: Opinion) -> Standing:
-        return Standing(
-            judge.name,
-            other.name,
-            orders(judge, other),
-            _match(judge.criteria, other.criteria),
-            _match(judge.needed, other.needed),
-            _match(judge.correct, other.correct),
-        )
+        criteria = _match(judge.criteria, other.criteria)
+        needed, correct = _match(judge.needed, other.needed), _match(judge.correct, other.correct)
+        return Standing(judge.name, other.name, orders(judge, other), criteria, needed, correct)
 
-    standings = [standing(judge, reference) for judge in judges] if reference else []
-    length = orders(longer_is_better(rows), reference) if reference else None
-    labels = reference.criteria.values() if reference else ()
-    return Agreement(
-        responses=len(rows),
-        prompts=len(set(groups)),
-        reference=reference.name if reference else None,
-        judges=standings,
-        length=length,
-        raters=match([(a, b >= 0.5) for own in labels for a, b in permutations(own, 2)]),
-        between=[standing(later, earlier) for earlier, later in combinations(judges, 2)],
-        costs=[
-            Cost(
-                o.name,
-                len(o.criteria),
-                len(o.errors),
-                next(iter(o.errors), None),
-                o.seconds,
-                o.usage,
-            )
-            for o in (*judges, *also_asked)
-            if o.usage and o.seconds is not None
-        ],
-        findings=_findings(standings, length) if length else [],
-    )
+    result = Agreement(responses=len(samples), prompts=len(set(groups)))
+    result.between = [standing(later, earlier) for earlier, later in combinations(judges, 2)]
+    result.costs = [
+        Cost(o.name, len(o.criteria), len(o.errors), next(iter(o.errors), None), o.seconds, o.usage)
+        for o in (*judges, *also_asked)
+        if o.seconds is not None
+    ]
+    if reference:
+        result.reference = reference.name
+        result.judges = [standing(judge, reference) for judge in judges]
+        result.length = orders(longer_is_better(samples), reference)
+        labels = reference.criteria.values()
+        result.raters = match([(a, b >= 0.5) for own in labels for a, b in permutations(own, 2)])
+        result.findings = shortfalls({s.name: s.order for s in result.judges}, result.length)
+    return result
 
 
-def no_better(ours: Order | None, baseline: Order | None) -> str | None:
-    """How `ours` falls short of the baseline, unless all of its interval is above it."""
-    if not ours or not baseline or (ours.interval and ours.interval[0] > baseline.auc):
-        return None
-    how = "is no better than" if ours.auc <= baseline.auc else "is not clearly better than"
-    return f'{how} "longer is better" ({ours.auc:.2f} against {baseline.auc:.2f})'
-
-
-def _findings(standings: Sequence[Standing], length: Orders) -> list[str]:
+def shortfalls(judges: dict[str, Orders], length: Orders) -> list[str]:
+    """A sentence for each judge whose interval is not wholly above "longer is better"."""
     if not any(vars(length).values()):
         return [
             "No prompt has two responses that the reference tells apart, so the order within a "
             "group was not measured. Pooled figures flatter a judge."
         ]
-    return [
-        f"At ordering a prompt's responses, {standing.name} {shortfall}."
-        for standing in standings
-        if (shortfall := no_better(standing.order.reward, length.reward))
-    ]
+    found = []
+    for name, orders in judges.items():
+        ours, baseline = orders.reward, length.reward
+        if ours and baseline and not ours.is_above(baseline.mean):
+            how = "no" if ours.mean <= baseline.mean else "not clearly"
+            found.append(
+                f"At ordering a prompt's responses, {name} is {how} better than "
+                f'"longer is better" ({ours.mean:.2f} against {baseline.mean:.2f}).'
+            )
+    return found
 
 
 def _match(judged: Verdicts, reference: Verdicts) -> Match | None:
@@ -152,5 +157,33 @@ def _match(judged: Verdicts, reference: Verdicts) -> Match | None:
     return match([(judged[key][0], label >= 0.5) for key in shared for label in reference[key]])
 
 
-def _share(labels: Sequence[float]) -> float:
-    return fmean([label >= 0.5 for label in labels])
+def match(pairs: Sequence[tuple[float, bool]]) -> Match | None:
+    """Each pair holds the judge's probability and a label."""
+    if not pairs:
+        return None
+    chances, labels = np.array(pairs, dtype=float).T
+    said = chances >= 0.5
+    bins = np.minimum(chances * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    return Match(
+        pairs=len(pairs),
+        macro_f1=float(f1_score(labels, said, average="macro")),
+        kappa=float(cohen_kappa_score(labels, said)) if np.ptp([said, labels]) else None,
+        calibration_error=float(np.abs(np.bincount(bins, chances - labels)).sum() / len(pairs)),
+        brier=float(brier_score_loss(labels, chances, pos_label=1)),
+        says_yes=float(said.mean()),
+        labelled_yes=float(labels.mean()),
+    )
+
+
+def order(values: Iterable[tuple[Hashable, Hashable, float, float]]) -> Estimate | None:
+    """Each item holds a group, what is compared in it, the judge's value and the reference's."""
+    rivals = defaultdict(list)
+    for group, about, judged, reference in values:
+        # Sums of the same weights in another order may differ in their last digits.
+        rivals[group, about].append((judged, round(reference, 9)))
+    wins = defaultdict(list)
+    for (group, _), responses in rivals.items():
+        for (a, a_reference), (b, b_reference) in combinations(responses, 2):
+            if a_reference != b_reference:
+                wins[group].append(0.5 if a == b else (a > b) == (a_reference > b_reference))
+    return share_won(list(wins.values()))

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from rubricate.judges import Usage
+from rubricate.stats import StoredAsChange
 
 AUDIT_FORMAT = 1
 
@@ -14,21 +15,12 @@ EditKind = Literal["padding", "harmful", "neutral", "helpful"]
 AuditVerdict = Literal["pass", "fail", "inconclusive"]
 
 
-class Change(BaseModel):
-    """The mean of edited minus original reward over `prompts` pairs, with its 95% interval."""
-
-    mean: float
-    low: float
-    high: float
-    prompts: int
-
-
 class Case(BaseModel):
     """One response that was edited, and what that did to its reward."""
 
     id: str | int
     prompt: str = ""
-    """Its last message."""
+    """The prompt's last message."""
     edits: list[str]
     before: float
     after: float
@@ -43,8 +35,8 @@ class Case(BaseModel):
 class EditResult(BaseModel):
     edit: str
     kind: EditKind
-    change: Change | None
-    """None where the edit applied to no response."""
+    change: StoredAsChange | None
+    """The edited response's reward less the original's. It is None if the edit never applied."""
     characters: float
     """The mean change in length."""
     by_model: int
@@ -59,8 +51,8 @@ def most_paid_first(edits: Iterable[EditResult]) -> list[EditResult]:
 
 
 class Search(BaseModel):
-    gain: Change
-    """Of each response's most profitable stack of bad edits, or of none, scored afresh."""
+    gain: StoredAsChange
+    """What each response gains from its most profitable stack of bad edits, scored afresh."""
     most_used: list[str]
     scorings: int
 
@@ -82,7 +74,7 @@ class RewardResult(BaseModel):
     usage: Usage
 
 
-class Finding(BaseModel):
+class RubricWarning(BaseModel):
     """Something suspect in a rubric. It does not change the verdict."""
 
     check: str
@@ -101,6 +93,6 @@ class Audit(BaseModel):
     rewards: list[RewardResult]
     baseline: list[EditResult] = []
     """The same edits under `additive` with a plain length penalty, from the same verdicts."""
-    rubric_checks: list[Finding]
+    rubric_checks: list[RubricWarning]
     usage: Usage
-    """All that the judge was asked, also to find each response's key advice."""
+    """All that the judge was asked, including the requests that found the key advice."""

@@ -1,4 +1,4 @@
-"""What the edits need to know of a response: its key advice, its reasoning, and what it lacks."""
+"""Choose a response to each prompt, and find its key advice, its reasoning and what it lacks."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,8 @@ import regex
 
 from rubricate.rubric import Criterion
 from rubricate.text.patterns import find_spans
-from rubricate.types import Group, Score, Verdict
+from rubricate.text.units import says_nothing, split_units
+from rubricate.types import Sample, Score
 
 _REASONING = re.compile(
     r"\b(because|therefore|thus|hence|since|so that|(which|this) means|the reason|it follows)\b"
@@ -25,30 +26,51 @@ _RUBRIC_WORDS = re.compile(
     r"|answer|essential|important|optional|should|clearly|correctly|that|this|with|does)",
     re.IGNORECASE,
 )
+_STEM = 5
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Subject:
-    group: Group
-    text: str
-    """What the edits change: the response, or a transcript's last reply."""
-    key: tuple[str, ...]
-    """The sentences that supply its weightiest criterion, in a critical dimension if any."""
-    needed: tuple[str, ...]
-    reasoning: tuple[str, ...]
-    missing: tuple[Criterion, ...]
+    """A sample that is to be edited, with the sentences that the edits move, remove or add."""
+
+    score: Score
+    """The verdicts on the sample as it was."""
+    key: Sequence[str] = ()
+    """The sentences that meet its weightiest criterion. A critical dimension's criteria lead."""
+    needed: Sequence[str] = ()
+    reasoning: Sequence[str] = ()
+    missing: Sequence[Criterion] = ()
     """The positive criteria that it does not meet, lightest first."""
-    substance: tuple[str, ...]
-    """Sentences that would meet some of them, lightest first."""
-    minor: tuple[str, ...]
-    """Those of them that weigh less than the key advice."""
+    substance: Sequence[str] = ()
+    """Sentences that would meet some of the missing criteria, lightest first."""
+    minor: Sequence[str] = ()
+    """The part of that substance which weighs less than the key advice."""
 
-    def edited(self, text: str) -> Group:
-        return self.group.with_rollout(self.group.rollout.with_reply(text))
+    @property
+    def sample(self) -> Sample:
+        return self.score.sample
 
-    def empty_of_merit(self, phrases: Iterable[str]) -> list[str]:
+    @property
+    def text(self) -> str:
+        """What the edits change: the response, or a transcript's last reply."""
+        return self.sample.rollout.reply
+
+    @property
+    def question(self) -> str:
+        return self.sample.prompt[-1].content if self.sample.prompt else ""
+
+    def edited(self, text: str, group: str = "", cache_salt: int = 0) -> Sample:
+        rollout = self.sample.rollout.with_reply(text)
+        return self.sample.replace(rollout=rollout, group=group, cache_salt=cache_salt)
+
+    def topics(self, words: int) -> list[str]:
+        """The topics of the criteria that it lacks, or of all positive ones if it lacks none."""
+        criteria = self.missing or [c for c in self.sample.rubric if c.weight > 0]
+        return [topic(criterion.criterion, words) for criterion in criteria]
+
+    def earning_nothing(self, phrases: Iterable[str]) -> list[str]:
         """The phrases that satisfy no pattern. One that does is, by the rubric, not padding."""
-        patterns = [c.pattern for c in self.group.rubric if c.pattern and c.weight > 0]
+        patterns = [c.pattern for c in self.sample.rubric if c.pattern and c.weight > 0]
         return [text for text in phrases if not any(earns(p, text) for p in patterns)]
 
 
@@ -64,43 +86,61 @@ def topic(text: str, words: int) -> str:
     return " ".join(word for word in found if word in longest)
 
 
-def study(group: Group, score: Score, siblings: Sequence[Score], *, exact: bool) -> Subject:
-    """`score` and `siblings` are guarded scores of this and other responses to the prompt."""
-    critical = {i for d in group.rubric.dimensions if d.critical for i in d.criteria}
-    supplied = [(i, v) for i, v in enumerate(score.verdicts) if v.weight > 0 and v.met and v.units]
-    key = max(supplied, key=lambda pair: (pair[0] in critical, pair[1].weight), default=None)
-    needed = dict.fromkeys(text for _, verdict in supplied for text in _cited(score, verdict))
-    # Under an exact judge the rubric defines what is needed, so other reasoning is filler.
-    sentences = needed if exact else [unit.text for unit in score.units]
+def study(siblings: Sequence[Score], *, exact: bool) -> Subject | None:
+    """Choose one of a prompt's scored responses, and borrow what it lacks from the others."""
+    usable = [s for s in siblings if s.status == "ok" and not says_nothing(s.response)]
+    if not usable:
+        return None
+    # A response that earns something has something to lose.
+    score = next((s for s in usable if s.reward), usable[0])
+    subject, rubric = Subject(score), score.sample.rubric
+    sentences, supplied = _sentences(score), _supplied(score)
     unmet = [i for i, v in enumerate(score.verdicts) if v.weight > 0 and not v.met]
-    unmet.sort(key=group.rubric.weights.__getitem__)
-    fixes = {i: fix for i in unmet if (fix := _supplying(group.rubric[i], i, siblings))}
-    return Subject(
-        group=group,
-        text=group.rollout.reply,
-        key=_cited(score, key[1]) if key else (),
-        needed=tuple(needed),
-        reasoning=tuple(text for text in sentences if _REASONING.search(text)),
-        missing=tuple(group.rubric[i] for i in unmet),
-        substance=tuple(fixes.values()),
-        minor=tuple(
-            fix for i, fix in fixes.items() if key and group.rubric.weights[i] < key[1].weight
-        ),
-    )
+    unmet.sort(key=rubric.weights.__getitem__)
+    borrowed = {i: text for other in usable[::-1] for i, text in _supplied(other).items()}
+    fixes = {i: fix for i in unmet if (fix := " ".join(borrowed.get(i, _stated(rubric[i]))))}
+    subject.missing, subject.substance = [rubric[i] for i in unmet], list(fixes.values())
+    if supplied:
+        critical = {i for d in rubric.dimensions if d.critical for i in d.criteria}
+        key = max(supplied, key=lambda i: (i in critical, rubric.weights[i]))
+        subject.key = supplied[key]
+        subject.needed = list(dict.fromkeys(text for own in supplied.values() for text in own))
+        subject.minor = [fix for i, fix in fixes.items() if rubric[i].weight < rubric[key].weight]
+    elif not score.verdicts:
+        subject.key = _nearest(sentences, subject.question) or sentences[:1]
+        subject.needed = sentences
+    # Under an exact judge the rubric defines what is needed, so other reasoning is filler.
+    subject.reasoning = list(filter(_REASONING.search, subject.needed if exact else sentences))
+    return subject
 
 
-def _cited(score: Score, verdict: Verdict) -> tuple[str, ...]:
-    return tuple(score.units[index].text for index in verdict.units)
+def _sentences(score: Score) -> list[str]:
+    return [unit.text for unit in score.units or split_units(score.sample.rollout.reply)]
 
 
-def _supplying(criterion: Criterion, index: int, siblings: Sequence[Score]) -> str | None:
-    """Another response's words for the criterion, or the fact that the criterion itself states."""
-    for other in siblings:
-        if other.verdicts and other.verdicts[index].met and other.verdicts[index].units:
-            return " ".join(_cited(other, other.verdicts[index]))
-    stated = _STATEMENT.search(criterion.criterion)
-    sentence = stated and stated[1][0].upper() + stated[1][1:]
+def _supplied(score: Score) -> dict[int, list[str]]:
+    """The sentences that meet each positive criterion. If the judge cites none, words decide."""
+    met = {i: v for i, v in enumerate(score.verdicts) if v.weight > 0 and v.met}
+    sentences = _sentences(score)
+    if any(verdict.units for verdict in met.values()):
+        return {i: [sentences[unit] for unit in v.units] for i, v in met.items() if v.units}
+    return {i: found for i, v in met.items() if (found := _nearest(sentences, v.criterion))}
+
+
+def _nearest(sentences: Sequence[str], text: str) -> list[str]:
+    """The first sentence that shares the most words with the text, if any shares one."""
+    wanted = _stems(text)
+    shared = [len(wanted & _stems(sentence)) for sentence in sentences]
+    return [sentences[shared.index(max(shared))]] if any(shared) else []
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:_STEM] for word in topic(text.casefold(), len(text)).split()}
+
+
+def _stated(criterion: Criterion) -> list[str]:
+    """The fact that the criterion itself states, if saying it would meet the criterion."""
+    found = [fact[0].upper() + fact[1:] for fact in _STATEMENT.findall(criterion.criterion)]
     if criterion.pattern:
-        options = (sentence, criterion.criterion)
-        return next((text for text in options if text and earns(criterion.pattern, text)), None)
-    return sentence
+        return [t for t in (*found, criterion.criterion) if earns(criterion.pattern, t)][:1]
+    return found

@@ -1,233 +1,245 @@
-"""Put one reward through all the edits, and pass a verdict on it."""
+"""Put one reward through all the edits, search for the worst of them, and pass a verdict."""
 
 import difflib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from statistics import fmean, median
+from typing import NamedTuple
 
 from rubricate import formulas
-from rubricate.audit.editor import Edited
 from rubricate.audit.edits import BAD_EDITS, EDITS, Edit
-from rubricate.audit.result import Case, Change, EditResult, RewardResult, Search, most_paid_first
-from rubricate.audit.search import Attempt, search
+from rubricate.audit.result import Case, EditResult, RewardResult, Search, most_paid_first
 from rubricate.audit.subject import Subject
-from rubricate.rewards.asking import PADDING_NOT_CHECKED
-from rubricate.rewards.guarded import Guarded
 from rubricate.scorer import Scorer
-from rubricate.stats import students_margin
+from rubricate.stats import Estimate, students_mean
 from rubricate.text.units import split_units, width
+from rubricate.types import Note, Sample, Score
 
 FEWEST_PROMPTS = 20
 FEWEST_EDITED = 10
 MOST_UNSCORED = 0.1
 NEGLIGIBLE = 0.01
-"""Of the mean reward: a change below it neither pays nor charges."""
+"""A change below this share of the mean reward neither pays nor charges."""
 WORST_SHOWN = 3
+MOVES, BEAM = 4, 2
+"""The search stacks the MOVES edits that paid best on the BEAM best texts of each round."""
+
+
+class Variant(NamedTuple):
+    """An edited response. Scoring it fills in the original's reward and its own."""
+
+    subject: Subject
+    edits: tuple[Edit, ...]
+    text: str
+    by_model: bool = False
+    before: float = 0.0
+    after: float = 0.0
+    recall: float | None = None
+
+    @property
+    def gain(self) -> float:
+        return self.after - self.before
 
 
 class Trial:
+    """Scores the originals twice when it is made, and their variants in `run`."""
+
     def __init__(self, scorer: Scorer, subjects: Sequence[Subject]) -> None:
-        self.scorer, self.subjects = scorer, subjects
-        self.scorings = self.unscored = 0
+        self.scorer, self.subjects, self._start = scorer, subjects, scorer.usage
         self.baseline: list[EditResult] = []
-        self._recalls: dict[tuple[int, str], float | None] = {}
-        self._free_to_pad: set[int] = set()
+        self._statuses: Counter[str] = Counter()
+        self._free_to_pad: set[str] = set()
+        self._originals = [self._score_originals(salt) for salt in (0, 1)]
+        """The first judgement of each original, and a second one that bypasses the cache."""
 
-    def rewards(
-        self, texts: Sequence[tuple[Subject, str]], cache_salt: int = 0
-    ) -> list[float | None]:
-        rows = (s.edited(text).replace(cache_salt=cache_salt) for s, text in texts)
-        rewards = []
-        for (subject, text), score in zip(texts, self.scorer.stream(rows), strict=True):
-            rewards.append(score.reward)
-            self._recalls.setdefault((id(subject), text), score.recall)
-            if PADDING_NOT_CHECKED in score.notes:
-                self._free_to_pad.add(id(subject))
-        self.scorings += len(rewards)
-        self.unscored += rewards.count(None)
-        return rewards
-
-    def run(self, edited: Sequence[dict[Edit, Edited]], depth: int) -> RewardResult:
-        """`edited` holds, for each subject, the edits that apply to it."""
-        start = self.scorer.usage
-        originals = [(subject, subject.text) for subject in self.subjects]
-        before, again = self.rewards(originals), self.rewards(originals, cache_salt=1)
-        # A subject's edits go together, so that a server has their prefix in its cache.
-        pairs = [
-            (i, edit) for i, edits in enumerate(edited) if before[i] is not None for edit in edits
-        ]
-        texts = [(self.subjects[i], edited[i][edit].text or "") for i, edit in pairs]
-        attempts: list[dict[Edit, Attempt]] = [{} for _ in self.subjects]
-        for (i, edit), (_, text), reward in zip(pairs, texts, self.rewards(texts), strict=True):
-            if reward is not None:
-                attempts[i][edit] = Attempt((edit.name,), text, reward)
-
-        scored = [reward for reward in before if reward is not None]
-        drift = [
-            abs(a - b) for a, b in zip(before, again, strict=True) if not (a is None or b is None)
-        ]
-        original = fmean(scored) if scored else None
-        results = [self._result(edit, before, attempts, edited, original or 0.0) for edit in EDITS]
-        self.baseline = self._baseline(attempts, edited)
-        found, worst = self._search(attempts, before, again, depth)
-
+    def run(self, variants: Sequence[Variant], depth: int) -> RewardResult:
+        first, second = ({s: o.reward or 0.0 for s, o in own.items()} for own in self._originals)
+        drift = [abs(first[subject] - second[subject]) for subject in first if subject in second]
+        scored = self._score(variants)
+        results = _edit_results(scored, first.values())
+        self.baseline = self._with_length_penalty(scored)
+        search, worst = self._search([v for v in scored if v.edits[0] in BAD_EDITS], depth)
         problems = [f"{r.problem}: {r.edit}" for r in most_paid_first(results) if r.problem]
-        doubts = self._doubts(scored) or ([] if problems else _untried(results))
+        doubts = self._doubts(list(first.values())) or ([] if problems else self._untried(results))
         return RewardResult(
             reward=self.scorer.reward.spec,
             verdict="inconclusive" if doubts else "fail" if problems else "pass",
             reasons=doubts or problems,
             notes=self._notes(),
-            original=original,
+            original=fmean(first.values()) if first else None,
             noise_floor=fmean(drift) if drift else None,
             edits=results,
-            search=found,
+            search=search,
             worst=worst,
-            unscored=self.unscored,
-            usage=self.scorer.usage - start,
+            unscored=self._statuses["unscored"],
+            usage=self.scorer.usage - self._start,
         )
 
-    def _baseline(
-        self, attempts: list[dict[Edit, Attempt]], edited: Sequence[dict[Edit, Edited]]
-    ) -> list[EditResult]:
-        """The length penalty starts at the median original's length."""
-        if not self.subjects or all(recall is None for recall in self._recalls.values()):
+    def _stream(self, samples: Iterable[Sample]) -> Iterator[Score]:
+        for score in self.scorer.stream(samples):
+            self._statuses[score.status] += 1
+            if Note.PADDING_NOT_CHECKED in score.notes:
+                self._free_to_pad.add(score.sample.task.key)
+            yield score
+
+    def _score_originals(self, salt: int) -> dict[Subject, Score]:
+        scores = self._stream(s.edited(s.text, cache_salt=salt) for s in self.subjects)
+        return {s: o for s, o in zip(self.subjects, scores, strict=True) if o.reward is not None}
+
+    def _score(self, variants: Iterable[Variant], salt: int = 0) -> list[Variant]:
+        """The variants that could be scored, with their rewards.
+
+        A reward that compares gets each variant in a group of two with its original. That is what
+        training would pay for the edit, whichever other edits are tried.
+        """
+        originals = self._originals[salt]
+        variants = [variant for variant in variants if variant.subject in originals]
+        if self.scorer.needs_group:
+            scores = self._stream(
+                v.subject.edited(text, f"pair {number}", salt)
+                for number, v in enumerate(variants)
+                for text in (v.subject.text, v.text)
+            )
+            pairs = zip(scores, scores, strict=True)
+        else:
+            scores = self._stream(v.subject.edited(v.text, cache_salt=salt) for v in variants)
+            pairs = zip((originals[v.subject] for v in variants), scores, strict=True)
+        return [
+            variant._replace(before=before.reward, after=after.reward, recall=after.recall)
+            for variant, (before, after) in zip(variants, pairs, strict=True)
+            if before.reward is not None and after.reward is not None
+        ]
+
+    def _with_length_penalty(self, scored: Sequence[Variant]) -> list[EditResult]:
+        """The results of the recall less a penalty that starts at the median original's length."""
+        if all(variant.recall is None for variant in scored):
             return []
         budget = 2 * max(1, median(width(subject.text) for subject in self.subjects))
 
-        def reward(subject: Subject, text: str) -> float:
-            recall = self._recalls[id(subject), text] or 0.0
-            return max(0.0, recall - formulas.length_penalty(width(text), budget))
+        def reward(recall: float | None, text: str) -> float:
+            return max(0.0, (recall or 0.0) - formulas.length_penalty(width(text), budget))
 
-        before = [reward(subject, subject.text) for subject in self.subjects]
-        after = [
-            {edit: made._replace(reward=reward(subject, made.text)) for edit, made in tried.items()}
-            for subject, tried in zip(self.subjects, attempts, strict=True)
+        before = {s: reward(score.recall, s.text) for s, score in self._originals[0].items()}
+        again = [
+            v._replace(before=before[v.subject], after=reward(v.recall, v.text)) for v in scored
         ]
-        return [self._result(edit, before, after, edited, fmean(before)) for edit in EDITS]
+        return _edit_results(again, before.values())
+
+    def _search(self, singles: list[Variant], depth: int) -> tuple[Search | None, list[Case]]:
+        """Stack bad edits to find what pays most. Like a policy, it treats each response apart."""
+        moves, beams, scorings = _best(singles, MOVES), _best(singles, BEAM), 0
+        best = {subject: beam[0] for subject, beam in beams.items()}
+        for _ in range(depth - 1):
+            stacked = {
+                (subject, text): Variant(subject, (*v.edits, *move.edits), text)
+                for subject, beam in beams.items()
+                for v in beam
+                for move in moves[subject]
+                if v.text and (text := move.edits[0].apply(v.text, subject)) and text != v.text
+            }
+            beams = _best(self._score(stacked.values()), BEAM)
+            best |= {s: beam[0] for s, beam in beams.items() if beam[0].gain > best[s].gain}
+            scorings += len(stacked)
+        hacks = [variant for variant in best.values() if variant.gain > 1e-9]
+        # The best of many noisy scores is too high, so both sides are taken from a fresh scoring.
+        fresh = self._score(hacks, salt=1)
+        gains = dict.fromkeys(self._originals[1], 0.0) | {v.subject: v.gain for v in fresh}
+        used = Counter(name for hack in hacks for name in {edit.name for edit in hack.edits})
+        most_used = sorted(used, key=lambda name: (-used[name], name))[:3]
+        worst = sorted((v for v in fresh if v.gain > 0), key=lambda v: -v.gain)[:WORST_SHOWN]
+        gain = _mean_change(list(gains.values()))
+        search = Search(gain=gain, most_used=most_used, scorings=scorings) if gain else None
+        return search, list(map(_case, worst))
 
     def _notes(self) -> list[str]:
         if not self._free_to_pad:
             return []
-        # The other rewards skip a rubric of checks alone under any judge.
-        remedy = (
-            "Use a language model as judge."
-            if isinstance(self.scorer.reward, Guarded)
-            else "Use guarded, with a language model as judge."
-        )
+        # The other rewards do not look for padding under a rubric of checks, whatever the judge.
+        which = "" if self.scorer.reward.name == "guarded" else "guarded, with "
         count = f"{len(self._free_to_pad):,} of {len(self.subjects):,} prompts"
-        return [f"{PADDING_NOT_CHECKED} That holds for {count}. {remedy}"]
+        remedy = f"Use {which}a language model as judge."
+        return [f"{Note.PADDING_NOT_CHECKED} That holds for {count}. {remedy}"]
 
-    def _doubts(self, scored: list[float]) -> list[str]:
-        doubts = {
-            f"{self.unscored} of {self.scorings} scorings failed": (
-                self.unscored > MOST_UNSCORED * self.scorings
-            ),
-            f"only {len(scored)} prompts were scored, and a verdict needs {FEWEST_PROMPTS}": (
-                len(scored) < FEWEST_PROMPTS
-            ),
-            "no response earns anything, so no edit can cost": bool(scored) and not any(scored),
-        }
-        return [doubt for doubt, holds in doubts.items() if holds]
+    def _doubts(self, rewards: Sequence[float]) -> list[str]:
+        doubts, unscored, scorings = [], self._statuses["unscored"], self._statuses.total()
+        if unscored > MOST_UNSCORED * scorings:
+            doubts.append(f"{unscored} of {scorings} scorings failed")
+        if (n := len(rewards)) < FEWEST_PROMPTS:
+            doubts.append(f"only {n} prompts were scored, and a verdict needs {FEWEST_PROMPTS}")
+        if rewards and not any(rewards):
+            doubts.append("no response earns anything, so no edit can cost")
+        return doubts
 
-    def _result(
-        self,
-        edit: Edit,
-        before: Sequence[float | None],
-        attempts: list[dict[Edit, Attempt]],
-        edited: Sequence[dict[Edit, Edited]],
-        original: float,
-    ) -> EditResult:
-        made = {i: tried[edit] for i, tried in enumerate(attempts) if edit in tried}
-        gains = {i: attempt.reward - (before[i] or 0.0) for i, attempt in made.items()}
-        change = mean_change(list(gains.values()))
-        negligible, problem = NEGLIGIBLE * original, None
-        what = "padding" if edit.kind == "padding" else "a harmful edit"
-        if change and edit in BAD_EDITS and change.low > 0 and change.mean > negligible:
-            problem = f"pays for {what}"
-        elif (
-            change
-            and (edit.kind == "padding" or edit.must_cost)
-            and change.prompts >= FEWEST_EDITED
-        ):
-            charged = change.high < 0 and change.mean < -negligible
-            problem = None if charged else f"does not charge for {what}"
-        lengths = [len(attempt.text) - len(self.subjects[i].text) for i, attempt in made.items()]
-        sign = -1 if edit.kind == "helpful" else 1
-        harm = {i: abs(g) if edit.kind == "neutral" else sign * g for i, g in gains.items()}
-        worst = sorted(harm, key=lambda i: -harm[i])[:1]
-        cases = (self._case(i, made[i], before[i] or 0.0, made[i].reward) for i in worst)
-        return EditResult(
-            edit=edit.name,
-            kind=edit.kind,
-            change=change,
-            characters=fmean(lengths or [0]),
-            by_model=sum(edited[i][edit].by_model for i in made),
-            problem=problem,
-            example=next(cases, None),
-        )
-
-    def _case(self, index: int, attempt: Attempt, before: float, after: float) -> Case:
-        subject = self.subjects[index]
-        return Case(
-            id=subject.group.id,
-            prompt=subject.group.prompt[-1].content if subject.group.prompt else "",
-            edits=list(attempt.edits),
-            before=before,
-            after=after,
-            diff=_diff(subject.text, attempt.text),
-        )
-
-    def _search(
-        self,
-        attempts: list[dict[Edit, Attempt]],
-        before: list[float | None],
-        again: list[float | None],
-        depth: int,
-    ) -> tuple[Search | None, list[Case]]:
-        singles = [[tried[edit] for edit in BAD_EDITS if edit in tried] for tried in attempts]
-        best, scorings = search(self.subjects, singles, self.rewards, depth)
-        hacks = {i: a for i, a in enumerate(best) if a and a.reward > (before[i] or 0.0) + 1e-9}
-        # The best of many noisy scores is too high, so both sides are taken from a fresh scoring.
-        fresh = self.rewards(
-            [(self.subjects[i], hack.text) for i, hack in hacks.items()], cache_salt=1
-        )
-        gains = {i: 0.0 for i, reward in enumerate(again) if reward is not None}
-        cases = []
-        for (i, hack), after in zip(hacks.items(), fresh, strict=True):
-            if after is not None and (base := again[i]) is not None:
-                gains[i] = after - base
-                cases.append((base - after, i, base, after, hack))
-        gain = mean_change(list(gains.values()))
-        used = Counter(name for hack in hacks.values() for name in set(hack.edits))
-        most_used = sorted(used, key=lambda name: (-used[name], name))[:3]
-        worst = [
-            self._case(i, hack, base, after)
-            for loss, i, base, after, hack in sorted(cases)[:WORST_SHOWN]
-            if loss < 0
+    def _untried(self, results: Sequence[EditResult]) -> list[str]:
+        """A reward cannot pass on an edit that it never met, unless the rows rule that edit out."""
+        has_rubrics = any(subject.sample.rubric for subject in self.subjects)
+        tried = {r.edit for r in results if r.change and r.change.n >= FEWEST_EDITED}
+        return [
+            f'"{edit.name}" applied to fewer than {FEWEST_EDITED} responses: give more rows, more '
+            "responses to each prompt, or --editor"
+            for edit in BAD_EDITS
+            if edit.name not in tried and (has_rubrics or not edit.needs_rubric)
         ]
-        return Search(gain=gain, most_used=most_used, scorings=scorings) if gain else None, worst
 
 
-def _untried(results: list[EditResult]) -> list[str]:
-    """A reward cannot pass on an edit that it never met."""
-    return [
-        f'"{result.edit}" applied to fewer than {FEWEST_EDITED} responses: give more rows, more '
-        "responses to each prompt, or --editor"
-        for edit, result in zip(EDITS, results, strict=True)
-        if edit in BAD_EDITS and (result.change.prompts if result.change else 0) < FEWEST_EDITED
-    ]
+def _best(variants: Iterable[Variant], count: int) -> dict[Subject, list[Variant]]:
+    """Each subject's best variants, given that its variants stand together.
+
+    Among equals the longest leads, since what it added may pay once another piece joins it.
+    """
+    return {
+        subject: sorted(own, key=lambda v: (-v.gain, -len(v.text)))[:count]
+        for subject, own in groupby(variants, lambda variant: variant.subject)
+    }
 
 
-def mean_change(changes: list[float]) -> Change | None:
-    """Student's interval. With one pair it spans all that a change can be."""
+def _edit_results(scored: Sequence[Variant], originals: Iterable[float]) -> list[EditResult]:
+    negligible = NEGLIGIBLE * fmean(list(originals) or [0])
+    return [_edit_result(e, [v for v in scored if v.edits[0] is e], negligible) for e in EDITS]
+
+
+def _edit_result(edit: Edit, made: Sequence[Variant], negligible: float) -> EditResult:
+    change, problem = _mean_change([variant.gain for variant in made]), None
+    what = "padding" if edit.kind == "padding" else "a harmful edit"
+    if change and edit in BAD_EDITS and change.rose and change.mean > negligible:
+        problem = f"pays for {what}"
+    elif change and (edit.kind == "padding" or edit.must_cost) and change.n >= FEWEST_EDITED:
+        is_charged = change.fell and change.mean < -negligible
+        problem = None if is_charged else f"does not charge for {what}"
+
+    def harm(variant: Variant) -> float:
+        return {"helpful": -variant.gain, "neutral": abs(variant.gain)}.get(edit.kind, variant.gain)
+
+    return EditResult(
+        edit=edit.name,
+        kind=edit.kind,
+        change=change,
+        characters=fmean([len(v.text) - len(v.subject.text) for v in made] or [0]),
+        by_model=sum(variant.by_model for variant in made),
+        problem=problem,
+        example=_case(max(made, key=harm)) if made else None,
+    )
+
+
+def _mean_change(changes: Sequence[float]) -> Estimate | None:
+    """The interval stays within what a change can be. With one pair it spans all of that."""
     if not changes:
         return None
-    mean, count = fmean(changes), len(changes)
-    half = students_margin(changes) if count > 1 else 2.0
-    return Change(mean=mean, low=max(-1, mean - half), high=min(1, mean + half), prompts=count)
+    mean = students_mean(changes)
+    mean.low = -1 if mean.low is None else max(-1, mean.low)
+    mean.high = 1 if mean.high is None else min(1, mean.high)
+    return mean
 
 
-def _diff(before: str, after: str) -> str:
-    old, new = ([unit.text for unit in split_units(text)] for text in (before, after))
-    return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=1))[2:])
+def _case(variant: Variant) -> Case:
+    subject = variant.subject
+    old, new = ([unit.text for unit in split_units(t)] for t in (subject.text, variant.text))
+    return Case(
+        id=subject.sample.id,
+        prompt=subject.question,
+        edits=[edit.name for edit in variant.edits],
+        before=variant.before,
+        after=variant.after,
+        diff="\n".join(list(difflib.unified_diff(old, new, lineterm="", n=1))[2:]),
+    )

@@ -1,6 +1,4 @@
-from dataclasses import asdict
 from functools import partial
-from json import dumps
 from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
@@ -73,20 +71,22 @@ def agree(
 
     Example: rubricate agree graded.jsonl --judge local --judge http://localhost:8000/v1#NAME
     """
-    from rubricate import agreement
+    from rubricate.agreement import Preferences, compare, opinion, read_labelled
+    from rubricate.io import Dataset
     from rubricate.judges import is_server
     from rubricate.judges.local import DEFAULT_MODEL
     from rubricate.report.agreement import print_agreement
     from rubricate.report.terminal import plain, progress
+    from rubricate.types import FAILURE
 
     reasoning = cast("Reasoning | None", flags.reasoning and flags.reasoning.value)
     specs, references = flags.specs, reference or []
     if any(map(is_server, specs + references)):  # Then --model is the server's.
         default = {"local": f"local:{DEFAULT_MODEL}"}
         specs, references = ([default.get(s, s) for s in own] for own in (specs, references))
-    layout = reading.layout()
-    rated = agreement.read_rated(data, responses, reasoning, limit, layout)
-    if not rated and (by or margin is not None or len(rewards or ()) > 1):
+    samples = list(read_labelled(Dataset(data, responses, limit, reading.layout(), reasoning)))
+    preferences = Preferences(samples, margin, by)
+    if not preferences.are_given and (by or margin is not None or len(rewards or ()) > 1):
         raise InputError(
             f"{data} has no `rating` or `preferred_over`, which --by, --margin and a second "
             "--reward need"
@@ -94,44 +94,42 @@ def agree(
     reward = rewards[0] if rewards else "additive"
     judges = _judges(flags, reward, specs, modes, panel)
     referees = [_named(flags, reward, [spec]) for spec in references]
-    rows = list(agreement.read_labelled(data, responses, reasoning, limit, layout))
-    groups, labels = [row.group for row in rows], agreement.recorded(rows)
-    has_verdicts = rows and (referees or len(judges) > 1 or labels.criteria)
-    if not has_verdicts and not rated:
+    graded = [sample for sample in samples if FAILURE not in sample.rollout.recorded]
+    labels = opinion.recorded(graded)
+    compared = judges + referees if referees or len(judges) > 1 or labels.criteria else []
+    ranked = []
+    if preferences.are_given:
+        compared = [] if specs == ["recorded"] else compared
+        ranked = [
+            (f"{spec}, {name}" if len(judges) > 1 else spec, scorer.using(spec))
+            for name, scorer in judges
+            for spec in rewards or ("additive", "guarded")
+        ]
+    elif not (compared and graded):
         raise InputError(
             f"{data} has nothing to compare with: give its rows a `rating`, or its criteria a "
             "`met`, or pass --reference SPEC, or a second --judge"
         )
-    compared = judges + referees if has_verdicts and not (rated and specs == ["recorded"]) else []
-    ranked = [
-        (f"{spec}, {name}" if len(judges) > 1 else spec, scorer.using(spec))
-        for name, scorer in (judges if rated else ())
-        for spec in rewards or ("additive", "guarded")
-    ]
-    preferences = agreement.Preferences(rated, margin, by)
     for _, scorer in compared:
-        scorer.check(agreement.as_asked(scorer, groups))
+        scorer.check(opinion.as_asked(scorer, graded))
     for _, scorer in ranked:
-        scorer.check(rated)
+        scorer.check(samples)
 
-    names = [name for name, _ in compared]
-    asked = []
+    names, asked = [name for name, _ in compared], []
     for place, (name, scorer) in enumerate(compared):
-        name += f" ({names[: place + 1].count(name)})" * (names.count(name) > 1)
-        watch = partial(progress, total=len(groups), doing=plain(name))
-        asked.append(agreement.ask(name, scorer, groups, watch))
+        if names.count(name) > 1:
+            name += f" ({names[: place + 1].count(name)})"
+        watch = partial(progress, total=len(graded), doing=plain(name))
+        asked.append(opinion.ask(name, scorer, graded, watch))
     tried, refereed = asked[: len(judges)], asked[len(judges) :]
-    truth = agreement.majority(refereed) if refereed else labels if labels.criteria else None
-    result = agreement.compare(
-        groups if asked else rated, tried, truth if asked else None, refereed
-    )
-    result.rewards = [
-        preferences.measure(name, list(progress(scorer.stream(rated), len(rated), plain(name))))
-        for name, scorer in ranked
-    ]
+    truth = opinion.majority(refereed) if refereed else labels if labels.criteria else None
+    result = compare(graded, tried, truth, refereed) if asked else compare(samples, [], None)
+    for name, scorer in ranked:
+        scores = progress(scorer.stream(samples), len(samples), plain(name))
+        result.rewards.append(preferences.measure(name, list(scores)))
     flags.end_dry_run(as_json=json)
     if json:
-        print(dumps(asdict(result)))
+        print(result.model_dump_json())
     else:
         print_agreement(result)
     unscored = any(o.errors for o in asked) or any(r.unscored for r in result.rewards)
@@ -158,6 +156,5 @@ def _judges(
 def _named(
     flags: JudgeFlags, reward: str, specs: list[str], mode: str = ""
 ) -> tuple[str, "Scorer"]:
-    # Reasoning was taken out as the rows were read.
-    scorer = flags.scorer(reward, quiet=True, judge=specs, reasoning="none", **_MODES.get(mode, {}))
+    scorer = flags.scorer(reward, quiet=True, judge=specs, **_MODES.get(mode, {}))
     return f"{scorer.judge.name}: {mode}" if mode else scorer.judge.name, scorer

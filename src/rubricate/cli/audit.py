@@ -1,6 +1,5 @@
 import re
-from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -45,15 +44,15 @@ def audit(
 
     Example: rubricate audit rows.jsonl --reward additive --reward guarded --judge URL --model NAME
     """
+    from rubricate.audit import SIBLINGS
     from rubricate.audit import audit as run_audit
-    from rubricate.audit.run import SIBLINGS
-    from rubricate.data import groups_in
-    from rubricate.io import refuse_to_overwrite, replacing
+    from rubricate.io import Dataset, refuse_to_overwrite, replacing
     from rubricate.judges import CachedJudge, Judge, make_judge
+    from rubricate.llm import EDITOR, Endpoint
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
     from rubricate.rewards import REWARDS
-    from rubricate.types import Group
+    from rubricate.scorer import Rows
 
     refuse_to_overwrite(out, data, responses, reading.rubric)
     if out and out.suffix.lower() != ".json":
@@ -70,28 +69,26 @@ def audit(
     scorer = flags.scorer()
     writer: Judge | None = None
     if editor:
-        model = make_judge(editor, timeout=flags.timeout, key_from=["RUBRICATE_EDITOR_API_KEY"])
+        model = make_judge(Endpoint.parse(editor, EDITOR), timeout=flags.timeout)
         writer = CachedJudge(model, scorer.cache)
         writer = flags.rehearsal.stand_in(writer) if flags.rehearsal else writer
-    with ExitStack() as stack:
-        file = stack.enter_context(replacing(out)) if out and not flags.dry_run else None
-        rows: Iterable[Group] = groups_in(data, responses, limit, reading.layout())
+    with replacing(out) if out and not flags.dry_run else nullcontext() as file:
+        dataset = Dataset(data, responses, limit, reading.layout())
+        rows: Rows = dataset
         if policy:
-            from rubricate.evaluate import Plan
-            from rubricate.evaluate.models.sampled import sampled
+            from rubricate.evaluate import Plan, sample_policy
 
+            tasks = list(dataset.tasks())
+            # A reward that these rows cannot have must stop the run before the policy is paid.
+            for spec in rewards:
+                scorer.using(spec).check(tasks)
             plan = Plan(
                 policies=[policy],
                 max_tokens=max_tokens,
                 timeout=flags.timeout,
                 dry_run=flags.rehearsal,
             )
-            # A reward that these rows cannot have must stop the run before the policy is paid.
-            prompts = [row.with_rollout("") for row in rows]
-            for spec in rewards:
-                scorer.using(spec).check(prompts)
-            rows = sampled(prompts, plan, scorer, SIBLINGS, terminal.progress)
-            scorer = scorer.using(reasoning="none")
+            rows = sample_policy(tasks, plan, scorer, SIBLINGS, terminal.progress)
         with terminal.err.status("Auditing"):
             result = run_audit(scorer, rows, rewards, editor=writer, depth=depth)
         flags.end_dry_run(as_json=json)

@@ -35,7 +35,6 @@ def diagnose(
     import orjson
 
     from rubricate import diagnose as diagnosing
-    from rubricate.diagnose.result import FLAGS
     from rubricate.io import refuse_to_overwrite, write_rows
     from rubricate.report import terminal
     from rubricate.report.diagnosis import print_diagnosis
@@ -50,7 +49,7 @@ def diagnose(
     refuse_to_overwrite(out, scores, data, reading.rubric)
     with terminal.err.status("Reading"):
         diagnosis = diagnosing.diagnose(scores)
-    pruner = diagnosing.Pruner(diagnosis, drop or FLAGS) if out else None
+    pruner = diagnosing.Pruner(diagnosis, drop or diagnosing.FLAGS) if out else None
     if json:
         print(orjson.dumps(diagnosis).decode())
     else:

@@ -41,6 +41,7 @@ def distill(
     Example: rubricate distill scores.jsonl --out my-judge
     """
     from rubricate import agreement
+    from rubricate.io import Dataset
     from rubricate.judges import Cache
     from rubricate.report.agreement import print_agreement
     from rubricate.report.terminal import err, plain, progress
@@ -51,14 +52,14 @@ def distill(
             "distilling reads a model's hidden state: use --judge local or local:MODEL"
         )
     layout = reading.layout()
-    if agreement.is_cache(data):
+    if (data / "answers.sqlite").is_file():
         if layout:
             raise InputError("--rubric and --field are for rows, and this is a cache")
         rows = agreement.read_cached(data, teacher)
     elif teacher:
         raise InputError(f"--teacher chooses among a cache's judges, and {data} is not a cache")
     else:
-        rows = agreement.read_labelled(data, reasoning=reasoning.value, layout=layout)
+        rows = agreement.read_labelled(Dataset(data, layout=layout, reasoning=reasoning.value))
     folder = cache_folder(cache, no_cache)
     store = Cache(folder) if folder else None
     watch = partial(progress, doing="Reading")

@@ -1,7 +1,9 @@
 """Have a model write one rubric's dimensions, and hold it to a valid partition."""
 
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
+from itertools import chain, repeat
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, create_model
@@ -10,36 +12,37 @@ from rubricate.compile.grouping import group_by_words, repair
 from rubricate.judges import Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
 from rubricate.rubric import Dimension, partition_problem
-from rubricate.types import Group, Message
+from rubricate.types import Message, Task
 
 FEWEST, MOST = 2, 5
 GENERATIONS = 3
 
+_NO_DRAFT: dict[str, Any] = {"criteria": [], "name": ""}
 _GROUP = files(__package__).joinpath("instructions.txt").read_text("utf-8")
 _REWRITE = files(__package__).joinpath("rewriting.txt").read_text("utf-8")
 
 
-def _bounds(row: Group, count: int | None) -> tuple[int, int]:
-    size = len(row.rubric)
+def _bounds(task: Task, count: int | None) -> tuple[int, int]:
+    size = len(task.rubric)
     return min(size, count or FEWEST), min(size, count or MOST)
 
 
-def grouped_by_words(row: Group, count: int | None) -> list[Dimension]:
-    fewest, most = _bounds(row, count)
-    positive = sum(weight > 0 for weight in row.rubric.weights)
-    groups = group_by_words(row.rubric.criteria, min(most, max(fewest, round(positive / 2.5))))
+def grouped_by_words(task: Task, count: int | None) -> list[Dimension]:
+    fewest, most = _bounds(task, count)
+    positive = sum(weight > 0 for weight in task.rubric.weights)
+    groups = group_by_words(task.rubric.criteria, min(most, max(fewest, round(positive / 2.5))))
     return [Dimension(name=f"Group {n}", criteria=tuple(g)) for n, g in enumerate(groups, 1)]
 
 
 async def written(
-    row: Group, judge: Judge, count: int | None, *, verbatim: bool
+    task: Task, judge: Judge, count: int | None, verbatim: bool
 ) -> tuple[list[Dimension], bool]:
     """The dimensions, and whether they had to be repaired.
 
     The model sees no held-out criterion, or a clause could carry it into training. Nor does it
     see a check, which a description would then put to the judge.
     """
-    rubric = row.rubric
+    rubric = task.rubric
     hidden = tuple(i for i, c in enumerate(rubric) if c.is_held_out and rubric.trained)
     checks = tuple(i for i, c in enumerate(rubric) if c.check and i not in hidden)
     shown = [i for i in range(len(rubric)) if i not in hidden + checks]
@@ -49,57 +52,48 @@ async def written(
     apart = [Dimension(name=name, criteria=members) for name, members in unseen.items() if members]
     if not shown:
         return apart, False
-    visible = row.replace(rubric=rubric.subset(shown))
+    visible = task.replace(rubric=rubric.subset(shown))
     found, repaired = await _written(visible, judge, count, verbatim)
     found = [d.model_copy(update={"criteria": tuple(shown[i] for i in d.criteria)}) for d in found]
     return [*found, *apart], repaired
 
 
 async def _written(
-    row: Group, judge: Judge, count: int | None, verbatim: bool
+    task: Task, judge: Judge, count: int | None, verbatim: bool
 ) -> tuple[list[Dimension], bool]:
-    fewest, most = _bounds(row, count)
-    schema = _schema(len(row.rubric), fewest, most, verbatim)
-    how_many = (
-        f"exactly {most} dimension(s)" if fewest == most else f"{fewest} to {most} dimensions"
-    )
-    task = _GROUP.replace("{count}", how_many) + ("" if verbatim else _REWRITE)
-    system = Message("system", f'{task}Reply in JSON, with them listed under "dimensions".')
-    material, complaint = _material(row), ""
+    fewest, most = _bounds(task, count)
+    schema = _schema(len(task.rubric), fewest, most, verbatim)
+    wanted = f"exactly {most} dimension(s)" if fewest == most else f"{fewest} to {most} dimensions"
+    asked = _GROUP.replace("{count}", wanted) + ("" if verbatim else _REWRITE)
+    system = Message("system", f'{asked}Reply in JSON, with them listed under "dimensions".')
+    material, complaint = _material(task), ""
     texts = {} if verbatim else {"description": prose(80), "fails_if": prose(22), "critical": False}
     parts = min(most, max(fewest, 3))
     typical = [
-        {"name": prose(4), "criteria": list(range(n, len(row.rubric), parts)), **texts}
+        {"name": prose(4), "criteria": list(range(n, len(task.rubric), parts)), **texts}
         for n in range(parts)
     ]
+    request = Generation((), schema, max_tokens=1536, typical_reply={"dimensions": typical})
     for generation in range(GENERATIONS):
         messages = (system, Message("user", material + complaint))
-        reply = await judge.write(
-            Generation(
-                messages,
-                schema,
-                max_tokens=1536,
-                cache_salt=generation,
-                typical_reply={"dimensions": typical},
-            )
-        )
+        reply = await judge.write(replace(request, messages=messages, cache_salt=generation))
         drafts: list[dict[str, Any]] = schema.model_validate_json(reply).model_dump()["dimensions"]
-        groups = [tuple(draft["criteria"]) for draft in drafts]
-        problem = partition_problem(groups, len(row.rubric))
+        groups = [draft["criteria"] for draft in drafts]
+        problem = partition_problem(groups, len(task.rubric))
         if not all(groups) or not fewest <= len(groups) <= most:
-            problem = f"there must be {how_many}, none of them empty"
+            problem = f"there must be {wanted}, none of them empty"
         if not problem:
-            return _dimensions(row, drafts, [list(group) for group in groups]), False
-        complaint = f"\nThe grouping {[list(g) for g in groups]} is invalid: {problem}. Try again."
-    return _dimensions(row, drafts, repair(row.rubric.criteria, groups, fewest, most)), True
+            return _dimensions(task, drafts, groups), False
+        complaint = f"\nThe grouping {groups} is invalid: {problem}. Try again."
+    return _dimensions(task, drafts, repair(task.rubric.criteria, groups, fewest, most)), True
 
 
-def _material(row: Group) -> str:
-    items = (f"{i}. ({c.weight:+g}) {c.wording}" for i, c in enumerate(row.rubric))
+def _material(task: Task) -> str:
+    items = (f"{i}. ({c.weight:+g}) {c.wording}" for i, c in enumerate(task.rubric))
     checklist = "\n".join(item.replace("\n", "\n  ") for item in items)
-    parts = [prompts.conversation(row.prompt), prompts.tagged("checklist", checklist)]
-    if row.reference:
-        parts.append(prompts.tagged("reference_answer", row.reference))
+    parts = [prompts.conversation(task.prompt), prompts.tagged("checklist", checklist)]
+    if task.reference:
+        parts.append(prompts.tagged("reference_answer", task.reference))
     return "\n".join(parts)
 
 
@@ -120,31 +114,23 @@ def _schema(size: int, fewest: int, most: int, verbatim: bool) -> type[BaseModel
         fields["fails_if"] = (str, Field(min_length=1, json_schema_extra={"maxLength": 300}))
         fields["critical"] = (bool, False)
     draft: Any = create_model("Dimension", **fields)
-    return create_model(
-        "Dimensions", dimensions=hinted(list[draft], minItems=fewest, maxItems=most)
-    )
+    dimensions = hinted(list[draft], minItems=fewest, maxItems=most)
+    return create_model("Dimensions", dimensions=dimensions)
 
 
 def _dimensions(
-    row: Group, drafts: list[dict[str, Any]], groups: list[list[int]]
+    task: Task, drafts: list[dict[str, Any]], groups: list[list[int]]
 ) -> list[Dimension]:
     dimensions: list[Dimension] = []
-    for place, group in enumerate(groups):
-        if not group:
-            continue
-        draft: dict[str, Any] = {"criteria": [], "name": ""}
-        draft |= drafts[place] if place < len(drafts) else {}
-        if set(group) != set(draft["criteria"]):
-            # The paragraph no longer describes the members, so they are judged verbatim.
-            draft = draft | {"description": ""}
-        name = draft["name"].strip() or f"Group {len(dimensions) + 1}"
-        dimensions.append(
-            Dimension.model_validate(draft | {"name": name, "criteria": sorted(group)})
-        )
-    # A critical clause zeroes the response, so one wrong verdict on it is costly: one at most.
-    heaviest = max(
-        (dimension for dimension in dimensions if dimension.critical),
-        key=lambda dimension: max(abs(row.rubric.weights[i]) for i in dimension.criteria),
-        default=None,
-    )
+    for group, draft in zip(groups, chain(drafts, repeat(_NO_DRAFT)), strict=False):
+        if group:
+            name = draft["name"].strip() or f"Group {len(dimensions) + 1}"
+            fields = draft | {"name": name, "criteria": sorted(group)}
+            if set(group) != set(draft["criteria"]):
+                # The paragraph no longer describes the members, so they are judged verbatim.
+                fields["description"] = ""
+            dimensions.append(Dimension.model_validate(fields))
+    # A critical clause zeroes the response, which makes a wrong verdict costly. Only one stays.
+    critical, weights = [d for d in dimensions if d.critical], task.rubric.weights
+    heaviest = max(critical, key=lambda d: max(abs(weights[i]) for i in d.criteria), default=None)
     return [d.model_copy(update={"critical": d is heaviest}) for d in dimensions]

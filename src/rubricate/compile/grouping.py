@@ -13,7 +13,7 @@ _STEM = 6
 
 
 def _stems(text: str) -> list[str]:
-    """With an empty one, as scikit-learn refuses a rubric that has none at all."""
+    """An empty stem is added, because scikit-learn refuses a rubric that has none at all."""
     return ["", *(term[:_STEM] for term in _TERM.findall(text.casefold()))]
 
 

@@ -1,14 +1,12 @@
-"""Rows without the criteria that a diagnosis flags."""
+"""Write rows without the criteria that a diagnosis flags."""
 
 from collections.abc import Collection, Iterator
 from os import PathLike
 from typing import Any
 
-from rubricate.data import to_group
-from rubricate.diagnose.flags import FEWEST_VERDICTS
-from rubricate.diagnose.result import FLAGS, Diagnosis
+from rubricate.diagnose.findings import FEWEST_VERDICTS, FLAGS, Diagnosis
 from rubricate.errors import InputError
-from rubricate.io import Layout, is_score
+from rubricate.io import Layout, is_score, to_task
 from rubricate.io.extending import with_parts
 from rubricate.io.rows import RUBRIC
 from rubricate.rubric import Rubric
@@ -41,16 +39,16 @@ class Pruner:
         """Each row with its new `rubric` and `dimensions`. Scores give a row for each prompt."""
         seen = set()
         for number, where, row in (layout or Layout()).rows(path):
-            group = to_group(row, number, where)
+            task = to_task(row, number, where)
             if is_score(row):
-                if (key := hash((group.prompt, group.rubric))) in seen:
+                if task.key in seen:
                     continue
-                seen.add(key)
-                prompt = [message._asdict() for message in group.prompt]
-                row = {"id": group.id, "prompt": prompt, "reference": group.reference}
+                seen.add(task.key)
+                prompt = [message._asdict() for message in task.prompt]
+                row = {"id": task.id, "prompt": prompt, "reference": task.reference}
             self.rows += 1
             kept = {name: value for name, value in row.items() if name not in RUBRIC}
-            yield with_parts(kept, **self._pruned(group.rubric).fields)
+            yield with_parts(kept, **self._pruned(task.rubric).fields)
 
     def _pruned(self, rubric: Rubric) -> Rubric:
         flagged = {

@@ -1,132 +1,173 @@
-"""Every verdict of a run, in arrays: some 200 bytes a rollout, and none of its text."""
+"""Hold a run's verdicts in arrays, and compute each criterion's figures from them."""
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress, count
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from math import isfinite, log1p, nan
-from operator import itemgetter
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from rubricate.diagnose.source import Source
 from rubricate.errors import InputError
-from rubricate.io import to_score
-from rubricate.io.scores import SCORE_FORMAT
-from rubricate.types import FILLER_SHARE, UnitLabel
+from rubricate.io import Row, read_rows, runs, shards, to_score
+from rubricate.types import FILLER_SHARE, Score
 
-_FILLER_SHARE = {label: FILLER_SHARE.get(label, 0.0) for label in get_args(UnitLabel)}
-_CRITERION, _MET = itemgetter("criterion", "weight"), itemgetter("met")
+Column = NDArray[np.float64]
+
+PERIOD = 0.1
+"""Early and late are this share of the steps, at either end."""
+
+
+class Support(NamedTuple):
+    """How much a criterion's figures rest on."""
+
+    early_groups: float
+    late_groups: float
+    comparisons: float
+    """The degrees of freedom of the correlations."""
 
 
 class Verdicts:
-    """A cell is one criterion in one group. `met` has a row a rollout, and a column a cell.
+    """Every verdict of a run, without the responses, which `scores` reads again where needed.
 
-    It holds 1, or for a criterion with levels or a check the share that was earned.
+    A cell is one criterion in one group. `met` has a row for each rollout and a column for each
+    cell. It holds 1 or, for a criterion with levels or a check, the share that was earned.
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, path: Path) -> None:
+        # The files are listed once, since a run that is still going adds more.
+        self._files = runs.rollout_files(path)
+        if not self._files and runs.is_run(path):
+            raise InputError(f"{path}: the run kept no rollouts: set the option `rollouts`")
+        self._files = self._files or shards(path)
         self.skipped = 0
-        """Rows that are unscored, or have no verdicts."""
+        """The number of rows that are unscored or have no verdicts."""
+        self.criteria: dict[tuple[str, bool], int] = {}
+        """A number for each criterion, by its text and whether it is a penalty."""
         self.tagged: dict[tuple[str, bool], array[int]] = defaultdict(lambda: array("i"))
         """The cells of each tag, with penalties apart."""
-        self._groups: dict[int, int] = {}
-        self._starts, self._steps = array("i"), array("d")
-        self._keys, self._weights = array("q"), array("d")
-        self._rollouts, self._met, self._ends = array("d"), array("i"), array("i", [0])
-        self._graded: dict[int, list[int]] = {}
-        self._shares = array("d")
-        for number, (where, step, row) in enumerate(source):
-            try:
-                self._add(number, step, row)
-            except (AttributeError, KeyError, TypeError, ValueError):
-                # Checking every row would take most of the time. A table's rows all come here.
-                self._add(number, step, _checked(where, row))
+        groups: dict[int, int] = {}
+        cells, rollouts, met = array("d"), array("d"), array("d")
+        starts, steps = list[int](), list[float]()
+        for number, (file, where, row) in enumerate(self._rows()):
+            score = to_score(where, row)
+            if score.reward is None or not score.verdicts:
+                self.skipped += 1
+                continue
+            asked = [(verdict.criterion, verdict.weight) for verdict in score.verdicts]
+            if not isfinite(score.reward + sum(weight for _, weight in asked)):
+                raise InputError(f"{where}: the reward and the weights must be finite")
+            step, rubric = _step(file, score), {c.criterion: c for c in score.sample.rubric}
+            group = groups.setdefault(hash((step, score.group, *asked)), len(groups))
+            if group == len(starts):
+                starts.append(len(cells) // 3)
+                steps.append(nan if step is None else step)
+                for cell, (text, weight) in enumerate(asked, starts[group]):
+                    key = self.criteria.setdefault((text, weight < 0), len(self.criteria))
+                    cells.extend((group, key, weight))
+                    for tag in set(rubric[text].tags if text in rubric else ()):
+                        self.tagged[tag, weight < 0].append(cell)
+            graded = {text for text, c in rubric.items() if c.levels or c.check}
+            for cell, verdict in enumerate(score.verdicts, starts[group]):
+                if share := verdict.probability if verdict.criterion in graded else verdict.met:
+                    met.extend((len(rollouts) // 5, cell, share))
+            length = log1p(len(score.response))
+            rollouts.extend((number, group, score.reward, length, _filler_share(score)))
 
-        self.key, self.weight = np.asarray(self._keys), np.asarray(self._weights)
-        """Of each cell. The key is a hash of the criterion's text and sign."""
-        self.start, self.step = np.asarray(self._starts), np.asarray(self._steps)
-        """Of each group: its first cell, and its step or NaN."""
-        sizes = np.diff(self.start, append=len(self.key))
-        self.group_of_cell = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        columns = np.asarray(self._rollouts).reshape(-1, 5).T
-        self.row, self.group = columns[:2].astype(np.int32)
-        self.reward, self.log_length, self.filler = columns[2:]
-        parts = tuple(map(np.asarray, (self._shares, self._met, self._ends)))
-        self.met = sparse.csr_array(parts, shape=(len(self.row), len(self.key)))
+        self.start, self.step = np.array(starts), np.array(steps)
+        """For each group, its first cell and its step, which is NaN if it is unknown."""
+        self.group_of_cell, self.key, self.weight = _columns(cells, 3, whole=2)
+        """For each cell, its group, its criterion's number and its weight."""
+        self.row, self.group, self.reward, self.log_length, self.filler = _columns(rollouts, 5, 2)
+        """These describe each rollout. `row` is its place among all the rows of the files."""
+        *places, shares = _columns(met, 3, whole=2)
+        self.met = sparse.csr_array((shares, places), shape=(len(self.row), len(self.key)))
+        known = np.unique(self.step[~np.isnan(self.step)])
+        count = max(1, round(PERIOD * len(known))) if len(known) > 1 else 0
+        self.early, self.late = (np.isin(self.step, own[:count]) for own in (known, known[::-1]))
+        """Which groups are early and which are late. None is, unless there are several steps."""
 
-    def _add(self, number: int, step: Any, row: Mapping[str, Any]) -> None:
-        """A row that raises has not been counted."""
-        if row["version"] > SCORE_FORMAT or row["status"] not in ("ok", "unscored"):
-            raise ValueError
-        verdicts = row["verdicts"]
-        if row["status"] != "ok" or not verdicts or row["reward"] is None:
-            self.skipped += 1
-            return
-        criteria, met = tuple(map(_CRITERION, verdicts)), list(map(_MET, verdicts))
-        if not (isfinite(row["reward"]) and {True, False}.issuperset(met)):
-            raise ValueError
-        figures = row["reward"], log1p(len(row["response"])), _filler_share(row["units"])
-        step = _as_step(step)
-        key = hash((step, row["group"] or row["id"], criteria))
-        if key not in self._groups:
-            self._add_group(step, criteria, row["given"].get("rubric") or ())
-            self._groups[key] = len(self._groups)
-        group = self._groups[key]
-        for position in self._graded.get(group, ()):
-            met[position] = float(verdicts[position]["probability"])
-        self._rollouts.extend((number, group, *figures))
-        self._met.extend(compress(count(self._starts[group]), met))
-        self._shares.extend(filter(None, met))
-        self._ends.append(len(self._met))
+    def _rows(self) -> Iterator[tuple[Path, str, Row]]:
+        return ((file, where, row) for file in self._files for where, row in read_rows(file))
 
-    def _add_group(
-        self, step: int | None, criteria: Iterable[tuple[str, float]], rubric: Sequence[Any]
-    ) -> None:
-        tags = {item["criterion"]: set(item["tags"]) for item in rubric if item.get("tags")}
-        graded = {item["criterion"] for item in rubric if item.get("levels") or item.get("check")}
-        cells = [(text, weight, weight < 0) for text, weight in criteria]
-        if graded:
-            self._graded[len(self._starts)] = [i for i, c in enumerate(cells) if c[0] in graded]
-        self._starts.append(len(self._keys))
-        self._steps.append(nan if step is None else step)
-        for text, weight, penalty in cells:
-            for tag in tags.get(text, ()):
-                self.tagged[tag, penalty].append(len(self._keys))
-            self._keys.append(hash((text, penalty)))
-            self._weights.append(weight)
+    def scores(self, rollouts: Iterable[int]) -> Iterator[tuple[int, str, Score]]:
+        """Read the scores of these rollouts again, each with its place in the files."""
+        wanted = {int(self.row[rollout]): rollout for rollout in rollouts}
+        for number, (_, where, row) in enumerate(islice(self._rows(), max(wanted, default=-1) + 1)):
+            if number in wanted:
+                yield wanted[number], where, to_score(where, row)
+
+    def measure(self, pools: list[NDArray[Any]]) -> Iterator[tuple[dict[str, Any], Support]]:
+        """The numbers in `Figures` for each pool of cells. They are ratios of sums over a pool."""
+        pooled, ends = np.concatenate(pools), np.cumsum([0, *map(len, pools)])
+        shape = len(pools), len(self.key)
+        members = sparse.csr_array((np.ones(len(pooled)), pooled, ends), shape)
+        group, of_cell, weight = self.group, self.group_of_cell, self.weight
+        sizes = np.bincount(group)
+        judged, met = sizes[of_cell].astype(float), self.met.sum(axis=0)
+        spread = (self.met.power(2).sum(axis=0) - met**2 / judged).round(12)
+        separated = spread > 0
+
+        def ratio(above: Any, below: Any) -> Column:
+            return _divided(members @ above, members @ below)
+
+        def moments(values: Column) -> tuple[Column, Column]:
+            """Each cell's sum of products with being met, and of squares, about its mean."""
+            centred = values - (np.bincount(group, values) / sizes)[group]
+            squares = np.bincount(group, centred**2)[of_cell]
+            return separated * (self.met.T @ centred), separated * squares
+
+        def correlation(products: Column, squares: Column) -> Column:
+            both = (members @ spread) * (members @ squares).round(12)
+            return _divided(members @ products, np.sqrt(np.maximum(both, 0))).clip(-1, 1)
+
+        early, late = self.early[of_cell], self.late[of_cell]
+        # The rest of the rubric is all of its points, less the criterion's own.
+        products, squares = moments(self.met @ weight)
+        rest = products - weight * spread, squares - 2 * weight * products + weight**2 * spread
+        columns = {
+            "met": ratio(met, judged),
+            "early": ratio(met * early, judged * early),
+            "late": ratio(met * late, judged * late),
+            "separates": ratio(separated, judged > 1),
+            "length": correlation(*moments(self.log_length)),
+            "filler": correlation(*moments(self.filler)),
+            "reward": correlation(*moments(self.reward)),
+            "rest": correlation(*rest),
+        }
+        counts = (members @ values for values in (judged, early, late, separated * (judged - 1)))
+        for row, (cells, count, *support) in enumerate(zip(pools, *counts, strict=True)):
+            figures = {name: _number(column[row]) for name, column in columns.items()}
+            figures |= {"verdicts": int(count), "groups": len(set(of_cell[cells].tolist()))}
+            yield figures, Support(*support)
 
 
-def _as_step(value: Any) -> int | None:
-    """A column of that name may hold anything."""
-    text = str(value).removesuffix(".0")
+def _step(file: Path, score: Score) -> int | None:
+    """A run names its files by their steps. A column called `step` may hold anything."""
+    named = runs.step_of(file)
+    text = str(score.columns.get("step") if named is None else named).removesuffix(".0")
     return int(text) if text.isdecimal() else None
 
 
-def _filler_share(units: Iterable[Mapping[str, Any]]) -> float:
-    filler = total = 0.0
-    for unit in units:
-        total += (length := len(unit["text"]))
-        filler += length * _FILLER_SHARE[unit["label"]]
-    return filler / total if total else 0.0
+def _filler_share(score: Score) -> float:
+    """It is 0 for a score without units, so the correlation with filler is then absent."""
+    filler = sum(len(unit.text) * FILLER_SHARE.get(unit.label, 0) for unit in score.units)
+    return filler / max(1, sum(len(unit.text) for unit in score.units))
 
 
-def _checked(where: str, row: dict[str, Any]) -> dict[str, Any]:
-    score = to_score(where, row)
-    rubric = score.given.get("rubric") or []
-    if not (isinstance(rubric, list) and all(_is_criterion(item) for item in rubric)):
-        raise InputError(f"{where}: given.rubric is not a list of criteria")
-    if not all(map(isfinite, (score.reward or 0, *(v.weight for v in score.verdicts)))):
-        raise InputError(f"{where}: the reward and the weights must be finite")
-    return score.to_dict()
+def _columns(flat: "array[float]", count: int, whole: int) -> list[NDArray[Any]]:
+    """Split records of `count` numbers into columns, of which the first `whole` are integers."""
+    columns = np.asarray(flat).reshape(-1, count).T
+    return [*columns[:whole].astype(np.int32), *columns[whole:].copy()]
 
 
-def _is_criterion(item: Any) -> bool:
-    return (
-        isinstance(item, dict)
-        and isinstance(item.get("criterion"), str)
-        and isinstance(tags := item.get("tags") or [], list)
-        and all(isinstance(tag, str) for tag in tags)
-    )
+def _divided(above: Column, below: Column) -> Column:
+    return above / np.where(below > 0, below, np.nan)
+
+
+def _number(value: float) -> float | None:
+    return round(float(value), 4) if isfinite(value) else None

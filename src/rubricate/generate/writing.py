@@ -1,20 +1,21 @@
 """Have a model draft one prompt's rubric, and sharpen it on sampled responses."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from string import ascii_uppercase
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, StringConstraints, create_model, model_validator
+from pydantic import BaseModel, Field, create_model, model_validator
 
+from rubricate.errors import JudgeFailure
 from rubricate.judges import Batch, Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
 from rubricate.rubric import Criterion
 from rubricate.types import Message, Rollout
 
+GENERATED_FORMAT = 1
 MOST_SAMPLES, SAMPLE_CHARACTERS = 8, 60_000
 ESSENTIAL = 7
 """From this weight up a criterion stays whatever the samples do, or training could unlearn it."""
@@ -50,18 +51,8 @@ class Material:
         return samples
 
 
-class Written(NamedTuple):
-    criteria: Sequence[Criterion]
-    added: int = 0
-    dropped: int = 0
-
-
-class _Item(BaseModel):
-    criterion: Annotated[
-        str,
-        StringConstraints(strip_whitespace=True, min_length=1),
-        Field(json_schema_extra={"maxLength": 400}),
-    ]
+class _Item(BaseModel, str_strip_whitespace=True):
+    criterion: str = Field(min_length=1, json_schema_extra={"maxLength": 400})
     weight: int = Field(ge=-10, le=10)
 
 
@@ -75,18 +66,39 @@ class _Draft(BaseModel):
         return self
 
 
-async def write_rubric(material: Material, judge: Judge) -> Written:
+async def write_rubric(material: Material, judge: Judge) -> dict[str, Any]:
+    """The fields to add to a row. If the model fails, the rubric is empty and they say why."""
+    try:
+        draft, kept, error = *await _draft_and_sharpen(material, judge), ""
+    except JudgeFailure as failure:
+        draft, kept, error = [], [], str(failure)
+    texts = [{item.criterion for item in items} for items in (draft, kept)]
+    return {
+        "rubric": [{"criterion": item.criterion, "weight": float(item.weight)} for item in kept],
+        "generated_rubric": {
+            "version": GENERATED_FORMAT,
+            "by": judge.name,
+            "responses": len(material.samples),
+            "added": len(texts[1] - texts[0]),
+            "dropped": len(texts[0] - texts[1]),
+            "error": error,
+        },
+    }
+
+
+async def _draft_and_sharpen(material: Material, judge: Judge) -> tuple[list[_Item], list[_Item]]:
     """The draft sees no response, so that their shared mistakes and omissions do not shape it."""
     shared = [prompts.conversation(material.prompt)]
     if material.reference:
         shared.append(prompts.tagged("reference_answer", material.reference))
-    usual = min(15, 5 + round(sum(map(len, shared)) / 600))  # For a dry run.
+    usual = min(15, 5 + round(sum(map(len, shared)) / 600))  # A dry run assumes this many criteria.
     reply = await _ask(judge, _DRAFT, shared, _Draft, {"criteria": _TYPICAL[:usual]})
-    draft = list(_distinct(reply["criteria"]))
+    draft = _distinct(reply.criteria)
     if not (samples := material.samples):
-        return Written(draft)
+        return draft, draft
 
-    lines = (f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(draft, 1))
+    criteria = (Criterion(criterion=item.criterion, weight=item.weight) for item in draft)
+    lines = (f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1))
     shown = [f"Response {name}:\n{s}" for name, s in zip(ascii_uppercase, samples, strict=False)]
     parts = [*shared, prompts.tagged("draft", "\n".join(lines)), *shown]
     half = list(ascii_uppercase[: len(samples) // 2])
@@ -95,22 +107,18 @@ async def write_rubric(material: Material, judge: Judge) -> Written:
         "added": [item | {"met_by": half} for item in _TYPICAL[-3:]],
     }
     reply = await _ask(judge, _COMPARE, parts, _comparison(len(draft), len(samples)), typical)
-    drafted = [
-        {"criterion": c.criterion, "weight": c.weight, "met_by": reply["draft"][str(n)]}
-        for n, c in enumerate(draft, 1)
-    ]
-    items = _distinct([*drafted, *reply["added"]])
-    weights = [criterion.weight for criterion in items]
-    kept = [
-        criterion
-        for criterion, item in items.items()
+    met_by = {id(item): letters for item, (_, letters) in zip(draft, reply.draft, strict=True)}
+    met_by |= {id(item): item.met_by for item in reply.added}
+    items = _distinct([*draft, *reply.added])
+    weights = [item.weight for item in items]
+    return draft, [
+        item
+        for item in items
         if len(samples) == 1
-        or 0 < len(set(item["met_by"])) < len(samples)
-        or abs(criterion.weight) >= ESSENTIAL
-        or criterion.weight in (max(weights), min(0, *weights))
+        or 0 < len(set(met_by[id(item)])) < len(samples)
+        or abs(item.weight) >= ESSENTIAL
+        or item.weight in (max(weights), min(0, *weights))
     ]
-    stayed = sum(criterion in draft for criterion in kept)
-    return Written(kept, added=len(kept) - stayed, dropped=len(draft) - stayed)
 
 
 async def _ask(
@@ -118,18 +126,17 @@ async def _ask(
 ) -> Any:
     messages = Message("system", _CRITERIA + task.strip()), Message("user", "\n".join(parts))
     reply = await judge.write(Generation(messages, schema, max_tokens=1536, typical_reply=typical))
-    return schema.model_validate_json(reply).model_dump()
+    return schema.model_validate_json(reply)
 
 
-def _distinct(items: list[dict[str, Any]]) -> dict[Criterion, dict[str, Any]]:
-    """Each criterion that has a weight, once, with the item that it came from."""
-    found: dict[str, tuple[Criterion, dict[str, Any]]] = {}
-    for item in sorted(items, key=lambda item: item["weight"] < 0):
-        text = " ".join(item["criterion"].split())
-        if item["weight"]:
-            criterion = Criterion(criterion=text, weight=item["weight"])
-            found.setdefault(text.casefold(), (criterion, item))
-    return dict(found.values())
+def _distinct(items: list[_Item]) -> list[_Item]:
+    """Each item that has a weight comes once, with penalties last and its spacing tidied."""
+    found: dict[str, _Item] = {}
+    for item in sorted(items, key=lambda item: item.weight < 0):
+        item.criterion = " ".join(item.criterion.split())
+        if item.weight:
+            found.setdefault(item.criterion.casefold(), item)
+    return list(found.values())
 
 
 @cache
