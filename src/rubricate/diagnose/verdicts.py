@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rubricate.errors import InputError
-from rubricate.io import Row, read_rows, runs, shards, to_score
+from rubricate.errors import InputError, input_at
+from rubricate.io import Row, is_score, read_rows, runs, shards, to_score, to_task
+from rubricate.io.scores import saved_fields
 from rubricate.types import FILLER_SHARE, Score
 
 Column = NDArray[np.float64]
@@ -52,18 +53,20 @@ class Verdicts:
         """The cells of each tag, with penalties apart."""
         groups: dict[int, int] = {}
         cells, rollouts, met = array("d"), array("d"), array("d")
-        starts, steps = list[int](), list[float]()
+        starts, steps, graded = list[int](), list[float](), set[tuple[int, str]]()
         for number, (file, where, row) in enumerate(self._rows()):
-            score = to_score(where, row)
+            score = _results(where, row)
             if score.reward is None or not score.verdicts:
                 self.skipped += 1
                 continue
             asked = [(verdict.criterion, verdict.weight) for verdict in score.verdicts]
             if not isfinite(score.reward + sum(weight for _, weight in asked)):
                 raise InputError(f"{where}: the reward and the weights must be finite")
-            step, rubric = _step(file, score), {c.criterion: c for c in score.sample.rubric}
-            group = groups.setdefault(hash((step, score.group, *asked)), len(groups))
+            step, name = _step(file, row), str(row.get("group") or row.get("id"))
+            group = groups.setdefault(hash((step, name, *asked)), len(groups))
             if group == len(starts):
+                rubric = {c.criterion: c for c in to_task(row, number, where).rubric}
+                graded |= {(group, text) for text, c in rubric.items() if c.levels or c.check}
                 starts.append(len(cells) // 3)
                 steps.append(nan if step is None else step)
                 for cell, (text, weight) in enumerate(asked, starts[group]):
@@ -71,11 +74,11 @@ class Verdicts:
                     cells.extend((group, key, weight))
                     for tag in set(rubric[text].tags if text in rubric else ()):
                         self.tagged[tag, weight < 0].append(cell)
-            graded = {text for text, c in rubric.items() if c.levels or c.check}
             for cell, verdict in enumerate(score.verdicts, starts[group]):
-                if share := verdict.probability if verdict.criterion in graded else verdict.met:
+                is_graded = (group, verdict.criterion) in graded
+                if share := verdict.probability if is_graded else verdict.met:
                     met.extend((len(rollouts) // 5, cell, share))
-            length = log1p(len(score.response))
+            length = log1p(len(str(row.get("response") or "")))
             rollouts.extend((number, group, score.reward, length, _filler_share(score)))
 
         self.start, self.step = np.array(starts), np.array(steps)
@@ -146,10 +149,18 @@ class Verdicts:
             yield figures, Support(*support)
 
 
-def _step(file: Path, score: Score) -> int | None:
+def _results(where: str, row: Row) -> Score:
+    """The score without its sample. Reading every sample would triple the time of a diagnosis."""
+    if not is_score(row):
+        return to_score(where, row)  # It raises the usual error.
+    with input_at(where):
+        return saved_fields(row)
+
+
+def _step(file: Path, row: Row) -> int | None:
     """A run names its files by their steps. A column called `step` may hold anything."""
     named = runs.step_of(file)
-    text = str(score.columns.get("step") if named is None else named).removesuffix(".0")
+    text = str(row.get("step") if named is None else named).removesuffix(".0")
     return int(text) if text.isdecimal() else None
 
 
