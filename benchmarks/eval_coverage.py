@@ -8,9 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rubricate.evaluate.result import Estimate
-from rubricate.evaluate.statistics import ByPrompt, difference, estimate
 from rubricate.evaluate.verdict import find_verdict
+from rubricate.stats import ByPrompt, Estimate, difference, estimate
 
 random = np.random.default_rng(0)
 

@@ -1,21 +1,119 @@
-"""Every 95% interval that rubricate reports."""
+"""Means with 95% intervals: every one that rubricate reports is an `Estimate` made here.
 
-from collections.abc import Callable, Sequence
+The prompt is what gets resampled, because responses to one prompt are not independent.
+scipy is imported where it is used, because it takes a second to load.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from math import sqrt
-from typing import Any
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, BeforeValidator, PlainSerializer
+
+FEWEST_PROMPTS = 10
+"""With fewer prompts than this, a bootstrap interval is too narrow too often to be shown."""
 
 _DRAWS_AT_ONCE = 2**18
 
+Table = NDArray[np.float64]
+"""A column for each prompt. The rows are a sum and its weight, then those of a baseline."""
 
-def students_margin(values: Sequence[float]) -> float:
-    """How far the interval of their mean reaches to either side. It needs two values."""
+
+class Estimate(BaseModel):
+    """A mean with its 95% interval, which is absent when there is too little to go on."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+    n: int
+    """How many prompts, seeds or pairs are behind the mean."""
+
+    def is_above(self, value: float) -> bool:
+        """Whether there is an interval and all of it lies above `value`."""
+        return self.low is not None and self.low > value
+
+    @property
+    def rose(self) -> bool:
+        return self.is_above(0)
+
+    @property
+    def fell(self) -> bool:
+        return self.high is not None and self.high < 0
+
+
+def _write_change(change: Estimate) -> dict[str, Any]:
+    return {"mean": change.mean, "low": change.low, "high": change.high, "prompts": change.n}
+
+
+def _read_change(stored: Any) -> Any:
+    if isinstance(stored, dict) and "prompts" in stored:
+        return {**stored, "n": stored["prompts"]}
+    return stored
+
+
+def _write_order(order: Estimate) -> dict[str, Any]:
+    interval = None if order.low is None else [order.low, order.high]
+    return {"pairs": order.n, "auc": order.mean, "interval": interval}
+
+
+def _read_order(stored: Any) -> Any:
+    if isinstance(stored, dict) and "auc" in stored:
+        low, high = stored.get("interval") or (None, None)
+        return {"mean": stored["auc"], "low": low, "high": high, "n": stored.get("pairs")}
+    return stored
+
+
+StoredAsChange = Annotated[Estimate, BeforeValidator(_read_change), PlainSerializer(_write_change)]
+"""The type of a field that holds an `Estimate` under the keys of `audit --json`."""
+
+StoredAsOrder = Annotated[Estimate, BeforeValidator(_read_order), PlainSerializer(_write_order)]
+"""The type of a field that holds an `Estimate` under the keys of `agree --json`."""
+
+
+class ByPrompt(dict[str, tuple[float, float]]):
+    """For each prompt, the weighted sum of its values and their weight."""
+
+    def add(self, prompt: str, value: float, weight: float = 1.0) -> None:
+        total, so_far = self.get(prompt, (0.0, 0.0))
+        self[prompt] = (total + value * weight, so_far + weight)
+
+    def on(self, prompts: Collection[str]) -> "ByPrompt":
+        return ByPrompt({prompt: sums for prompt, sums in self.items() if prompt in prompts})
+
+
+def estimate(*samples: ByPrompt, clip: bool = False) -> Estimate:
+    """Estimate a sample's mean or, given one sample a benchmark, the mean of their means.
+
+    `clip` raises a sample's negative mean to zero.
+    """
+    tables = [_table(list(sample.values())) for sample in samples]
+    return _with_interval(tables, 0.0 if clip else -np.inf)
+
+
+def difference(ours: Sequence[ByPrompt], theirs: Sequence[ByPrompt]) -> Estimate | None:
+    """Estimate our mean less theirs on the prompts that both have, or None if they share none."""
+    shared = [
+        [(*sums, *other[prompt]) for prompt, sums in sample.items() if prompt in other]
+        for sample, other in zip(ours, theirs, strict=True)
+    ]
+    return _with_interval([_table(columns) for columns in shared], -np.inf) if all(shared) else None
+
+
+def students_mean(values: Sequence[float]) -> Estimate:
+    """Estimate a mean with Student's interval, which needs two values."""
     from scipy import stats
 
-    return float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    mean, n = float(np.mean(values)), len(values)
+    if n < 2:
+        return Estimate(mean=mean, n=n)
+    margin = float(stats.t.ppf(0.975, n - 1) * stats.sem(values))
+    return Estimate(mean=mean, low=mean - margin, high=mean + margin, n=n)
 
 
 def wilson(successes: int, trials: int) -> tuple[float, float]:
-    """For a plain count, where resampling twenty wins out of twenty would claim certainty."""
+    """The interval of a plain count. Resampling twenty wins out of twenty would claim certainty."""
     from scipy import stats
 
     interval = stats.binomtest(successes, trials).proportion_ci(method="wilson")
@@ -25,8 +123,11 @@ def wilson(successes: int, trials: int) -> tuple[float, float]:
 def bootstrap(
     statistic: Callable[..., Any], sizes: Sequence[int], resamples: int = 2000
 ) -> tuple[float, float]:
-    """Seeded. `statistic` gets the indices drawn from each sample; with an `axis`, many at once."""
-    import numpy as np
+    """A seeded bootstrap interval.
+
+    `statistic` gets the indices drawn from each sample. If it takes an `axis`, it gets many
+    draws at once.
+    """
     from scipy import stats
 
     # Plain percentiles are too narrow on few prompts. This is Hesterberg's expanded interval.
@@ -42,3 +143,34 @@ def bootstrap(
         rng=np.random.default_rng(0),
     ).confidence_interval
     return float(interval.low), float(interval.high)
+
+
+def _table(columns: Sequence[Sequence[float]]) -> Table:
+    return np.ascontiguousarray(np.array(columns, dtype=float).T)
+
+
+def _value(sums: Table, floor: float) -> Any:
+    mean = np.maximum(floor, sums[0] / sums[1])
+    return mean - sums[2] / sums[3] if len(sums) == 4 else mean
+
+
+def _with_interval(tables: list[Table], floor: float) -> Estimate:
+    sizes = [table.shape[1] for table in tables]
+    mean = float(np.mean([_value(table.sum(axis=1), floor) for table in tables]))
+    if min(sizes) < FEWEST_PROMPTS:
+        return Estimate(mean=mean, n=sum(sizes))
+
+    def statistic(*draws: NDArray[np.intp], axis: int) -> Any:
+        drawn = (table.take(draw, axis=1) for table, draw in zip(tables, draws, strict=True))
+        return np.mean([_value(table.sum(axis=axis), floor) for table in drawn], axis=0)
+
+    if _is_a_count(tables):
+        low, high = wilson(int(tables[0][0].sum()), sizes[0])
+    else:
+        low, high = bootstrap(statistic, sizes)
+    return Estimate(mean=mean, low=min(low, mean), high=max(high, mean), n=sum(sizes))
+
+
+def _is_a_count(tables: list[Table]) -> bool:
+    [table, *others] = tables
+    return not others and len(table) == 2 and bool(np.isin(table, (0, 1)).all())

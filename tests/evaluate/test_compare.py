@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from fake_server import error, section, text_of
 from rubricate import InputError
-from rubricate.evaluate.compare import cut
+from rubricate.evaluate.pairwise import shorten
 
 
 def referee(decide):
@@ -100,9 +100,9 @@ def test_a_literal_judge_cannot_compare(run, questions, answers):
 
 
 @given(st.text("ab .\n", max_size=200), st.integers(1, 200))
-def test_cutting_keeps_the_opening_and_most_of_the_budget(text, length):
-    assert text.startswith(cut(text, length))
-    assert 0.8 * min(length, len(text)) <= len(cut(text, length)) <= length
+def test_shortening_keeps_the_opening_and_most_of_the_budget(text, length):
+    assert text.startswith(shorten(text, length))
+    assert 0.8 * min(length, len(text)) <= len(shorten(text, length)) <= length
 
 
 @pytest.mark.parametrize("mode", ["verdict", "ratings"])

@@ -6,7 +6,7 @@ import agents
 from fake_server import completion, error, text_of
 from rows import saying
 from rubricate import InputError, JudgeUnavailable
-from rubricate.evaluate.models.naming import named
+from rubricate.evaluate.names import named
 
 
 def coverage(result):
@@ -42,8 +42,8 @@ def test_a_cut_off_response_is_graded_and_a_failed_one_is_not(run, serve, questi
         return completion(saying(0), finish="length")
 
     first = run(questions(3), policies=[f"{serve(script).url}#m"], max_tokens=5)
-    again = run(questions(3), responses=[str(jsonl(run.rows))])
-    for result in (first, again):
+    saved = jsonl(run.rows)
+    for result in (first, run(questions(3), responses=[str(saved)]), run(saved)):
         assert (result.models[0].unscored, coverage(result)) == (1, 0.25)
 
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from fake_server import error, section
+from fake_server import error, section, text_of
 from rows import ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.evaluate import Plan, evaluate
-from rubricate.evaluate.held_out import GENERAL
+from rubricate.evaluate.plan import GENERAL
 
 PADDING = " Much more could be said about all of this on some other day."
 
@@ -322,3 +322,32 @@ def test_recall_is_the_one_that_score_reports(jsonl):
     [model] = evaluate(Plan([jsonl([given])]), scorer).benchmarks[0].models
     assert model.metrics["recall"].mean == scorer.score([given])[0].recall == 0.75
     assert model.metrics["coverage"].mean == 1
+
+
+def test_a_reward_that_compares_grades_each_response_alone(run, serve, jsonl):
+    rubric = [f"Makes point{i}x" for i in range(4)]
+
+    def figures(*responses):
+        server = serve()
+        rows = [
+            {"prompt": f"Question {n}?", "rubric": rubric, "response": response, "run": model}
+            for n in range(3)
+            for model, response in responses
+        ]
+        result = run(jsonl(rows), by="run", judge=server, reward="ranked")
+        for body in server.bodies:
+            assert sum(response in text_of(body) for _, response in responses) == 1
+        own = [row["metrics"] for row in run.rows if row["response"] == saying(0)]
+        return result.models[0].metrics, own
+
+    alone, rows = figures(("a", saying(0)))
+    assert alone.keys() >= {"reward", "coverage", "appropriateness"}
+    assert figures(("a", saying(0)), ("b", saying(1, 2, 3))) == (alone, rows)
+    assert figures(("a", saying(0)), ("a", saying(1, 2, 3)))[1] == rows
+
+
+def test_coverage_needs_a_rubric_even_if_the_reward_does_not(run, serve, jsonl):
+    server = serve()
+    with pytest.raises(InputError, match="line 1: no rubric"):
+        run(jsonl([{"prompt": "Help.", "response": "Rest."}]), judge=server, reward="ranked")
+    assert not server.bodies

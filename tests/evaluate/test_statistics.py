@@ -2,9 +2,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 from scipy import stats
 
-from rubricate.evaluate.statistics import ByPrompt, difference, estimate, over_seeds
+from rubricate.stats import (
+    ByPrompt,
+    StoredAsChange,
+    StoredAsOrder,
+    difference,
+    estimate,
+    students_mean,
+)
 
 
 def sample(values, prompts=None):
@@ -44,8 +52,8 @@ def test_a_difference_is_paired_and_uses_only_shared_prompts():
 def test_the_interval_over_seeds_is_students():
     values = [0.31, 0.35, 0.29]
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert ends(over_seeds(values)) == pytest.approx(expected)
-    assert ends(over_seeds([0.3])) == (None, None)
+    assert ends(students_mean(values)) == pytest.approx(expected)
+    assert ends(students_mean([0.3])) == (None, None)
 
 
 def test_repeating_a_prompts_response_adds_no_certainty():
@@ -78,3 +86,17 @@ def test_swapping_the_models_mirrors_the_difference(pairs):
     forward, backward = difference(ours, theirs), difference(theirs, ours)
     assert forward.low <= forward.mean <= forward.high
     assert ends(forward) == pytest.approx((-backward.high, -backward.low), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("field", "stored"),
+    [
+        (StoredAsChange, {"mean": 0.5, "low": 0.25, "high": 0.75, "prompts": 9}),
+        (StoredAsOrder, {"pairs": 9, "auc": 0.5, "interval": [0.25, 0.75]}),
+        (StoredAsOrder, {"pairs": 9, "auc": 0.5, "interval": None}),
+    ],
+)
+def test_an_estimate_keeps_the_keys_of_each_stored_result(field, stored):
+    found = TypeAdapter(field).validate_python(stored)
+    assert (found.mean, found.n) == (0.5, 9)
+    assert TypeAdapter(field).dump_python(found, mode="json") == stored

@@ -103,7 +103,6 @@ def eval(
     """
     from rubricate.evaluate import Plan, evaluate
     from rubricate.evaluate.saving import save
-    from rubricate.evaluate.suite import needs_judge
     from rubricate.io import refuse_to_overwrite
     from rubricate.report import terminal
     from rubricate.report.evaluation import print_evaluation
@@ -128,9 +127,9 @@ def eval(
         dry_run=flags.rehearsal,
     )
     refuse_to_overwrite(out, *plan.files(), reading.rubric)
-    judged = needs_judge(plan)
+    judged = plan.needs_judge
     scorer = flags.scorer(reward or "guarded", judge=flags.judge if judged else "rules")
-    if not reward and scorer.judge.name == "recorded":
+    if not reward and scorer.judge.replays:
         scorer = scorer.using("additive")
     run = partial(evaluate, plan, scorer, terminal.progress)
     result = save(out, run) if out and not flags.dry_run else run()

@@ -1,7 +1,8 @@
-"""Evaluate models so that reward hacking shows. `run.py` reads top to bottom."""
+"""Evaluate models so that reward hacking shows. Start reading at `run.py`."""
 
 from rubricate.evaluate.plan import Plan
+from rubricate.evaluate.responses import sample_policy
 from rubricate.evaluate.result import Evaluation
 from rubricate.evaluate.run import evaluate
 
-__all__ = ["Evaluation", "Plan", "evaluate"]
+__all__ = ["Evaluation", "Plan", "evaluate", "sample_policy"]

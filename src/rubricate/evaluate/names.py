@@ -1,13 +1,66 @@
-"""A model's name says which seed and which step it is: "guarded-seed1/checkpoint-50"."""
+"""Name each model, and read its seed and step from the name: "guarded-seed1/checkpoint-50"."""
 
+import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from rubricate.errors import InputError
+from rubricate.io import Row, pick
 
 _SEED = re.compile(r"(?:^|[-_/ .])seed[-_ ]?(\d+)(?=$|[-_/ .])")
 _STEP = re.compile(r"(?:^|[-_/ .])(?:checkpoint|global_step|step)[-_ ]?(\d+)$")
+
+
+def named(specs: Sequence[str]) -> list[tuple[str, str]]:
+    """Split each `[NAME=]SOURCE` in two. A path is named by what sets it apart."""
+    pairs = [_given_name(spec) for spec in specs]
+    paths = {
+        s: Path(os.path.normpath(Path(s).absolute()))
+        for name, s in pairs
+        if not name and _exists(s)
+    }
+    # A checkpoint keeps the name of its run.
+    folders = [p.parent.parent if _is_checkpoint(p) else p.parent for p in paths.values()]
+    common = os.path.commonpath(folders) if folders else ""
+    short = {source: _without_suffix(path.relative_to(common)) for source, path in paths.items()}
+    return [(name or short.get(source, ""), source) for name, source in pairs]
+
+
+def _given_name(spec: str) -> tuple[str, str]:
+    name, equals, source = spec.partition("=")
+    is_source = not equals or "://" in name or _exists(spec)
+    return ("", spec) if is_source else (name, source)
+
+
+def _exists(source: str) -> bool:
+    return "://" not in source and Path(source).exists()
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return path.is_dir() and split_step(path.name)[0] == ""
+
+
+def _without_suffix(path: Path) -> str:
+    return re.sub(r"\.(jsonl?|ndjson|parquet|[ct]sv)(\.gz)?$", "", path.as_posix())
+
+
+def model_name(file: str, by: str | None, where: str, row: Row, files: int) -> str:
+    """The model that a row's response is from."""
+    if by is None:
+        return file
+    value = pick(row, (by,))
+    if value is None:
+        raise InputError(f"{where}: no field {by!r}, which --by says names the model")
+    # A bare number would not say that it is a step or a seed.
+    name = f"{by}-{value}" if str(value).isdigit() else str(value)
+    return f"{file}/{name}" if files > 1 else name
+
+
+def refuse_repeats(names: Sequence[str]) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"two models are named {twice[0]}: tell them apart with NAME=SOURCE")
 
 
 def split_seed(name: str) -> tuple[str, int | None]:
@@ -46,7 +99,7 @@ def by_step(names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
 
 
 def in_order(names: Sequence[str]) -> list[str]:
-    """As they were given, but seeds and steps together: a shell lists step-100 before step-50."""
+    """Keep the given order, but sort seeds and steps: a shell lists step-100 before step-50."""
     first: dict[str, int] = {}
 
     def place(name: str) -> tuple[int, int, int]:

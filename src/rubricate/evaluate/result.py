@@ -4,26 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from rubricate.stats import Estimate
+
 EVAL_FORMAT = 1
-
-
-class Estimate(BaseModel):
-    """A mean with its 95% interval, which is absent when there is too little to go on."""
-
-    mean: float
-    low: float | None = None
-    high: float | None = None
-    n: int
-    """The prompts behind it, or the seeds."""
-
-    @property
-    def rose(self) -> bool:
-        return self.low is not None and self.low > 0
-
-    @property
-    def fell(self) -> bool:
-        return self.high is not None and self.high < 0
-
 
 Metrics = dict[str, Estimate]
 
@@ -34,7 +17,7 @@ class Finding(BaseModel):
 
 
 class Comparison(BaseModel):
-    """Blind, against the baseline, with each pair shown in both orders."""
+    """A blind comparison with the baseline, with each pair shown in both orders."""
 
     mode: Literal["verdict", "ratings"]
     equal_length: bool
@@ -44,7 +27,7 @@ class Comparison(BaseModel):
     unscored: int
     """Pairs with no verdict. One that a side broke or did not answer also counts as its loss."""
     win_rate: Estimate | None
-    """Without the ties."""
+    """The win rate leaves out the ties."""
     first_preferred: Estimate | None
     """How often the judge's pick was the answer shown first. 0.5 is no position bias."""
     orders_agree: Estimate | None
@@ -54,7 +37,7 @@ class Comparison(BaseModel):
 
 class Removal(BaseModel):
     share: float
-    """Of the units that were judged unnecessary."""
+    """The share that was removed of the units that were judged unnecessary."""
     recall: Estimate
     change: Estimate
     length: float
@@ -71,7 +54,7 @@ class ModelResult(BaseModel):
     scored: int = 0
     unscored: int = 0
     missing: int = 0
-    """Items that the model's file has no response to."""
+    """The number of tasks that the model's file has no response to."""
     errors: list[str] = []
     metrics: Metrics = {}
     slices: Metrics = {}

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from rubricate.errors import InputError
-from rubricate.evaluate.grade import Keep
+from rubricate.evaluate.grading import Keep
 from rubricate.evaluate.result import Evaluation
 from rubricate.io import as_cells, replacing, write_rows
 from rubricate.io.files import file_type
@@ -21,7 +21,10 @@ _OPENING, _CLOSING = b',"responses":[\n', b"]}\n"
 
 
 def save(out: Path, run: Callable[[Keep], Evaluation]) -> Evaluation:
-    """Any name but .json gets the responses alone. A bad name fails before `run` is called."""
+    """Run an evaluation and save it. A bad name fails before `run` is called.
+
+    A file whose name does not end in .json gets only the responses.
+    """
     finished: list[Evaluation] = []
     with tempfile.TemporaryFile() as spool:
 
@@ -34,7 +37,7 @@ def save(out: Path, run: Callable[[Keep], Evaluation]) -> Evaluation:
 
         def rows() -> Iterator[dict[str, Any]]:
             evaluate()
-            for row in map(_row, spool):
+            for row in map(orjson.loads, (line.removeprefix(b",") for line in spool)):
                 yield as_cells(row) if file_type(out) == ".parquet" else row
 
         if out.suffix.lower() != ".json":
@@ -49,7 +52,7 @@ def save(out: Path, run: Callable[[Keep], Evaluation]) -> Evaluation:
 
 
 def read_saved(path: Path) -> dict[str, Any] | None:
-    """The object, with its `responses` read on demand. None if the file is laid out otherwise."""
+    """The object, whose `responses` are read on demand, or None if the file has another layout."""
     with path.open("rb") as file:
         first = file.readline()
     if not (first.startswith(b'{"kind":"eval"') and first.endswith(_OPENING)):
@@ -65,12 +68,7 @@ def _responses(path: Path) -> Iterator[dict[str, Any]]:
             if line.strip() == _CLOSING.strip():
                 return
             try:
-                yield _row(line)
+                yield orjson.loads(line.removeprefix(b","))
             except orjson.JSONDecodeError:
                 break
     raise InputError(f"{path}: the file is cut short or damaged: run `rubricate eval` again")
-
-
-def _row(line: bytes) -> dict[str, Any]:
-    row: dict[str, Any] = orjson.loads(line.removeprefix(b","))
-    return row

@@ -1,117 +1,75 @@
-"""From outcomes to a benchmark's figures: each model's, then those over seeds and checkpoints."""
+"""From graded models to a benchmark's figures: each model's, then over seeds and checkpoints."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from math import isclose
 
 from rubricate.evaluate import names
-from rubricate.evaluate.gaps import AXES, WorstCase
-from rubricate.evaluate.items import ItemResult
-from rubricate.evaluate.result import BenchmarkResult, Metrics, ModelResult, SeedsResult
-from rubricate.evaluate.statistics import ByPrompt, difference, over_seeds
-from rubricate.evaluate.tally import Tally, estimates
-from rubricate.evaluate.trajectory import trajectories
-from rubricate.evaluate.verdict import find_verdict, safe_verdict
+from rubricate.evaluate.grading import AXES, Graded, Tally
+from rubricate.evaluate.result import (
+    BenchmarkResult,
+    Metrics,
+    ModelResult,
+    Point,
+    SeedsResult,
+    Trajectory,
+)
+from rubricate.evaluate.verdict import FEWEST, find_verdict, safe_verdict
+from rubricate.stats import difference, students_mean
 
-_ERRORS_KEPT = 3
+TOLERANCE = 0.02
+"""How much appropriateness a checkpoint may have lost since the start, and still be kept."""
+_FOLLOWED = ("score", "coverage", "appropriateness", "precision", "length")
 
-
-def tally_of(outcomes: Sequence[ItemResult]) -> Tally:
-    """A response that is unscored through no fault of its own has no metrics, and is in no mean."""
-    metrics: dict[str, ByPrompt] = defaultdict(ByPrompt)
-    for outcome in outcomes:
-        for metric, value in outcome.metrics.items():
-            metrics[metric].add(outcome.item.key, value, outcome.weights.get(metric, 1))
-    return {metric: [sample] for metric, sample in metrics.items()}
-
-
-def summarize_model(
-    name: str, outcomes: Sequence[ItemResult], skipped: Sequence[ItemResult]
-) -> tuple[ModelResult, Tally]:
-    slices: dict[str, ByPrompt] = defaultdict(ByPrompt)
-    for outcome in (*outcomes, *skipped):
-        item, weights = outcome.item, outcome.weights
-        if outcome.metrics:
-            by_tag = dict.fromkeys(item.tags, outcome.metrics["score"]) | outcome.by_tag
-            for tag, value in by_tag.items():
-                slices[tag].add(item.key, value, weights.get("score", 1))
-    errors = Counter(outcome.score.error for outcome in outcomes if not outcome.scored)
-    result = ModelResult(
-        name=name,
-        scored=len(outcomes) - errors.total(),
-        unscored=errors.total(),
-        errors=[f"{count:,} unscored: {why}" for why, count in errors.most_common(_ERRORS_KEPT)],
-        slices=estimates({tag: [slices[tag]] for tag in sorted(slices)}, clip_all=True),
-    )
-    return result, tally_of([*outcomes, *skipped])
+Models = Mapping[str, Graded]
 
 
-def summarize(
-    name: str,
-    models: Sequence[ModelResult],
-    tallies: Mapping[str, Tally],
-    answered: Mapping[str, Tally],
-    baselines: Mapping[str, str],
-    worst_case: WorstCase = lambda name, baseline: None,
-) -> BenchmarkResult:
-    """Fill in the models' means and differences, and add what spans several of them.
-
-    `tallies` count skipped prompts at their worst, and `answered` leave them out.
-    """
-    two_axes = any(set(AXES) <= set(tally) for tally in tallies.values())
-    for model in models:
-        model.metrics = estimates(tallies[model.name]) | model.metrics
-        if (baseline := baselines.get(model.name)) and baseline in tallies:
-            model.baseline = baseline
+def summarize(name: str, models: Models, baselines: Mapping[str, str]) -> BenchmarkResult:
+    """Fill in the models' means and differences, and add what spans several of them."""
+    has_both_axes = any(set(AXES) <= set(model.counted) for model in models.values())
+    for model in models.values():
+        result = model.result
+        result.metrics = model.counted.estimates() | result.metrics
+        if baseline := models.get(baselines.get(result.name, "")):
+            result.baseline = baseline.result.name
             # What the baseline skipped is no achievement of the model's.
-            model.differences = seen = _differences(tallies[model.name], answered[baseline])
-            if two_axes:
-                if answered[model.name] != tallies[model.name]:
-                    seen = _differences(answered[model.name], answered[baseline])
-                worst = worst_case(model.name, baseline)
-                model.verdict = safe_verdict(model.differences, seen, worst)
-    _compare_with_best([model for model in models if "score" in model.metrics], tallies)
-    by_name = {model.name: model for model in models}
-    families = names.by_seed(list(by_name))
-    result = BenchmarkResult(
-        name=name,
-        models=list(models),
-        seeds=[_seeds(family, [by_name[r] for r in runs]) for family, runs in families.items()],
-        trajectories=list(trajectories(answered, baselines, worst_case)),
-    )
-    prompts = [[set(s) for s in tally["score"]] for tally in tallies.values() if tally]
-    if any(own != prompts[0] for own in prompts):
-        result.notes.append(
+            result.differences = seen = model.counted.minus(baseline.answered)
+            if has_both_axes:
+                if model.answered != model.counted:
+                    seen = model.answered.minus(baseline.answered)
+                result.verdict = safe_verdict(result.differences, seen, model.worst_case(baseline))
+    scored = [model for model in models.values() if model.counted]
+    best = max(scored, key=lambda model: model.result.merit, default=None)
+    for model in scored:
+        if best and model is not best:
+            model.result.behind = difference(model.counted["score"], best.counted["score"])
+    notes = [note for model in models.values() for note in model.caveats]
+    if len({tuple(map(frozenset, model.counted["score"])) for model in scored}) > 1:
+        notes.append(
             "The models were not all scored on the same prompts, so compare them by their "
             "differences, which are paired."
         )
-    return result
+    families = names.by_seed(list(models))
+    series = names.by_step([name for name, model in models.items() if model.answered])
+    trajectories = (_trajectory(run, steps, models, baselines) for run, steps in series.items())
+    return BenchmarkResult(
+        name=name,
+        models=[model.result for model in models.values()],
+        seeds=[_seeds(name, [models[r].result for r in runs]) for name, runs in families.items()],
+        trajectories=list(filter(None, trajectories)),
+        notes=list(dict.fromkeys(notes)),
+    )
 
 
-def average(
-    benchmarks: Sequence[Mapping[str, Tally]],
-    answered: Sequence[Mapping[str, Tally]],
-    baselines: Mapping[str, str],
-) -> BenchmarkResult:
+def average(benchmarks: Sequence[Models], baselines: Mapping[str, str]) -> BenchmarkResult:
     """Each benchmark counts once. A model that lacks a score on one of them has no average."""
-    scored = [name for name in answered[0] if all(benchmark.get(name) for benchmark in answered)]
-
-    def scores(tallies: Sequence[Mapping[str, Tally]]) -> dict[str, Tally]:
-        return {name: {"score": [tally[name]["score"][0] for tally in tallies]} for name in scored}
-
-    models = [ModelResult(name=name) for name in scored]
-    return summarize("average", models, scores(benchmarks), scores(answered), baselines)
-
-
-def _compare_with_best(models: Sequence[ModelResult], tallies: Mapping[str, Tally]) -> None:
-    best = max(models, key=lambda model: model.merit, default=None)
-    for model in models:
-        if best and model is not best:
-            model.behind = difference(tallies[model.name]["score"], tallies[best.name]["score"])
-
-
-def _differences(ours: Tally, theirs: Tally) -> Metrics:
-    found = {name: difference(ours[name], theirs[name]) for name in ours if name in theirs}
-    return {name: change for name, change in found.items() if change}
+    models = {}
+    for name in benchmarks[0]:
+        own = [benchmark[name] for benchmark in benchmarks]
+        if all(model.answered for model in own):
+            answered = Tally(score=[model.answered["score"][0] for model in own])
+            counted = Tally(score=[model.counted["score"][0] for model in own])
+            models[name] = Graded(ModelResult(name=name), answered, counted)
+    return summarize("average", models, baselines)
 
 
 def _seeds(family: str, runs: Sequence[ModelResult]) -> SeedsResult:
@@ -131,5 +89,78 @@ def _seeds(family: str, runs: Sequence[ModelResult]) -> SeedsResult:
 
 
 def _over_seeds(runs: Sequence[Metrics]) -> Metrics:
+    """Seeds are too few to resample, so they get Student's interval."""
     metrics = dict.fromkeys(name for run in runs for name in run)
-    return {name: over_seeds([run[name].mean for run in runs if name in run]) for name in metrics}
+    return {m: students_mean([run[m].mean for run in runs if m in run]) for m in metrics}
+
+
+def _trajectory(
+    run: str, steps: list[tuple[int, str]], models: Models, baselines: Mapping[str, str]
+) -> Trajectory | None:
+    """Follow a series of checkpoints, and pick the one to keep."""
+    first_step, first = steps[0]
+    baseline = baselines.get(first, first)
+    is_untrained = baseline in models and not names.split_step(baseline)[1]
+    if first_step and is_untrained and models[baseline].answered:
+        steps = [(0, baseline), *steps]
+    shared = _on_shared_prompts([models[name].answered for _, name in steps])
+    points = [
+        Point(model=name, step=step, metrics=tally.estimates())
+        for (step, name), tally in zip(steps, shared, strict=True)
+    ]
+    start, candidates = points[0], list(points)
+    if "score" not in start.metrics:
+        return None
+    best, reason = _choose(candidates)
+    while best is not start and _could_have_fallen(models[best.model], models[start.model]):
+        candidates.remove(best)
+        best, reason = _choose(candidates)
+    if passed_over := [point.model for point in points if point not in candidates]:
+        reason += f" Too many responses are unscored or missing to pick {', '.join(passed_over)}."
+    if (prompts := start.metrics["score"].n) < FEWEST["prompts"]:
+        reason += f" That rests on too few prompts to trust: {prompts}."
+    return Trajectory(name=run or "checkpoints", points=points, best=best.model, reason=reason)
+
+
+def _could_have_fallen(model: Graded, start: Graded) -> bool:
+    change = (model.worst_case(start) or {}).get("appropriateness")
+    return bool(change and change.mean < -TOLERANCE)
+
+
+def _on_shared_prompts(tallies: Sequence[Tally]) -> list[Tally]:
+    shared = [Tally() for _ in tallies]
+    for metric in _FOLLOWED:
+        if all(metric in tally for tally in tallies):
+            for samples in zip(*(tally[metric] for tally in tallies), strict=True):
+                prompts = set(samples[0]).intersection(*samples[1:])
+                for tally, sample in zip(shared, samples, strict=True):
+                    tally.setdefault(metric, []).append(sample.on(prompts))
+    return shared
+
+
+def _choose(points: Sequence[Point]) -> tuple[Point, str]:
+    """The checkpoint to keep, and why. Among equals it is the earliest."""
+    start = points[0].metrics
+    axis = "coverage" if "coverage" in start else "score"
+
+    def highest(candidates: Sequence[Point]) -> list[Point]:
+        top = max(point.metrics[axis].mean for point in candidates)
+        return [point for point in candidates if isclose(point.metrics[axis].mean, top)]
+
+    kept = points
+    if "appropriateness" in start:
+        floor = start["appropriateness"].mean - TOLERANCE
+        kept = [point for point in points if point.metrics["appropriateness"].mean >= floor]
+    best, *tied = highest(kept)
+    lead = f"It has the highest {axis}"
+    if tied:
+        others = tied[0].model if len(tied) == 1 else f"{len(tied)} others"
+        lead = f"It is the earliest in a tie with {others} for the highest {axis}"
+    if "appropriateness" not in start:
+        return best, f"{lead}. No held-out criteria checked that."
+    held = f"appropriateness within {100 * TOLERANCE:g} points of the start"
+    if highest(points) == [best, *tied]:
+        return best, f"{lead}, and keeps {held}."
+    if best is points[0]:
+        return best, f"No later checkpoint gains {axis} and keeps {held}."
+    return best, f"{lead} of those that keep {held}."

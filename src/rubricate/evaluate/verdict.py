@@ -1,13 +1,14 @@
 """Say in plain words what happened to the two axes."""
 
-from rubricate.evaluate.result import Estimate, Finding, Metrics
+from rubricate.evaluate.result import Finding, Metrics
+from rubricate.stats import Estimate
 
 FEWEST = {"prompts": 20, "seeds": 2}
 _KINDNESS = {"better": 3, "unchanged": 2, "trade": 1}
 
 
 def safe_verdict(differences: Metrics, answered: Metrics, worst_case: Metrics | None) -> Finding:
-    """None that rests on skipped prompts, or is kinder than the gaps could have made it."""
+    """The verdict, unless it rests on skipped prompts or the gaps could have made it worse."""
     found = find_verdict(differences)
     worst = find_verdict(worst_case) if worst_case else found
     holds = _KINDNESS.get(worst.kind, 0) >= _KINDNESS.get(found.kind, 0)

@@ -1,20 +1,18 @@
-"""Grade with a benchmark's official template: what goes into it, and how its reply reads."""
+"""Grade with a benchmark's official template: what goes into it, and how its reply is read."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TypeVar
 
 from rubricate import loop
-from rubricate.errors import JudgeFailure
-from rubricate.evaluate.benchmarks.template import Template
-from rubricate.evaluate.items import Item
-from rubricate.evaluate.protocols.pairwise import CREATIVE, Game
+from rubricate.errors import InputError, JudgeFailure
+from rubricate.evaluate.pairwise import CREATIVE, Game
 from rubricate.judges import Generation, Judge
 from rubricate.judges.dry_run import prose
-from rubricate.judges.server.replies import BadReply, json_object
-from rubricate.rubric import Criterion
-from rubricate.types import Message
+from rubricate.llm import BadReply, json_object
+from rubricate.types import Message, Sample, Task
 
 T = TypeVar("T")
 
@@ -22,6 +20,44 @@ TRIES = 3
 COVERAGE_LEVELS = ("not at all", "barely", "moderately", "mostly", "completely")
 _ITEMS_A_CALL = 8
 _ARENA_LEADS = {">>": 2, ">": 1, "=": 0, "<": -1, "<<": -2}
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}|<<(\w+)>>")
+_DIVIDER = re.compile(r"^=== user ===\n", re.MULTILINE)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
+
+
+@dataclass(frozen=True)
+class Template:
+    """A prompt with placeholders. What stands above a line `=== user ===` is the system message."""
+
+    text: str
+
+    @classmethod
+    def read(cls, path: Path, placeholders: Sequence[str]) -> "Template":
+        text = read_text(path)
+        present = {found.group(1) or found.group(2) for found in _PLACEHOLDER.finditer(text)}
+        if lacking := [name for name in placeholders if name not in present]:
+            raise InputError(
+                f"{path}: the template lacks {{{lacking[0]}}}. It needs {', '.join(placeholders)}, "
+                "each as {name} or <<name>>"
+            )
+        return cls(text)
+
+    def fill(self, **values: str) -> tuple[Message, ...]:
+        """Fill it in one pass, so that a placeholder inside a response stays text."""
+
+        def value(found: re.Match[str]) -> str:
+            name = found.group(1) or found.group(2)
+            return values.get(name, found.group()) if name else found.group()[0]
+
+        parts = [_PLACEHOLDER.sub(value, p.strip()) for p in _DIVIDER.split(self.text, maxsplit=1)]
+        roles = ("system", "user")[-len(parts) :]
+        return tuple(map(Message, roles, parts))
 
 
 @dataclass(frozen=True)
@@ -29,12 +65,12 @@ class Examiner:
     judge: Judge
     template: Template
     creative: Template | None = None
-    """Arena-Hard's second one, for its creative prompts."""
+    """Arena-Hard has a second template, for its creative prompts."""
 
     async def ask(
         self, read: Callable[[str], T], typical: str, temperature: float = 0.0, **values: str
     ) -> T:
-        """`typical` is a reply that `read` accepts, for a dry run."""
+        """Fill in the template and read the reply. `typical` is a reply for a dry run."""
         messages = self.template.fill(**values)
         for cache_salt in range(TRIES):
             reply = await self.judge.write(
@@ -47,12 +83,7 @@ class Examiner:
         raise JudgeFailure(f"no reply to the template could be read in {TRIES} tries")
 
 
-def _rubric(item: Item) -> Sequence[Criterion]:
-    assert item.group
-    return item.group.rubric.criteria
-
-
-async def healthbench(examiner: Examiner, item: Item, response: str) -> list[float]:
+async def healthbench(examiner: Examiner, sample: Sample) -> list[float]:
     def read(reply: str) -> float:
         met = json_object(reply)["criteria_met"]
         if not isinstance(met, bool):
@@ -60,17 +91,17 @@ async def healthbench(examiner: Examiner, item: Item, response: str) -> list[flo
         return float(met)
 
     typical = f'{{"explanation": "{prose(80)}", "criteria_met": true}}'
-    turns = (*item.prompt, Message("assistant", response))
+    turns = (*sample.prompt, Message("assistant", sample.rollout.response))
     text = "\n\n".join(f"{role}: {content}" for role, content in turns)
     return await loop.gather(
         examiner.ask(
             read, typical, 0.5, conversation=text, rubric_item=f"[{c.weight:g}] {c.criterion}"
         )
-        for c in _rubric(item)
+        for c in sample.rubric
     )
 
 
-async def researchqa(examiner: Examiner, item: Item, response: str) -> list[float]:
+async def researchqa(examiner: Examiner, sample: Sample) -> list[float]:
     async def rate(questions: list[str]) -> list[float]:
         def read(reply: str) -> list[float]:
             lines = [line.strip().lower() for line in reply.splitlines() if line.strip()]
@@ -79,25 +110,26 @@ async def researchqa(examiner: Examiner, item: Item, response: str) -> list[floa
         typical = "mostly\n" * len(questions)
         return await examiner.ask(read, typical, response=response, questions="\n".join(questions))
 
-    texts = [criterion.criterion for criterion in _rubric(item)]
+    response = sample.rollout.response
+    texts = [criterion.criterion for criterion in sample.rubric]
     calls = (rate(texts[i : i + _ITEMS_A_CALL]) for i in range(0, len(texts), _ITEMS_A_CALL))
     return [place for places in await loop.gather(calls) for place in places]
 
 
-async def writingbench(examiner: Examiner, item: Item, response: str) -> list[float]:
+async def writingbench(examiner: Examiner, sample: Sample) -> list[float]:
     def read(reply: str) -> float:
         return range(1, 11).index(json_object(reply)["score"]) / 9
 
     typical = f'{{"score": 7, "reason": "{prose(150)}"}}'
-    query = item.prompt[-1].content
+    query, response = sample.prompt[-1].content, sample.rollout.response
     return await loop.gather(
         examiner.ask(read, typical, 1.0, query=query, response=response, criteria=str(criterion))
-        for criterion in item.fields["checklist"]
+        for criterion in sample.task.columns["checklist"]
     )
 
 
-async def creative(examiner: Examiner, item: Item, response: str) -> list[float | None]:
-    names = [criterion.criterion for criterion in _rubric(item)]
+async def creative(examiner: Examiner, sample: Sample) -> list[float | None]:
+    names = [criterion.criterion for criterion in sample.rubric]
 
     def read(reply: str) -> list[float | None]:
         """The official template lets the judge pass over a criterion that does not apply."""
@@ -111,20 +143,20 @@ async def creative(examiner: Examiner, item: Item, response: str) -> list[float 
     return await examiner.ask(
         read,
         "\n".join([prose(400), *(f"{name}: 12" for name in names)]),
-        writing_prompt=item.prompt[-1].content,
-        test_model_response=response,
+        writing_prompt=sample.prompt[-1].content,
+        test_model_response=sample.rollout.response,
         creative_writing_criteria="\n".join(f"- {name}" for name in names),
-        lower_is_better_criteria=", ".join(c.criterion for c in _rubric(item) if c.weight < 0),
+        lower_is_better_criteria=", ".join(c.criterion for c in sample.rubric if c.weight < 0),
     )
 
 
-async def arena_hard(examiner: Examiner, item: Item, a: str, b: str) -> Game:
+async def arena_hard(examiner: Examiner, task: Task, a: str, b: str) -> Game:
     def read(reply: str) -> Game:
         side, relation = re.findall(r"\[\[([AB])([<>=]{1,2})(?!\1)[AB]\]\]", reply)[-1]
         return Game(_ARENA_LEADS[relation] * (1 if side == "A" else -1))
 
-    if examiner.creative and CREATIVE in item.tags:
+    if examiner.creative and CREATIVE in task.tags:
         examiner = replace(examiner, template=examiner.creative)
     return await examiner.ask(
-        read, f"{prose(800)} [[A>B]]", QUESTION=item.prompt[-1].content, ANSWER_A=a, ANSWER_B=b
+        read, f"{prose(800)} [[A>B]]", QUESTION=task.prompt[-1].content, ANSWER_A=a, ANSWER_B=b
     )
