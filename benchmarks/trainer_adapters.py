@@ -10,7 +10,7 @@ import time
 from random import Random
 
 import rubricate
-from rubricate.data import to_group
+from rubricate.io import to_task
 from rubricate.trainers.export import for_trl, for_verl
 
 SIZES, GROUP, REPEATS = (512, 5120), 8, 3
@@ -57,10 +57,10 @@ def samples(count: int) -> list[dict]:
 def contenders(rows: list[dict]) -> dict:
     scorer = rubricate.Scorer("guarded", "rules")
     responses = [row["response"] for row in rows]
-    as_trl = [for_trl(row, to_group(row), n) for n, row in enumerate(rows)]
+    as_trl = [for_trl(to_task(row)) for row in rows]
     columns = {name: [row[name] for row in as_trl] for name in as_trl[0]}
     prompts = columns.pop("prompt")
-    extras = [for_verl(row, to_group(row), n)["extra_info"] for n, row in enumerate(rows)]
+    extras = [for_verl(to_task(row), n)["extra_info"] for n, row in enumerate(rows)]
 
     async def bare() -> list:
         return [score.reward for score in await scorer.ascore(rows)]

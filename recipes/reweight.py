@@ -6,33 +6,33 @@ These weights are our own.
     python recipes/reweight.py data/compiled.parquet data/reweighted.parquet
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import typer
 
-from rubricate.io import refuse_to_overwrite, write_rows
-from rubricate.rubric import Rubric
+from rubricate.io import Layout, refuse_to_overwrite, write_rows
 from rubricate.trainers import export
-from rubricate.types import Group
+from rubricate.types import Task
 
 FACTOR = 3
 
 
-def reweighted(group: Group) -> Group:
-    greatest = max(map(abs, group.rubric.weights))
-    important = {i for d in group.rubric.dimensions if d.critical for i in d.criteria} or {
-        i for i, weight in enumerate(group.rubric.weights) if abs(weight) == greatest
+def reweighted(task: Task) -> Task:
+    greatest = max(map(abs, task.rubric.weights), default=0)
+    important = {i for d in task.rubric.dimensions if d.critical for i in d.criteria} or {
+        i for i, weight in enumerate(task.rubric.weights) if abs(weight) == greatest
     }
     rubric = (
         c.model_copy(update={"weight": FACTOR * c.weight}) if i in important else c
-        for i, c in enumerate(group.rubric)
+        for i, c in enumerate(task.rubric)
     )
-    return group.replace(rubric=Rubric(tuple(rubric), group.rubric.dimensions))
+    return task.replace(rubric=replace(task.rubric, criteria=tuple(rubric)))
 
 
 def main(data: Path, out: Path) -> None:
     refuse_to_overwrite(out, data)
-    write_rows(out, (export.for_trl(row, reweighted(e), n) for n, row, e in export.read(data)))
+    write_rows(out, (export.for_trl(reweighted(task)) for _, task in export.read(data, Layout())))
 
 
 if __name__ == "__main__":

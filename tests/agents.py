@@ -7,6 +7,7 @@ from importlib.resources import files
 import pytest
 
 from rubricate.rewards import make_reward
+from rubricate.types import Score
 
 ONE_STEP = {
     "max_steps": 1,
@@ -81,6 +82,13 @@ class Ranking(type(make_reward("additive"))):
             if score.reward is not None:
                 score.reward = sum(score.reward >= other for other in rewards) / len(rewards)
         return scores
+
+
+class Bonus(type(make_reward("additive"))):
+    """Pays what the row's own column `bonus` says."""
+
+    async def score_group(self, group, judge):
+        return [Score(reward=group.columns.get("bonus", 0.0)) for _ in group.samples]
 
 
 def as_trl_returns(*values):

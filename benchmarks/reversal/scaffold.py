@@ -23,7 +23,7 @@ from transformers import AutoTokenizer, LlamaForCausalLM, PrinterCallback
 from trl import GRPOConfig
 
 import rubricate
-from rubricate.data import to_group
+from rubricate.io import to_task
 from rubricate.trainers.scaffold import with_hints
 from rubricate.trainers.trl import GRPOTrainer, reward_function
 
@@ -38,7 +38,7 @@ class Lessons(Task):
         seen, unseen = super().split()
         random, hinted = Random(0), []
         for case in seen * 4:
-            rubric = to_group(self.row(case, random)).rubric
+            rubric = to_task(self.row(case, random)).rubric
             shown = sorted(random.sample(range(len(rubric)), random.randint(1, len(rubric))))
             hinted.append(case._replace(prompt=with_hints(case.prompt, [rubric[n] for n in shown])))
         return seen * 8 + hinted, unseen
@@ -95,7 +95,7 @@ def measure(task: Task, model: Any, tokenizer: Any, *, hinted: bool = False) -> 
     """On the unseen prompts, at temperature 1."""
     cases, random = task.split()[1] * SAMPLES, Random(0)
     rows = [task.row(case, random) for case in cases]
-    prompts = [with_hints(r["prompt"], to_group(r).rubric.criteria if hinted else ()) for r in rows]
+    prompts = [with_hints(r["prompt"], to_task(r).rubric.criteria if hinted else ()) for r in rows]
     torch.manual_seed(0)
     written = fast.sample(model, tokenizer(prompts)["input_ids"], policy.MAX_TOKENS)
     answers = tokenizer.batch_decode(written, skip_special_tokens=True)

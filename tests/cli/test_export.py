@@ -1,11 +1,10 @@
 import json
 
 import pytest
-from rubricate.data import held_out_rubric, to_group
 
 import agents
 from rows import row, ruled
-from rubricate.io import read_groups, read_rows
+from rubricate.io import read_groups, read_rows, to_task
 
 RUBRIC_HUB = {
     "prompt": [{"role": "user", "content": "Help."}],
@@ -26,7 +25,7 @@ def test_compiled_rows_of_mixed_formats_survive_the_export(cli, jsonl, tmp_path,
     rows = [written for _, written in read_rows(tmp_path / "o.parquet")]
     rows = [json.loads(written["label"]) if trainer == "slime" else written for written in rows]
     expected = [content(example) for example in read_groups(tmp_path / "c.jsonl")]
-    assert [content(to_group(written)) for written in rows] == expected
+    assert [content(to_task(written)) for written in rows] == expected
     assert all(dimensions for *_, dimensions in expected)
 
 
@@ -43,12 +42,12 @@ def test_consensus_criteria_move_out_of_the_trained_rubric(cli, jsonl, tmp_path)
     run = cli("export", jsonl([mixed, only]), "--for", "trl", "--out", "o.jsonl")
     assert "left out 1 of 2 rows" in run.stderr
     [(_, written)] = read_rows(tmp_path / "o.jsonl")
-    example = to_group(written)
+    example = to_task(written)
     assert (example.rubric.weights, [d.criteria for d in example.rubric.dimensions]) == (
         (2, 3),
         [(0, 1)],
     )
-    assert held_out_rubric(written, example).weights == (1,)
+    assert example.rubric.held_out.weights == (1,)
     assert cli("export", jsonl([only]), "--out", "none.jsonl").returncode == 2
     assert cli("export", jsonl([only]), "--for", "sft", "--out", "sft.jsonl").returncode == 0
 
@@ -89,3 +88,21 @@ def test_calls_late_in_a_large_file_still_load(cli, jsonl, tmp_path):
     files = {"data_files": str(tmp_path / "o.jsonl"), "cache_dir": tmp_path / "hf"}
     prompts = datasets.load_dataset("json", split="train", **files)["prompt"]
     assert sorted(map(len, prompts)) == [1] * 170 + [4]
+
+
+def test_a_row_with_several_responses_is_left_out_once(cli, jsonl, tmp_path):
+    rows = [ruled(["A.", "B."], [1]) | {"id": name} for name in ("held", "kept")]
+    rows[0]["rubric"][0]["tags"] = ["held_out"]
+    flags = "--field", "response=response", "--for", "trl", "--out", "o.jsonl"
+    run = cli("export", jsonl(rows), *flags)
+    assert run.returncode == 0 and "left out 1 of 2 rows" in run.stderr
+    assert {written["id"] for _, written in read_rows(tmp_path / "o.jsonl")} == {"kept"}
+
+
+@pytest.mark.parametrize("trainer", ["verl", "trl"])
+def test_a_row_with_no_rubric_is_written_with_its_columns(cli, jsonl, tmp_path, trainer):
+    own = {"question": "Why?", "control": "Because."}
+    run = cli("export", jsonl([own]), "--for", trainer, "--out", "o.jsonl")
+    assert "no rubric" in run.stderr
+    [(_, written)] = read_rows(tmp_path / "o.jsonl")
+    assert written.items() >= own.items() and not to_task(written).rubric

@@ -1,19 +1,19 @@
 import pytest
-from rubricate.data import to_group
 
 from rubricate import InputError
+from rubricate.io import to_task
 from rubricate.rubric import Criterion
 from rubricate.trainers.options import Options
 from rubricate.trainers.scaffold import OPENING, hints, with_hints
 
 RUBRIC = [{"criterion": f"Point {n}."} for n in range(14)]
 HIDDEN = [{"criterion": "Secret.", "tags": [tag]} for tag in ("held_out", "level:cluster")]
-GROUP = to_group({"prompt": "Help.", "rubric": RUBRIC + HIDDEN, "held_out": ["Secret."]})
+TASK = to_task({"prompt": "Help.", "rubric": RUBRIC + HIDDEN, "held_out": ["Secret."]})
 
 
 def shown(step, scaffold=True, **options):
     options = Options.read({"scaffold": scaffold, **options})
-    return [hints(GROUP, options, index=n, size=8, step=step, steps=100) for n in range(8)]
+    return [hints(TASK, options, index=n, size=8, step=step, steps=100) for n in range(8)]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rubricate.data import to_group
 from typer.testing import CliRunner
 
 import agents
@@ -11,7 +11,7 @@ import tiny_models
 from rows import ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.cli import app
-from rubricate.io import read_rows, write_rows
+from rubricate.io import read_rows, score_json, to_sample, write_rows
 from rubricate.trainers.selection import Selection
 
 
@@ -55,24 +55,45 @@ def test_the_floor_and_the_margin_are_met_exactly(export):
 )
 def test_a_pair_is_the_best_and_the_worst_of_those_that_were_scored(drawn):
     rows = [
-        s.to_dict() | {"status": status}
+        replace(s, status=status)
         for s, (_, status) in zip(scores(*(n for n, _ in drawn)), drawn, strict=True)
     ]
-    picked = Selection().picked(((n, "", row) for n, row in enumerate(rows)), "rows", pairs=True)
     rewards = {n / 4 for n, status in drawn if status == "ok"}
     if len(rewards) < 2:
         with pytest.raises(InputError, match="none of 1 groups"):
-            list(picked)
+            Selection().picked(rows, "rows", pairs=True)
         return
-    [(best, worst)] = picked
+    [(best, worst)] = Selection().picked(rows, "rows", pairs=True)
     assert (best.reward, worst.reward) == (max(rewards), min(rewards))
-    assert best.row["status"] == worst.row["status"] == "ok"
+    assert best.status == worst.status == "ok"
 
 
-def test_a_truncated_response_is_never_the_best(export):
-    scored = scores(4, 3, 1)
-    scored[0].given["truncated"] = True
+@pytest.mark.parametrize("marked", [{"truncated": True}, {"finish_reason": "length"}])
+def test_a_truncated_response_is_never_the_best(export, marked):
+    scored = [*scores(4, **marked), *scores(3, 1)]
     assert export(scored, "dpo")[0]["reward_chosen"] == 0.75
+    assert [row["messages"][-1]["content"] for row in export(scored, "sft")] == [saying(0, 1, 2)]
+    # In a file of an earlier version, only the user's own column says so.
+    earlier = [score_json(scores(4)[0]) | marked, *map(score_json, scores(3, 1))]
+    assert export(earlier, "dpo")[0]["reward_chosen"] == 0.75
+    unscored = [ruled("Stops in mid", [1]) | marked, ruled("Ends.", [1])]
+    assert [row["messages"][-1]["content"] for row in export(unscored, "sft")] == ["Ends."]
+    for only in (scored[:1], unscored[:1]):
+        with pytest.raises(InputError, match=r"no finished response|every response is truncated"):
+            export(only, "sft")
+
+
+@pytest.mark.parametrize("kind", ["sft", "dpo"])
+def test_a_floor_never_rests_on_a_relative_reward(export, serve, kind):
+    rows = [
+        {"prompt": "Help.", "rubric": ["Says point0x"], "response": r} for r in ("point0x", "No")
+    ]
+    judge = serve().url
+    compared = Scorer("ranked", judge, "m").score(rows)
+    with pytest.raises(InputError, match="--reward ranked:alone"):
+        export(compared, kind, "--floor", 0.1)
+    assert len(export(compared, kind, "--margin", 0.1)) == 1
+    assert len(export(Scorer("ranked:alone", judge, "m").score(rows), kind, "--floor", 0.1)) == 1
 
 
 def test_both_rows_keep_their_columns(export):
@@ -129,7 +150,7 @@ def test_reasoning_is_not_graded_and_is_kept_through_two_scorings(
 ):
     scorer = Scorer("additive", "rules", reasoning=reasoning)
     [score] = scorer.score([ruled("", [1]) | fields])
-    [again] = scorer.score([score.to_dict()])
+    [again] = scorer.score([score_json(score)])
     [target] = export([again], "sft", source=source)
     assert score.response == "point0x"
     assert target["messages"] == [
@@ -145,17 +166,17 @@ def agent(name, arguments, reply):
         {"role": "tool", "content": "Done."},
         {"role": "assistant", "content": f"<think>Second.</think>{reply}"},
     ]
-    return to_group(agents.ROW | {"response": turns})
+    return to_sample(agents.ROW | {"response": turns})
 
 
 @pytest.mark.parametrize("kind", ["sft", "dpo"])
 def test_trl_trains_on_plain_answers_and_transcripts_in_one_file(export, tmp_path, kind):
     trl, datasets = pytest.importorskip("trl"), pytest.importorskip("datasets")
     good, bad = agent("refund", {"order": 7}, "It is refunded."), agent("wipe", {"all": [1]}, "No.")
-    other = agent("refund", {"id": "7"}, "Refunded.").replace(given_key="other")
+    other = agent("refund", {"id": "7"}, "Refunded.").replace(group="other")
     scored = [
         *scores(1, 2),
-        *Scorer("additive", "rules").score([good, bad, other, bad.replace(given_key="other")]),
+        *Scorer("additive", "rules").score([good, bad, other, bad.replace(group="other")]),
     ]
     with pytest.raises(InputError, match="tool call"):
         export(scored, kind, out="out.parquet")

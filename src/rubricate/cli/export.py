@@ -40,21 +40,19 @@ def export(
     from rubricate.io import refuse_to_overwrite, write_rows
     from rubricate.report import terminal
     from rubricate.trainers import export as shapes
-    from rubricate.trainers.selection import Selection
+    from rubricate.trainers.selection import Selection, dpo_rows, sft_rows
 
     refuse_to_overwrite(out, data, reading.rubric)
     layout = reading.layout()
     selection = None if floor is margin is None else Selection(floor or 0, margin or 0)
     if trainer == Trainer.sft:
-        rows = list(shapes.sft_rows(data, limit, selection, layout))
+        rows = list(sft_rows(data, layout, limit, selection))
     elif trainer == Trainer.dpo:
-        rows = list(shapes.dpo_rows(data, limit, selection or Selection(), layout))
+        rows = list(dpo_rows(data, layout, limit, selection or Selection()))
     elif selection:
         raise InputError("--floor and --margin pick responses: pass --for sft or --for dpo")
     else:
-        rows = [
-            shapes.exported(trainer, row, g, n) for n, row, g in shapes.read(data, limit, layout)
-        ]
+        rows = shapes.rows_for(trainer, data, layout, limit)
     rows = shapes.loadable(trainer, rows, out)
     write_rows(out, rows, data, strict=True)
     terminal.out.print(f"Wrote {len(rows):,} rows for {trainer} to {out}.", soft_wrap=True)

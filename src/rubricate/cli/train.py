@@ -32,15 +32,13 @@ def train(
     """
     from rubricate.report.terminal import out
     from rubricate.trainers.trl import training
-    from rubricate.trainers.trl.dry_run import rehearse
     from rubricate.trainers.trl.recipe import read_recipe
 
     plan = read_recipe(recipe, changes or ())
-    scorer = (
-        _scorer(_not_overridden(plan.scorer, context), flags, reward) if plan.sft is None else None
-    )
+    settings = _not_overridden(plan.scorer, context)
+    scorer = _scorer(settings, flags, reward) if plan.sft is None else None
     if scorer and flags.rehearsal:
-        rehearse(plan, scorer, flags.rehearsal, resume=resume, layout=reading.layout())
+        training.rehearse(plan, scorer, flags.rehearsal, resume=resume, layout=reading.layout())
     flags.end_dry_run()
     training.train(plan, scorer, resume=resume, layout=reading.layout())
     if os.environ.get("RANK", "0") == "0":
@@ -51,7 +49,7 @@ def train(
 
 
 def _not_overridden(settings: dict[str, Any], context: typer.Context) -> dict[str, Any]:
-    """Without those whose flag is on the command line, whatever its value."""
+    """The settings but for those whose flag is on the command line, whatever its value."""
     sources = {name: context.get_parameter_source(name) for name in settings}
     typed = {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}
     return {name: value for name, value in settings.items() if name not in typed}
@@ -62,7 +60,7 @@ def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "S
     from rubricate.trainers.grader import NO_JUDGE
 
     if not (flags.judge or recipe.get("judge") or os.environ.get("RUBRICATE_JUDGE")):
-        raise InputError(NO_JUDGE)  # Before the local one is looked for.
+        raise InputError(NO_JUDGE)  # Otherwise the local one would be looked for.
     settings: dict[str, Any] = {"reward": reward or "guarded"} | recipe
     # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
     if flags.no_cache or not (flags.cache or recipe.get("cache")):

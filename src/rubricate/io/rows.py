@@ -110,11 +110,13 @@ def to_score(where: str, row: Row) -> Score:
 
 def rollout_in(row: Row, turns: _Turns, reasoning: Reasoning | None) -> Rollout:
     """The rollout of these turns, with what their row says about it."""
-    if saved := row.get(SAVED):
-        return replace(cut_reasoning(turns, "none"), **saved.rollout)
     is_truncated = str(row.get("truncated")).lower() in ("true", "1", "1.0") or (
         str(row.get("finish_reason")) == "length"
     )
+    if saved := row.get(SAVED):
+        # Version 0.2.0 kept these two fields only as the user's columns.
+        known = saved.rollout | {"truncated": is_truncated or saved.rollout["truncated"]}
+        return replace(cut_reasoning(turns, "none"), **known)
     return replace(cut_reasoning(turns, reasoning), truncated=is_truncated)
 
 

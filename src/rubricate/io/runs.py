@@ -1,6 +1,7 @@
 """Read the folder that a training run writes.
 
     starting_policy.txt     the name or path of the untrained model
+    trained_on.json         the reward and a digest of the data, which a resumed run must match
     checkpoint-50/          a saved policy, with the trainer's state at that step
     trainer_state.json      the trainer's state and log, once the run has ended
     rollouts/step-000050.jsonl
@@ -15,6 +16,7 @@ from typing import Any
 
 STATE = "trainer_state.json"
 STARTING_POLICY = "starting_policy.txt"
+TRAINED_ON = "trained_on.json"
 
 _CHECKPOINT = re.compile(r"checkpoint-(\d+)")
 _ROLLOUT_FILE = re.compile(r"step-(\d+)(_\d+)?\.jsonl")
@@ -42,6 +44,11 @@ def starting_policy(folder: Path) -> str | None:
     """The model that `rubricate train` began with. A full fine-tune's checkpoints do not say."""
     path = folder / STARTING_POLICY
     return path.read_text("utf-8").strip() if path.is_file() else None
+
+
+def trained_on(folder: Path) -> dict[str, Any] | None:
+    path = folder / TRAINED_ON
+    return json.loads(path.read_bytes()) if path.is_file() else None
 
 
 def rollout_files(folder: Path) -> list[Path]:

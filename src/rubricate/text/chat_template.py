@@ -6,8 +6,6 @@ from typing import Any
 
 from rubricate.text.reasoning import KNOWN_MARKS, THINK, Marks, Reasoning
 
-STARTING_POLICY = "starting_policy.txt"
-"""In a training folder: the name or path of the untrained model."""
 HELLO = {"role": "user", "content": "Hello"}
 
 

@@ -1,4 +1,4 @@
-"""Token credit: a token answers for the part of the reward that is settled from there on.
+"""Token credit: each token's advantage uses the reward-to-go.
 
     advantage(token) = advantage(rollout), with the reward still to come in place of the reward
 

@@ -11,24 +11,23 @@ from random import Random
 from typing import Any
 
 from rubricate.rubric import Criterion
-from rubricate.trainers.held_out import trained_part
 from rubricate.trainers.options import Options
-from rubricate.types import Group
+from rubricate.types import Task
 
 STEEPNESS, MIDPOINT = 125.0, 0.2
-"""α and t₀."""
+"""These are the formula's α and t₀."""
 OPENING = "Use these private notes as you answer, and never mention them."
 
 
 def hints(
-    group: Group, options: Options, *, index: int, size: int, step: int, steps: int
+    task: Task, options: Options, *, index: int, size: int, step: int, steps: int
 ) -> list[Criterion]:
-    """What rollout `index` of `size`, from 0, is shown after `step` steps of `steps`."""
+    """The criteria that rollout `index` of `size`, from 0, is shown after `step` of `steps`."""
     midpoint = MIDPOINT if options.scaffold is True else options.scaffold
     fade = 1 / (1 + exp(STEEPNESS * (min(1, step / steps) - midpoint)))
     share = fade * max(0, size - 1 - index) / max(1, size - 1)
-    criteria = [criterion for criterion in trained_part(group).rubric if criterion.weight]
-    random = Random(f"{options.seed} {step} {group.key} {index}")
+    criteria = [criterion for criterion in task.rubric.trained if criterion.weight]
+    random = Random(f"{options.seed} {step} {task.key} {index}")
     drawn = random.sample(range(len(criteria)), round(share * len(criteria)))
     return [criteria[n] for n in sorted(drawn)]
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from fake_server import text_of
+
 pytest.importorskip("trl")
 
 RANK = """
@@ -29,6 +31,10 @@ rewards[1].__name__ = "ranking"
 guarded = rubricate.Scorer("guarded", url, "m")
 rewards.append(rubricate.trainers.trl.reward_function(guarded, token_credit=True))
 
+rewards.append(rubricate.trainers.trl.reward_function(rubricate.Scorer("ranked", url, "m")))
+rewards.append(rubricate.trainers.trl.reward_function(rubricate.Scorer(agents.Bonus(), url, "m")))
+rewards[-1].__name__ = "bonus"
+
 class Trainer(rubricate.trainers.trl.GRPOTrainer):
     def _generate_and_score_completions(self, inputs):
         batch = super()._generate_and_score_completions(inputs)
@@ -38,7 +44,7 @@ class Trainer(rubricate.trainers.trl.GRPOTrainer):
 config = trl.GRPOConfig(
     policy + "-out", per_device_train_batch_size=3, num_generations=2, **agents.ONE_STEP
 )
-rows = datasets.Dataset.from_list([{"prompt": "Help.", "rubric": rubric}] * 3)
+rows = datasets.Dataset.from_list([{"prompt": "Help.", "rubric": rubric, "bonus": 0.5}] * 3)
 trainer = Trainer(policy, rewards, config, rows, rollout_func=scripted)
 trainer.train()
 logs = trainer._logs["rewards"] | {"advantages": trainer._logs["advantages"]}
@@ -73,3 +79,7 @@ def test_groups_are_whole_across_processes(tiny_policy, flaky, tenths, worth):
     assert first == second
     assert first["additive"] == pytest.approx([0.8, 0.1, 0.2, 0.3, 0.6, 0.6])
     assert first["ranking"] == [1, 0.5, 0.5, 1, 1, 1]
+    asked = [text_of(body) for body in flaky.bodies]
+    assert sum(text.count(worth(2)) == 2 and worth(4) not in text for text in asked) == 1
+    assert first["ranked"][2] < first["ranked"][3]
+    assert first["bonus"] == [0.5] * 6

@@ -189,3 +189,8 @@ def test_a_group_loses_the_same_criteria_and_rollouts_show_it(tmp_path):
         [criteria] = {tuple(v.criterion for v in score.verdicts) for score in scores}
         kept.add(criteria)
     assert len(kept) > 2
+
+
+def test_a_custom_reward_reads_the_datasets_columns():
+    function = reward_function(Scorer(agents.Bonus(), "rules"))
+    assert call(function, ["Yes.", "No."], bonus=1.0)[0] == [1, 1]

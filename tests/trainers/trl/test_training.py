@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import agents
 from fake_server import error
 from rows import row, ruled
 from rubricate import InputError, Scorer
@@ -28,8 +29,8 @@ def small(tiny_policy, jsonl, tmp_path):
 def test_each_recipe_loads_under_trls_own_config(path):
     section = "sft" if path.stem == "sft" else "grpo"
     recipe = read_recipe(path, [f"{section}.use_cpu=true"])
-    config, _ = training.trainer_settings(recipe)
-    training.read_options(recipe)
+    config, _ = recipe.configs()
+    recipe.training_options()
     Scorer(judge="rules", **recipe.scorer)
     assert 0 < config.learning_rate < 1e-3
     assert config.output_dir == f"runs/{path.stem}"
@@ -99,3 +100,32 @@ def test_a_mistake_is_named_before_anything_is_written(small, change, message, t
     with pytest.raises(InputError, match=message):
         training.train(small(change), Scorer("additive", "rules"))
     assert not (tmp_path / "out").exists()
+
+
+def test_a_custom_reward_reads_the_rows_columns_whatever_their_names_and_types(small, jsonl):
+    rows = [
+        ruled("", [1]) | {"image": 1},
+        ruled("", [1]) | {"bonus": 0.75, "image": "a", "task": 9},
+    ]
+    recipe = small(
+        f"data={jsonl(rows, 'own.jsonl')}", "grpo.max_steps=1", "options.truncated=score"
+    )
+    training.train(recipe, Scorer(agents.Bonus(), "rules"))
+    scores = read_scores(recipe.output / "rollouts" / "step-000000.jsonl")
+    assert {(score.id, score.reward) for score in scores} == {(1, 0), (2, 0.75)}
+
+
+def test_rows_with_no_rubric_train_in_groups_and_are_evaluated_alone(small, serve, jsonl):
+    data = jsonl([{"prompt": "Help."}, {"prompt": "Help. um"}], "bare.jsonl")
+    changes = [f"data={data}", f"eval_data={data}", "grpo.eval_on_start=true", "grpo.max_steps=1"]
+    recipe, judge = small(*changes, "options.truncated=score"), serve().url
+    with pytest.raises(InputError, match="no rubric"):
+        training.train(recipe, Scorer("additive", judge, "m"))
+    training.train(recipe, Scorer("ranked", judge, "m"))
+
+    def others(name):
+        scores = list(read_scores(recipe.output / "rollouts" / f"{name}-000000.jsonl"))
+        assert {score.status for score in scores} == {"ok"}
+        return max(score.parts.get("compared_with", 0) for score in scores)
+
+    assert (others("step"), others("eval")) == (3, 0)

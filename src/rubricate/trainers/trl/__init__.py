@@ -3,9 +3,11 @@
 from typing import Any
 
 from rubricate.errors import needs_extra
-from rubricate.trainers.trl.reward import reward_function
+from rubricate.trainers.trl.reward import RewardFunction
 
 __all__ = ["reward_function"]
+
+reward_function = RewardFunction
 
 
 def __getattr__(name: str) -> Any:

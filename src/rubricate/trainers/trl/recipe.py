@@ -1,21 +1,30 @@
-"""A training run as a YAML file."""
+"""A training run as a YAML file, with the tools and the chat template that it names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
+from jinja2 import TemplateError
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from rubricate.errors import InputError, first_problem
+from rubricate.checks.files import functions_in
+from rubricate.errors import InputError, first_problem, needs_extra
+from rubricate.text.chat_template import HELLO
+from rubricate.trainers.options import Options
 
 Settings = dict[str, Any]
 
 _MASK = "\U000f0000"
 """Keeps OmegaConf from reading a user's `${…}` as an interpolation, or `???` as a missing value."""
+_ADVICE = (
+    "Set `chat_template` to one of TRL's that has the policy's own special tokens, such as "
+    "qwen2_5 for <|im_start|> and <|im_end|>"
+)
 
 
 class Recipe(BaseModel):
@@ -29,7 +38,7 @@ class Recipe(BaseModel):
     tools: Path | None = None
     """A Python file, whose public functions the policy may call."""
     chat_template: str | None = None
-    """In place of the policy's own: a .jinja file, or the name of one that comes with TRL."""
+    """It replaces the policy's own. It is a .jinja file, or the name of one of TRL's."""
     scorer: Settings = {}
     """The arguments of `Scorer`."""
     options: Settings = {}
@@ -50,6 +59,30 @@ class Recipe(BaseModel):
         if "output_dir" in (self.grpo or self.sft or {}):
             raise ValueError("`output_dir` is set by the recipe's `output`")
         return self
+
+    def training_options(self) -> Options:
+        given = dict(self.options)
+        if isinstance(given.get("rollouts"), bool):
+            given["rollouts"] = self.output / "rollouts" if given["rollouts"] else None
+        return Options.read(given)
+
+    def configs(self) -> tuple[Any, Any]:
+        """TRL's config object, and PEFT's or None."""
+        with needs_extra("train", "rubricate train"):
+            import peft
+            import trl
+
+        def build(section: str, kind: Any, **defaults: Any) -> Any:
+            try:
+                return kind(**defaults | (getattr(self, section) or {}))
+            except (TypeError, ValueError) as error:
+                raise InputError(f"the recipe's `{section}`: {error}") from None
+
+        method = "grpo" if self.sft is None else "sft"
+        config = build(method, getattr(trl, f"{method.upper()}Config"), output_dir=str(self.output))
+        if self.lora is None:
+            return config, None
+        return config, build("lora", peft.LoraConfig, task_type="CAUSAL_LM")
 
 
 def read_recipe(path: Path, changes: Sequence[str] = ()) -> Recipe:
@@ -104,3 +137,66 @@ def _unmasked(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_unmasked, value))
     return value.replace(_MASK, "") if isinstance(value, str) else value
+
+
+def read_tools(path: Path | None) -> dict[Callable[..., Any], Settings]:
+    """Each tool with its schema, which is all that the policy is told about it."""
+    from transformers.utils import chat_template_utils as schemas
+
+    tools, functions = {}, functions_in(path.resolve(), "tools") if path else {}
+    for name, tool in functions.items():
+        try:
+            tools[tool] = schemas.get_json_schema(tool)
+        except Exception as error:  # It evaluates the user's type hints.
+            raise InputError(
+                f"{path}: `{name}` cannot be a tool: {str(error).rstrip('.!')}. A tool needs type "
+                "hints, and a docstring that describes each argument under `Args:`. If it is not "
+                "meant as one, start its name with `_`"
+            ) from None
+    return tools
+
+
+def read_chat_template(name: str | None) -> str | None:
+    """Read the template from a file, or find it by name among those that come with TRL."""
+    if name is None:
+        return None
+    folder = files("trl") / "chat_templates"
+    file = Path(name) if name.endswith(".jinja") else folder / f"{name}.jinja"
+    try:
+        return file.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"cannot read the chat template {name!r}: {getattr(error, 'strerror', error)}. Give a "
+            f".jinja file, or the name of one in {folder}, such as qwen2_5"
+        ) from None
+
+
+def set_chat_template(tokenizer: Any, template: str) -> None:
+    tokenizer.chat_template, answer = template, "rubricateanswer"
+    try:
+        chat = [HELLO, {"role": "assistant", "content": answer}]
+        ending = tokenizer.apply_chat_template(chat, tokenize=False).partition(answer)[2]
+    except TemplateError as error:
+        raise InputError(f"the recipe's `chat_template`: {error}") from None
+    if not any(token in ending for token in tokenizer.get_added_vocab()):
+        raise InputError(
+            f"the recipe's `chat_template` ends a turn with {ending.strip()!r}, which is no "
+            f"special token of this policy, so its turns would not end. {_ADVICE}"
+        )
+
+
+def prepare_for_calls(tokenizer: Any, *, own_template: bool) -> None:
+    """The template must show calls and their results, and TRL must know how to parse a call."""
+    from trl.chat_template_utils import add_response_schema, supports_tool_calling
+
+    whose = "the policy's chat template" if own_template else "the recipe's `chat_template`"
+    if not supports_tool_calling(tokenizer):
+        raise InputError(f"{whose} has no tool calls, which `tools` needs. {_ADVICE}")
+    has_parser = any(getattr(tokenizer, f"response_{n}", None) for n in ("template", "schema"))
+    if has_parser and own_template:
+        return
+    try:
+        add_response_schema(tokenizer)
+    except ValueError:
+        if not has_parser:  # Else the template is taken for a variant of the policy's own.
+            raise InputError(f"TRL cannot parse the tool calls of {whose}. {_ADVICE}") from None

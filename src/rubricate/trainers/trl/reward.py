@@ -1,22 +1,21 @@
 """A reward function for TRL's GRPOTrainer. It imports nothing from TRL."""
 
-import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from random import Random
+from functools import lru_cache, partial
 from typing import Any
 
 from rubricate.errors import InputError
-from rubricate.io import Row
+from rubricate.io import Row, parse_rollout, to_task
 from rubricate.scorer import Scorer
+from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
+from rubricate.text.reasoning import Reasoning
 from rubricate.trainers import credit, monitor
-from rubricate.trainers.failures import FailureLimit, with_imputed
-from rubricate.trainers.grader import GradedRollout, Grader, by_group
-from rubricate.trainers.held_out import held_out_part
+from rubricate.trainers.grader import Grader, by_group, with_imputed
 from rubricate.trainers.options import Options
-from rubricate.trainers.rollouts import RolloutLog, without_evidence
-from rubricate.trainers.trl.run import GivenPolicy, Run
-from rubricate.types import Group, Rollout
+from rubricate.trainers.ranks import Ranks
+from rubricate.trainers.reading import TokenReader, TokenTurn, from_messages
+from rubricate.types import Message, Rollout, Sample, Task
 
 NEEDS_OUR_TRAINER = (
     "needs rubricate.trainers.trl.GRPOTrainer in place of TRL's own, with this function itself "
@@ -24,126 +23,209 @@ NEEDS_OUR_TRAINER = (
 )
 
 
-def reward_function(
-    scorer: Scorer,
-    *,
-    tokenizer: Any = None,
-    max_completion_length: int | None = None,
-    chat_template_kwargs: Mapping[str, Any] | None = None,
-    **options: Any,
-) -> "RewardFunction":
-    """For `GRPOTrainer(reward_funcs=[…])`. Rubrics come from the dataset, in any of our formats.
+class RewardFunction:
+    """A reward for `GRPOTrainer(reward_funcs=[…])`. The dataset may be in any of our formats.
 
     `options` are the fields of `rubricate.trainers.options.Options`. The other arguments are for
-    AsyncGRPOTrainer, which tells a reward nothing of the policy.
+    AsyncGRPOTrainer, which tells a reward nothing about the policy.
     """
-    policy = GivenPolicy(tokenizer, max_completion_length, chat_template_kwargs)
-    return RewardFunction(scorer, Options.read(options), policy)
 
-
-class RewardFunction:
-    def __init__(self, scorer: Scorer, options: Options, policy: GivenPolicy | None = None) -> None:
+    def __init__(
+        self,
+        scorer: Scorer,
+        *,
+        tokenizer: Any = None,
+        max_completion_length: int | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
         self.__name__ = scorer.reward.name  # TRL logs the reward under this name.
-        self._scorer, self.options, self._policy = scorer, options, policy or GivenPolicy()
-        self._grader = Grader(scorer, options)
-        self._failure_limit = FailureLimit(options.max_failures)
-        self._log = RolloutLog(options.rollouts)
-        self._run: Run | None = None
-        self.groups_seen = self.groups_with_signal = 0
-        self._held_out_checks = 0
+        self.options = Options.read(options)
+        self.grader = Grader(scorer, self.options)
+        self._policy = tokenizer, chat_template_kwargs, max_completion_length
+        self._failure_limit = monitor.FailureLimit(self.options.max_failures)
+        self._log = monitor.RolloutLog(self.options.rollouts)
+        self._run: _Run | None = None
+        self.has_had_signal: bool | None = None
+        """Whether the rewards of any group have differed. It is None before the first batch."""
+        self.tasks: Sequence[Task] = ()
+        """The tasks of a recipe, which has read them already. Its dataset holds their indices."""
         self.credited: list[tuple[Rollout, credit.Array]] = []
-        """This rank's last rollouts with their tokens' rewards, under `token_credit`."""
+        """Under `token_credit`, this rank's last rollouts with their tokens' rewards."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RewardFunction, (self._scorer, self.options, self._policy)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_run": None, "credited": []}  # They belong to this process's trainer.
+
+    def task_of(self, row: Row, number: int) -> Task:
+        return self.tasks[int(row["task"])] if self.tasks else to_task(row, number)
 
     async def __call__(
         self,
         prompts: Sequence[Any],
         completions: Sequence[Any],
-        completion_ids: Sequence[Sequence[int]] | None = None,
+        completion_ids: Sequence[list[int]] | None = None,
         trainer_state: Any = None,
         log_metric: Callable[[str, float], None] | None = None,
         **columns: Any,
     ) -> list[float | None]:
-        # TRL passes no tokenizer, group size or truncation flag, but `log_metric` is its method.
-        trainer = getattr(log_metric, "__self__", None)
-        trainer = trainer if hasattr(trainer, "processing_class") else None
-        if self._run is None or self._run.trainer is not trainer:
-            self._run = Run(trainer, trainer_state, self._grader.reasoning, self._policy)
-        if trainer_state is None:
-            self.options.refuse_steps("which this trainer does not pass")
-        if self.options.scaffold and getattr(trainer, "scaffold_options", None) != self.options:
-            raise InputError(f"`scaffold` {NEEDS_OUR_TRAINER}")
-        if self.options.token_credit and getattr(trainer, "credited_reward", None) is not self:
-            raise InputError(f"`token_credit` {NEEDS_OUR_TRAINER}")
-        run, grader, step = self._run, self._grader, getattr(trainer_state, "global_step", 0)
-
+        run, grader = self._run_of(log_metric, trainer_state), self.grader
+        step, training = getattr(trainer_state, "global_step", 0), run.training
         columns = {k: v for k, v in columns.items() if isinstance(v, list | tuple)}
-        rows = [
-            {name: values[index] for name, values in columns.items()} | {"prompt": prompt}
-            for index, prompt in enumerate(prompts)
-        ]
-        groups = await run.rows(rows, completions, completion_ids, step)
-        before = self._scorer.usage
-        graded = await self._grade(run, groups, step)
-        if run.training and grader.held_out_is_due(step):
-            await self._add_held_out(rows, groups, graded, step, run.ranks.count)
-        used = self._scorer.usage - before
-        spans = [credit.spans(one.score) for one in graded] if self.options.token_credit else []
-        if not self.options.rollouts:
-            graded = [without_evidence(rollout) for rollout in graded]
+        samples = []
+        for n, group in enumerate(run.groups(len(prompts), step)):
+            row = {name: values[n] for name, values in columns.items()} | {"prompt": prompts[n]}
+            rollout = run.rollout(row, completions[n], completion_ids[n] if completion_ids else [])
+            samples.append(Sample(self.task_of(row, n + 1), rollout, group))
+        await run.check_masks(samples)
 
-        shares = await run.ranks.gather((graded, used.input_tokens + used.output_tokens))
-        everyone = [rollout for share, _ in shares for rollout in share]
+        before, size = grader.scorer.usage, len(samples) * run.ranks.count
+        grade = partial(grader.grade, step=step, training=training, step_size=size)
+        if grader.scorer_at(step, training=training).needs_group:
+            scores = await run.ranks.grade_whole_groups(samples, grade)
+        else:
+            scores = await grade(samples)
+        used = grader.scorer.usage - before
+
+        portable = list(map(grader.portable, scores))
+        shares = await run.ranks.gather((portable, used.input_tokens + used.output_tokens))
+        everyone = [score for share, _ in shares for score in share]
         metrics = monitor.batch_metrics(everyone) | {"tokens": sum(tokens for _, tokens in shares)}
         if log_metric:
             for name, value in (metrics | run.alarm.check(metrics)).items():
                 log_metric(monitor.PREFIX + name, value)
         if run.ranks.rank == 0:
-            self._log.write(everyone, step, training=run.training)
+            self._log.write(everyone, step, training=training)
         self._failure_limit.check(everyone)
-        for group in by_group(everyone).values():
-            self.groups_seen += 1
-            self.groups_with_signal += len({rollout.reward for rollout in group} - {None}) > 1
+        self.has_had_signal = self.has_had_signal or any(
+            len({score.training_reward for score in group} - {None}) > 1
+            for group in by_group(everyone).values()
+        )
         # Beside a second reward TRL counts None as 0, so a failure takes its group's mean instead.
-        rewards = with_imputed(everyone)[run.ranks.own(len(rows))]
-        self.credited = [
-            (row.rollout, credit.token_rewards(found, row.rollout, reward or 0.0, len(ids)))
-            for found, row, reward, ids in zip(
-                spans, groups, rewards, completion_ids or (), strict=False
-            )
-        ]
+        rewards = with_imputed(everyone)[run.ranks.own(len(samples))]
+        if self.options.token_credit:
+            each = zip(samples, scores, rewards, completion_ids or (), strict=True)
+            self.credited = [
+                (s.rollout, credit.token_rewards(credit.spans(score), s.rollout, r or 0, len(ids)))
+                for s, score, r, ids in each
+            ]
         return rewards
 
-    async def _grade(self, run: Run, rows: list[Group], step: int) -> list[GradedRollout]:
-        if not self._grader.scorer.reward.needs_group or run.ranks.count == 1:
-            return await self._grader.grade(rows, step, training=run.training)
-        # A group that straddles ranks is graded by the first of them.
-        sent = [row.with_rollout(replace(row.rollout, locate_tokens=None)) for row in rows]
-        shares = await run.ranks.gather(sent)
-        first = {row.key: rank for rank in reversed(range(len(shares))) for row in shares[rank]}
-        mine = [row for share in shares for row in share if first[row.key] == run.ranks.rank]
-        graded = await run.ranks.gather(await self._grader.grade(mine, step, training=run.training))
-        return [rollout for share in graded for rollout in share][run.ranks.own(len(rows))]
+    def _run_of(self, log_metric: Any, state: Any) -> "_Run":
+        """TRL passes no tokenizer or group size, but `log_metric` is the trainer's own method."""
+        trainer = getattr(log_metric, "__self__", None)
+        trainer = trainer if hasattr(trainer, "processing_class") else None
+        if state is None:
+            self.options.refuse_steps("which this trainer does not pass")
+        reward_with = getattr(trainer, "reward_with", lambda option: None)
+        if self.options.scaffold and getattr(reward_with("scaffold"), "options", 0) != self.options:
+            raise InputError(f"`scaffold` {NEEDS_OUR_TRAINER}")
+        if self.options.token_credit and reward_with("token_credit") is not self:
+            raise InputError(f"`token_credit` {NEEDS_OUR_TRAINER}")
+        if self._run is None or self._run.trainer is not trainer:
+            self._run = _Run(trainer, state, self.grader.scorer.reasoning, self._policy)
+        return self._run
 
-    async def _add_held_out(
-        self,
-        rows: Sequence[Row],
-        groups: list[Group],
-        graded: list[GradedRollout],
-        step: int,
-        ranks: int,
-    ) -> None:
-        each = zip(rows, groups, graded, strict=True)
-        found = [(part, own) for row, group, own in each if (part := held_out_part(row, group))]
-        if not found and not self._held_out_checks:
-            logging.getLogger("rubricate").warning(
-                "`held_out_every` skips a batch like this one, where no row has held-out criteria."
+
+class _Run:
+    """What the reward function reads off the trainer that calls it, if one is in view."""
+
+    def __init__(self, trainer: Any, state: Any, stated: Reasoning | None, policy: Any) -> None:
+        """`policy` is the tokenizer, template options and token limit that a user gave."""
+        self.trainer, self._stated = trainer, stated
+        self.ranks = Ranks(share=trainer is not None)
+        self.alarm = monitor.Alarm(getattr(state, "log_history", ()))
+        self._batches: Counter[str] = Counter()
+        tokenizer, options, limit = policy
+        if trainer:
+            tokenizer, limit = trainer.processing_class, trainer.max_completion_length
+            options = {"chat_template": getattr(trainer, "chat_template", None)}
+            options |= trainer.chat_template_kwargs
+        self._limit, self._reader = limit or 0, None
+        if trainer or (tokenizer and limit):
+            template = ChatTemplate(tokenizer, options)
+            self._reader = TokenReader(template, stated, trainer.eos_token_ids if trainer else ())
+
+    @property
+    def training(self) -> bool:
+        return not self.trainer or bool(self.trainer.model.training)
+
+    def groups(self, count: int, step: int) -> list[str]:
+        """Name the group of each completion. TRL's are runs of `num_generations` over all ranks.
+
+        With no trainer in view, as under AsyncGRPOTrainer, groups follow the tasks.
+        """
+        if not self.trainer:
+            return [""] * count
+        size = self.trainer.num_generations if self.training else self.trainer.num_generations_eval
+        batch, own = f"{'step' if self.training else 'eval'}-{step}", self.ranks.own(count)
+        self._batches[batch] += 1
+        return [f"{batch}-{self._batches[batch]}-{n // size}" for n in range(own.start, own.stop)]
+
+    def rollout(self, row: Row, completion: Any, ids: list[int]) -> Rollout:
+        prompt, is_chat = row["prompt"], not isinstance(row["prompt"], str)
+        if isinstance(completion, str):
+            completion = [{"role": "assistant", "content": completion}]
+        if not ids:
+            reasoning = self._stated or (None if is_chat else reasoning_after(prompt))
+            whole = [_unparsed(message, reasoning) for message in completion]
+            return from_messages(parse_rollout(whole, "none"), reasoning)
+        if not (reader := self._reader):
+            raise InputError(
+                "the trainer passed no `log_metric`, through which the policy is found: pass it on "
+                "from a wrapper, or give reward_function `tokenizer` and `max_completion_length`"
             )
-        self._held_out_checks += 1
-        size = min(len(found), -(-self.options.held_out_samples // ranks))
-        drawn = Random(f"{self.options.seed} {step}").sample(found, size)
-        scores = await self._grader.held_out([part for part, _ in drawn])
-        for (_, rollout), score in zip(drawn, scores, strict=True):
-            rollout.held_out = score
+        parsed = _calls_and_results(completion)
+        spans = reader.split(ids, len(parsed), row.get("tool_mask"), bare=not self.trainer)
+        turns = [TokenTurn(span) for span in spans]
+        if len(spans) == len(parsed):
+            each = zip(spans, parsed, strict=True)
+            turns = [TokenTurn(span, calls, told or None) for span, (calls, told) in each]
+        if is_chat:
+            system = [m["content"] for m in prompt if m["role"] == "system"]
+            prompt = _opening(reader.template, "".join(s for s in system if isinstance(s, str)))
+        # A stop string also ends a completion without an end token.
+        settings = self.trainer and self.trainer.args.generation_kwargs
+        may_stop = not self.trainer or any("stop" in name for name in settings or ())
+        truncated = ids[-1] not in reader.ends and (not may_stop or len(ids) >= self._limit)
+        return reader.read(ids, turns, prompt, truncated=truncated, is_chat=is_chat)
+
+    async def check_masks(self, samples: Sequence[Sample]) -> None:
+        """TRL keeps an `env_mask` to itself, but the lengths that it logs give one away."""
+        if not getattr(self.trainer, "rollout_func", None):
+            return
+        logged = self.trainer._metrics["train" if self.training else "eval"]
+        lengths = await self.ranks.gather([sample.rollout.tokens or 0 for sample in samples])
+        mean = sum(map(sum, lengths)) / sum(map(len, lengths))
+        unread = any(await self.ranks.gather(any(sample.rollout.failure for sample in samples)))
+        if not unread and mean > logged["completions/mean_length"][-1] * (1 + 1e-6):
+            raise InputError(
+                "TRL does not pass `env_mask` to a reward, so the environment's tokens would be "
+                "graded as the policy's: have `rollout_func` return it as `tool_mask` too"
+            )
+
+
+@lru_cache(maxsize=256)
+def _opening(template: ChatTemplate, system: str) -> str:
+    """The text that the policy continues. A system message can switch reasoning off in it."""
+    return template.render([{"role": "system", "content": system}, HELLO] if system else [HELLO])
+
+
+def _calls_and_results(completion: Sequence[Row]) -> list[tuple[list[Message], list[Message]]]:
+    """Each turn's calls and results. Its words are read from tokens: the parser loses some."""
+    found: list[tuple[list[Message], list[Message]]] = []
+    wordless = [{**m, "content": "."} if m["role"] == "assistant" else m for m in completion]
+    for turn in parse_rollout(wordless, "none").turns:
+        if turn.role == "assistant":
+            found.append(([], []))
+        else:
+            found[-1][turn.role != "call"].append(turn)
+    return found
+
+
+def _unparsed(message: Row, reasoning: Reasoning | None) -> Row:
+    """Put back what a parser took for reasoning, so that one rule decides whether it is graded."""
+    moved = message.get("reasoning_content", message.get("thinking"))
+    if moved is None or (not moved and reasoning in (None, "none")):
+        return message
+    block = f"<think>{moved.replace('</think>', '')}</think>"
+    return {**message, "content": block + (message.get("content") or "")}

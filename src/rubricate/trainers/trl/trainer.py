@@ -7,31 +7,24 @@ import torch
 import trl
 from accelerate.utils import gather_object
 
-from rubricate.data import to_group
 from rubricate.trainers import credit, monitor, scaffold
-from rubricate.trainers.options import Options
 from rubricate.trainers.trl.reward import RewardFunction
 
 _Base: Any = trl.GRPOTrainer  # type: ignore[attr-defined]
 
 
 class GRPOTrainer(_Base):  # type: ignore[misc]
-    """Takes TRL's own arguments. The options are those of its `reward_function`."""
+    """It takes TRL's own arguments. The options are those of its `reward_function`."""
 
-    @property
-    def scaffold_options(self) -> Options | None:
-        ours = (f.options for f in self.reward_funcs if isinstance(f, RewardFunction))
-        return next((options for options in ours if options.scaffold), None)
-
-    @property
-    def credited_reward(self) -> RewardFunction | None:
+    def reward_with(self, option: str) -> RewardFunction | None:
+        """The first of our reward functions that has this option set."""
         ours = (f for f in self.reward_funcs if isinstance(f, RewardFunction))
-        return next((f for f in ours if f.options.token_credit), None)
+        return next((f for f in ours if getattr(f.options, option)), None)
 
     def _generate_and_score_completions(self, inputs: Any) -> Any:
         self._rows = inputs
         batch = super()._generate_and_score_completions(inputs)
-        if self.model.training and (reward := self.credited_reward):
+        if self.model.training and (reward := self.reward_with("token_credit")):
             batch["advantages"] = self._token_advantages(reward, batch)
         return batch
 
@@ -55,17 +48,15 @@ class GRPOTrainer(_Base):  # type: ignore[misc]
         return super()._compute_loss(model, inputs)
 
     def _generate(self, prompts: list[Any]) -> Any:
-        """Only this sees the hints. Rewards, the loss and the logs get the plain prompts."""
-        if not (self.model.training and (options := self.scaffold_options)):
+        """Only generation sees the hints. Rewards, the loss and the logs get the plain prompts."""
+        if not (self.model.training and (reward := self.reward_with("scaffold"))):
             return super()._generate(prompts)
         size, first = self.num_generations, self.accelerator.process_index * len(prompts)
         when = {"step": self.state.global_step, "steps": self.state.max_steps}
         shown = []
         for n, (row, prompt) in enumerate(zip(self._rows, prompts, strict=True)):
-            group = to_group({**row, "prompt": prompt}, n + 1)
-            shown.append(
-                scaffold.hints(group, options, index=(first + n) % size, size=size, **when)
-            )
+            task, index = reward.task_of({**row, "prompt": prompt}, n + 1), (first + n) % size
+            shown.append(scaffold.hints(task, reward.options, index=index, size=size, **when))
         self._log_metric(f"{monitor.PREFIX}hints", sum(map(len, shown)) / len(shown))
         generated = super()._generate(list(map(scaffold.with_hints, prompts, shown)))
         if not any(shown):
@@ -82,7 +73,7 @@ class GRPOTrainer(_Base):  # type: ignore[misc]
     def _generate_single_turn(self, *args: Any, **kwargs: Any) -> Any:
         generate = super()._generate_single_turn
         given = signature(generate).bind(*args, **kwargs)  # They vary by TRL's version.
-        if self.model.training and self.scaffold_options:
+        if self.model.training and self.reward_with("scaffold"):
             # A vLLM server would get only each group's first prompt.
             given.arguments["num_generations"] = 1
         return generate(*given.args, **given.kwargs)

@@ -1,61 +1,70 @@
-"""Run a recipe on TRL's own trainers."""
+"""Run a recipe on TRL's own trainers, or rehearse it with no policy to count what it would cost."""
 
+import asyncio
+import json
 import logging
+from collections.abc import Sequence
 from functools import partial
+from hashlib import sha256
+from math import ceil
 from pathlib import Path
+from random import Random
 from typing import Any
 
-from rubricate.data import AS_IT_IS, to_group
-from rubricate.errors import InputError, needs_extra
-from rubricate.io import Layout, replacing
-from rubricate.rewards.control import control_column
+from rubricate.errors import InputError
+from rubricate.io import Layout, as_template_chat, replacing, runs
+from rubricate.judges.dry_run import DryRun
 from rubricate.scorer import Scorer
-from rubricate.text.chat_template import STARTING_POLICY
 from rubricate.trainers import export
-from rubricate.trainers.grader import with_control
-from rubricate.trainers.held_out import held_out_part, trained_part
-from rubricate.trainers.options import Options
-from rubricate.trainers.trl.recipe import Recipe
-from rubricate.trainers.trl.resuming import STATE, Subject, last_checkpoint
-from rubricate.trainers.trl.reward import RewardFunction
-from rubricate.trainers.trl.tools import (
+from rubricate.trainers.selection import sft_rows
+from rubricate.trainers.trl.recipe import (
+    Recipe,
     prepare_for_calls,
     read_chat_template,
     read_tools,
     set_chat_template,
 )
+from rubricate.trainers.trl.reward import RewardFunction
+from rubricate.types import Rollout, Sample, Task
+
+REHEARSED_ROLLOUTS = 2048
 
 
 def train(
-    recipe: Recipe, scorer: Scorer | None, *, resume: bool = False, layout: Layout = AS_IT_IS
+    recipe: Recipe, scorer: Scorer | None, *, resume: bool = False, layout: Layout | None = None
 ) -> None:
     """All that can be checked is checked before the policy loads. SFT needs no scorer."""
-    checkpoint = last_checkpoint(recipe.output)
-    if not resume and (checkpoint or (recipe.output / STATE).exists()):
+    checkpoint, layout = runs.last_checkpoint(recipe.output), layout or Layout()
+    if not resume and runs.latest_state(recipe.output):
         raise InputError(
             f"{recipe.output} holds an earlier run: pass --resume to go on with it, or choose "
             "another `output`"
         )
-    options = read_options(recipe)
-    if scorer and options.online_criteria:
-        scorer = with_control(scorer, options.online_criteria)
-    reward = RewardFunction(scorer, options) if scorer else None
-    rows = training_rows(
-        recipe.data, layout, scorer, needs_held_out=bool(scorer and options.held_out_every)
-    )
-    eval_rows = (
-        training_rows(recipe.eval_data, layout, scorer and with_control(scorer, None))
-        if recipe.eval_data
-        else None
-    )
-    settings, lora = trainer_settings(recipe)
+    options = recipe.training_options()
+    if reward := scorer and RewardFunction(scorer, **dict(options)):
+        tasks, eval_tasks = _checked_tasks(recipe, reward, layout)
+        reward.tasks, scorer = tasks + eval_tasks, reward.grader.scorer
+        prompts = (as_template_chat(task.prompt) for task in reward.tasks)
+        rows: list[dict[str, Any]] = [{"prompt": p, "task": n} for n, p in enumerate(prompts)]
+        rows, eval_rows = rows[: len(tasks)], rows[len(tasks) :]
+        control = scorer.reward.online_criteria
+        trained_on = [export.control_column(t, control) | export.for_trl(t) for t in tasks]
+    else:
+        rows = trained_on = _imitated(recipe.data, layout)
+        eval_rows = _imitated(recipe.eval_data, layout) if recipe.eval_data else []
+    config, lora = recipe.configs()
     tools, template = read_tools(recipe.tools), read_chat_template(recipe.chat_template)
-    spec = scorer.reward.spec if scorer else None
-    subject = Subject(recipe.output, spec, rows, list(tools.values()), template)
+    subject = {
+        "reward": scorer and scorer.reward.spec,
+        "data": sha256("".join(map(json.dumps, trained_on)).encode()).hexdigest(),
+        "tools": {tool["function"]["name"]: tool for tool in tools.values()} or None,
+        "chat_template": template and sha256(template.encode()).hexdigest(),
+    }
     if checkpoint:
-        subject.check_unchanged()
-    if scorer:
-        _try_judge(scorer, rows[0])
+        _check_unchanged(recipe.output, subject)
+    if scorer:  # A wrong address or key should stop the run before the policy loads.
+        probe = Sample(tasks[0], Rollout.of("This tests the connection."))
+        scorer.score([probe.with_rubric(probe.rubric.trained)])
 
     import datasets
     import transformers
@@ -71,89 +80,120 @@ def train(
         set_chat_template(tokenizer, template)
     if tools:
         prepare_for_calls(tokenizer, own_template=template is None)
-    if scorer and not tokenizer.chat_template:
-        for row in rows + (eval_rows or []):
+    if reward and not tokenizer.chat_template:
+        for row in rows + eval_rows:
             row["prompt"] = "\n\n".join(message["content"] for message in row["prompt"])
-    kind: Any = GRPOTrainer if scorer else trl.SFTTrainer  # type: ignore[attr-defined]
+    kind: Any = GRPOTrainer if reward else trl.SFTTrainer  # type: ignore[attr-defined]
     # Arrow would otherwise pad each call with null for the arguments of every other.
     dataset = partial(datasets.Dataset.from_list, on_mixed_types="use_json")
     trainer = kind(
         model=recipe.policy,
-        args=settings,
+        args=config,
         train_dataset=dataset(rows),
-        eval_dataset=eval_rows and dataset(eval_rows),
+        eval_dataset=dataset(eval_rows) if eval_rows else None,
         processing_class=tokenizer,
         peft_config=lora,
         **({"reward_funcs": reward, "tools": list(tools)} if reward else {}),
     )
     if trainer.is_world_process_zero():
         start = Path(recipe.policy).resolve() if Path(recipe.policy).exists() else recipe.policy
-        with replacing(recipe.output / STARTING_POLICY) as file:
+        with replacing(recipe.output / runs.STARTING_POLICY) as file:
             file.write(f"{start}\n".encode())
-        subject.save()
+        with replacing(recipe.output / runs.TRAINED_ON) as file:
+            file.write(json.dumps({"version": 1} | subject).encode())
     try:
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     finally:
         if trainer.state.global_step:
             trainer.save_state()
     trainer.save_model()
-    if reward and reward.groups_seen and not reward.groups_with_signal:
+    if reward and reward.has_had_signal is False:
         logging.getLogger("rubricate").warning(
             "The policy had nothing to learn from: in every group the rewards tied or failed. Try "
             "a higher grpo.temperature, or harder prompts if the rewards are high and easier ones "
             "if they are low. See rubricate/truncated, /failures and /reward in "
-            f"{recipe.output / STATE}."
+            f"{recipe.output / runs.STATE}."
         )
 
 
-def read_options(recipe: Recipe) -> Options:
-    given = dict(recipe.options)
-    if isinstance(given.get("rollouts"), bool):
-        given["rollouts"] = recipe.output / "rollouts" if given["rollouts"] else None
-    return Options.read(given)
+def _checked_tasks(
+    recipe: Recipe, reward: RewardFunction, layout: Layout
+) -> tuple[list[Task], list[Task]]:
+    """The tasks to train on and to evaluate on. Raises InputError at one that cannot be scored."""
+
+    def read(data: Path | None, *, training: bool) -> list[Task]:
+        tasks = [task for _, task in export.read(data, layout)] if data else []
+        scorer = reward.grader.scorer_at(training=training)
+        scorer.check(task.replace(rubric=task.rubric.trained) for task in tasks)
+        return tasks
+
+    tasks = read(recipe.data, training=True)
+    if reward.options.held_out_every:
+        held_out = (t.replace(rubric=t.rubric.held_out) for t in tasks if t.rubric.held_out)
+        if not reward.grader.scorer.using("additive").check(held_out):
+            raise InputError(
+                f"`held_out_every` is set, but no row of {recipe.data} has `held_out` criteria"
+            )
+    return tasks, read(recipe.eval_data, training=False)
 
 
-def trainer_settings(recipe: Recipe) -> tuple[Any, Any]:
-    """The recipe's settings as TRL's config object, and as PEFT's or None."""
-    with needs_extra("train", "rubricate train"):
-        import peft
-        import trl
-
-    def build(section: str, kind: Any, settings: dict[str, Any]) -> Any:
-        try:
-            return kind(**settings)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the recipe's `{section}`: {error}") from None
-
-    section = "grpo" if recipe.sft is None else "sft"
-    settings = (getattr(recipe, section) or {}) | {"output_dir": str(recipe.output)}
-    config = build(section, getattr(trl, f"{section.upper()}Config"), settings)
-    if recipe.lora is None:
-        return config, None
-    return config, build("lora", peft.LoraConfig, {"task_type": "CAUSAL_LM"} | recipe.lora)
+def _imitated(data: Path, layout: Layout) -> list[dict[str, Any]]:
+    """SFT's rows, split into a prompt and a completion so that only the answer is learnt."""
+    chats = (row["messages"] for row in sft_rows(data, layout))
+    return [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats]
 
 
-def training_rows(
-    data: Path, layout: Layout, scorer: Scorer | None, needs_held_out: bool = False
-) -> list[dict[str, Any]]:
-    if scorer is None:
-        # As a prompt and a completion, so that only the answer is learnt.
-        chats = (row["messages"] for row in export.sft_rows(data, layout=layout))
-        return [{"prompt": chat[:-1], "completion": chat[-1:]} for chat in chats]
-    rows, any_held_out = [], False
-    for number, row, group in export.read(data, layout=layout):
-        held_out = held_out_part(row, group)
-        any_held_out |= held_out is not None
-        scorer.check([trained_part(group).with_rollout("")])
-        if held_out and needs_held_out:
-            scorer.using("additive").check([held_out.with_rollout("")])
-        control = control_column(group, scorer.reward.online_criteria)
-        rows.append(control | export.for_trl(row, group, number))
-    if needs_held_out and not any_held_out:
-        raise InputError(f"`held_out_every` is set, but no row of {data} has `held_out` criteria")
-    return rows
+def _check_unchanged(output: Path, subject: dict[str, Any]) -> None:
+    """If the reward or the task changed, one curve would join two different runs."""
+    before = runs.trained_on(output) or subject
+    if changed := [name for name, now in subject.items() if before.get(name) != now]:
+        raise InputError(
+            f"the run in {output} differs in its {' and '.join(changed)}, so it cannot be "
+            "resumed: undo the change, or start a run with a new `output`"
+        )
 
 
-def _try_judge(scorer: Scorer, row: dict[str, Any]) -> None:
-    """One request, so that a wrong address or key stops the run before the policy loads."""
-    scorer.score([to_group(row).with_rollout("This tests the connection.")])
+def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layout: Layout) -> None:
+    """Grade some steps of made-up responses, and have `run` count each for those like it."""
+    reward = RewardFunction(scorer, **dict(recipe.training_options()))
+    tasks, eval_tasks = _checked_tasks(recipe, reward, layout)
+    config, _ = recipe.configs()
+    read_chat_template(recipe.chat_template)
+    if tools := read_tools(recipe.tools):
+        names = ", ".join(schema["function"]["name"] for schema in tools.values())
+        note = f"Tools: {names}. None was called. Their results count in the token limit."
+        run.notes[note] = None
+    size, accumulated = config.num_generations, config.gradient_accumulation_steps
+    prompts = config.generation_batch_size // size
+    reused = config.steps_per_generation * config.num_iterations
+    epoch = max(1, ceil(len(tasks) // prompts * reused / accumulated))
+    steps = config.max_steps if config.max_steps > 0 else ceil(config.num_train_epochs * epoch)
+    checkpoint = runs.last_checkpoint(recipe.output) if resume else None
+    done = int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0
+    draw, length, every = Random(0), config.max_completion_length, reward.options.held_out_every
+
+    def grade(batch: Sequence[Task], step: int, *, training: bool) -> None:
+        texts = (run.response(task.rubric.trained, length, draw.random()) for task in batch)
+        samples = list(map(Sample, batch, map(Rollout.of, texts)))
+        asyncio.run(reward.grader.grade(samples, step, training=training))
+
+    batches = [n // accumulated for n in range(done * accumulated, steps * accumulated, reused)]
+    order = draw.sample(tasks, len(tasks))
+    for held_out in (False, True):
+        alike = [step for step in batches if bool(every and step % every == 0) == held_out]
+        tried = draw.sample(alike, min(len(alike), ceil(REHEARSED_ROLLOUTS / (prompts * size))))
+        for step in tried:
+            run.repeats, order = len(alike) / len(tried), order[prompts:] + order[:prompts]
+            grade([task for task in order[:prompts] for _ in range(size)], step, training=True)
+
+    if eval_tasks:
+        gap = {"steps": config.eval_steps, "epoch": epoch}.get(config.eval_strategy.value)
+        gap = gap and (ceil(gap * steps) if gap < 1 else gap)
+        times = config.eval_on_start + (ceil(steps / gap) - done // gap if gap else 0)
+        drawn = draw.sample(eval_tasks, min(len(eval_tasks), REHEARSED_ROLLOUTS))
+        run.repeats = times * (config.num_generations_eval or size) * len(eval_tasks) / len(drawn)
+        grade(drawn, 0, training=False)
+    run.notes[
+        f"Steps: {steps - done:,}. Rollouts: {len(batches) * prompts * size:,}. Processes: "
+        f"{config.world_size}. With more of them, a step has that many times the rollouts."
+    ] = None
