@@ -43,7 +43,8 @@ def test_a_cut_off_response_is_graded_and_a_failed_one_is_not(run, serve, questi
 
     first = run(questions(3), policies=[f"{serve(script).url}#m"], max_tokens=5)
     saved = jsonl(run.rows)
-    for result in (first, run(questions(3), responses=[str(saved)]), run(saved)):
+    again = run(questions(3), responses=[str(saved)])
+    for result in (first, again, run(saved, judge=serve())):
         assert (result.models[0].unscored, coverage(result)) == (1, 0.25)
 
 
