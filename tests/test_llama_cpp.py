@@ -25,6 +25,7 @@ RUNS = [
         "fork:units=model",
         "generic",
         "guarded",
+        "ranked",
     )
 ] + [["--reward", "additive", "--per-criterion"], ["--reward", "additive", "--reasons"]]
 

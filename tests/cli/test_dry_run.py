@@ -71,7 +71,9 @@ def writes(body):
     "command",
     [
         "score rows.jsonl --out new/out.jsonl",
+        "score rows.jsonl --reward additive --per-criterion --reasons",
         "score rows.jsonl --per-criterion --reasons",
+        "score rows.jsonl --reward ranked",
         "compile rows.jsonl --out out.jsonl",
         "generate bare.jsonl --out out.jsonl",
         "eval rows.jsonl --out out.json",
@@ -146,7 +148,9 @@ def test_training_is_counted_without_a_policy(run, dry, serve, tmp_path, jsonl, 
 def test_bad_input_fails_a_dry_run_too(cli, jsonl, serve):
     done = cli(
         "score",
-        jsonl([row(), {"prompt": "No rubric."}]),
+        jsonl([row(), {"prompt": "No rubric.", "response": "None."}]),
+        "--reward",
+        "additive",
         "--judge",
         f"{serve().url}#m",
         "--dry-run",

@@ -3,9 +3,12 @@
 import pytest
 from yarl import URL
 
+from fake_server import error
 from rows import row
-from rubricate import InputError, Scorer
-from rubricate.llm import Endpoint
+from rubricate import InputError, JudgeUnavailable, Scorer, loop
+from rubricate.llm import EDITOR, POLICY, Endpoint, Generation
+from rubricate.llm.client import ChatClient
+from rubricate.types import Message
 
 
 def keys_sent(*servers):
@@ -68,3 +71,29 @@ def test_judges_that_are_compared_do_not_share_a_key_either(serve, cli, jsonl, m
     data = jsonl([row(rubric=[{"criterion": "Names a doctor.", "weight": 1, "met": True}])])
     run = cli("agree", data, "--judge", f"{first.url}#m", "--judge", f"{second.url}#m")
     assert (run.returncode, "key_env" in run.stderr, first.headers) == (2, True, [])
+
+
+@pytest.mark.parametrize(
+    ("role", "variable"),
+    [(POLICY, "RUBRICATE_POLICY_API_KEY"), (EDITOR, "RUBRICATE_EDITOR_API_KEY")],
+)
+def test_each_role_has_its_own_key_and_its_own_words(serve, monkeypatch, role, variable):
+    server = serve(lambda body: error(401))
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    for judges_key in ("OPENAI_API_KEY", "RUBRICATE_API_KEY"):
+        monkeypatch.setenv(judges_key, "the-judges")
+    with pytest.raises(InputError, match=f"{role.flag} URL#MODEL"):
+        Endpoint.parse(server.url, role)
+
+    def refused(spec, advice):
+        client = ChatClient(Endpoint.parse(spec, role))
+        with pytest.raises(JudgeUnavailable, match=f"the {role.flag[2:]} m rejected .* {advice}$"):
+            loop.run(client.write(Generation((Message("user", "Hi."),))))
+        return server.headers[-1].get("Authorization")
+
+    monkeypatch.delenv(variable, raising=False)
+    assert refused(f"{server.url}#m", variable) is None
+    monkeypatch.setenv(variable, "its-own")
+    assert refused(f"{server.url}#m", variable) == "Bearer its-own"
+    monkeypatch.setenv("NAMED", "named")
+    assert refused(f"{server.url}#m#key_env=NAMED", "NAMED") == "Bearer named"

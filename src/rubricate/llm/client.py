@@ -181,7 +181,9 @@ class Session:
                     problem, constraint = "the reply is endless whitespace", "grammar"
                 elif reply and reply.truncated:
                     if "max_tokens" not in request.body:
-                        raise Overflow("no room is left for the reply") from None
+                        raise Overflow(
+                            self.sender.transport.endpoint, "no room is left for the reply"
+                        ) from None
                     problem = f"the reply was cut off at the token limit ({max_tokens})"
                     self._thinks |= not reply.answer
                     more = max(max_tokens * 3, max_tokens + _TOKENS_TO_THINK)

@@ -29,8 +29,6 @@ SENDS = 6
 TIMEOUTS = 2
 SILENCES = 20
 """So many timeouts, while nothing is answered, stop the run."""
-
-
 _MOVED = 8
 _LEAST_CONTEXT = 1000
 _CODE_WORDS = ("walnut47", "heron82", "cobalt19", "tundra63", "fiddle25")
@@ -194,7 +192,9 @@ class Shortening:
                 whole = self._never_shortens = True  # It refuses what is too long.
         if not whole:
             size = f" to {tokens} tokens" if (tokens := _prompt_tokens(reply)) else ""
-            raise Overflow(f"the server silently cut the prompt{size}")
+            raise Overflow(
+                self._sender.transport.endpoint, f"the server silently cut the prompt{size}"
+            )
 
     def _suspect(self, request: Request, reply: Any) -> bool:
         if self._never_shortens or "timings" in reply:  # llama.cpp refuses what does not fit.

@@ -82,9 +82,9 @@ class Rejected(Exception):
 
 
 class Overflow(JudgeFailure):
-    def __init__(self, detail: str) -> None:
+    def __init__(self, at: Endpoint, detail: str) -> None:
         super().__init__(
-            f"context overflow: the prompt, rubric and response are too long for the judge, so "
+            f"context overflow: the prompt, rubric and response are too long for {at.title}, so "
             f"serve it with a longer context ({detail})",
             blame="response",
         )
@@ -95,7 +95,7 @@ def _error_for(status: int, body: str, headers: Mapping[str, str], at: Endpoint)
     body = _ECHO.sub("", body)  # In an echo of our request, a response could write its own error.
     # llama.cpp's "Context size has been exceeded" is about all of its slots, not this request.
     if status == 500 and _OVERFLOW.search(body) and "has been exceeded" not in body:
-        return Overflow(said)
+        return Overflow(at, said)
     if status in (408, 409, 425) or (status >= 500 and status != 501):
         kind = Down if status in (502, 503, 504) else Transient
         return kind(said, wait=retry_after(headers), crowded=status in (503, 529))
@@ -114,7 +114,7 @@ def _error_for(status: int, body: str, headers: Mapping[str, str], at: Endpoint)
             f"{at.title} rejected the API key (HTTP {status}): set {at.key_variable}"
         )
     if status == 413 or _OVERFLOW.search(body):
-        return Overflow(said)
+        return Overflow(at, said)
     flag, model_flag = at.role.flag, at.role.model_flag
     if _NO_MODEL.search(body):
         return JudgeUnavailable(

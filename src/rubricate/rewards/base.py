@@ -75,7 +75,8 @@ class Reward(BaseModel):
         asked = SampleJudge(judge, sample, shows_reference=self.reference)
         try:
             score = await self._score(sample, asked)
-            if panel:
+            # A judge that only looks criteria up has no reward of its own without a rubric.
+            if panel := [member for member in panel if sample.rubric or not member.literal]:
                 alone = await loop.gather(self._score(sample, asked.using(m)) for m in panel)
                 score.parts["noise"] = pstdev(single.reward or 0.0 for single in alone)
         except JudgeFailure as failure:

@@ -1,12 +1,13 @@
 import pickle
 from dataclasses import replace
+from itertools import accumulate
 
 import pytest
 
 import tiny_models
 from rubricate import Scorer, loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Batch, Question
+from rubricate.judges import RATINGS, Batch, Comparison, Question
 from rubricate.judges.local import checkpoint, local_judge
 from rubricate.judges.local.causal import Layout, ProbeResult
 from rubricate.text.units import split_units
@@ -22,6 +23,7 @@ QUESTIONS = (
     Question("choice", "a", labels=("0", "1", "10", "12", "2", "3")),
     Question("subset", "3 2 1"),
 )
+RATING = Question("choice", "3 1", labels=RATINGS)
 
 
 @pytest.fixture(autouse=True)
@@ -109,6 +111,32 @@ def test_a_label_does_not_collect_the_labels_that_begin_with_it(tmp_path):
     }
     answer = layout.answer(question, 0, found)
     assert (answer.label, answer.value) == ("10", pytest.approx((0.2 + 2 * 0.6) / 2))
+
+
+def test_a_rating_is_the_mean_of_what_the_model_would_write(tmp_path):
+    judge = local_judge(tiny_models.causal(tmp_path, words=("Yes", "No", *"0123456789")))
+    layout, question = Layout(judge.checkpoint.load("AutoModel")[0]), RATING
+    probes = layout.probes(question, 0)
+    assert len({probe.tail for probe in probes}) == 11
+    # It writes 7 and then 0 or 5, or else 1, 0 and 0.
+    chances = {"7": 0.8, "70": 0.75, "75": 0.25, "1": 0.2, "10": 1.0, "100": 1.0}
+    last_steps = accumulate(map(len, RATINGS))
+    found = {
+        probes[step - 1]: ProbeResult([chances.get(label, 0.0)], None)
+        for label, step in zip(RATINGS, last_steps, strict=True)
+    }
+    answer = layout.answer(question, 0, found)
+    assert (answer.label, answer.value) == ("77", pytest.approx(0.77))
+
+
+def test_a_comparison_is_answered_one_response_at_a_time(tmp_path):
+    judge = local_judge(tiny_models.causal(tmp_path, words=("Yes", "No", *"0123456789")))
+    questions = (QUESTIONS[0], QUESTIONS[-1], RATING)
+    batches = tuple(batch(text, questions=questions) for text in ("1 2.\n3 4.", "5 6."))
+    sheets = loop.run(judge.compare(Comparison(batches)))
+    assert (judge.compares, judge.usage.requests) == (False, 2)
+    assert_same([a for answers in sheets for a in answers], list(one_pass_each(judge, batches)))
+    assert all(answers[-1].label in RATINGS for answers in sheets)
 
 
 def test_a_model_that_says_neither_yes_nor_no_gives_no_answer(tmp_path):

@@ -9,7 +9,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rubricate.judges import prompts
-from rubricate.judges.base import Answer, Batch, Question
+from rubricate.judges.base import RATINGS, Answer, Batch, Question
 from rubricate.judges.local import LocalJudge
 from rubricate.judges.local.head import Reading
 
@@ -40,6 +40,7 @@ LEAST_LABEL_MASS = 0.05
 
 _YES_OR_NO = "Answer Yes or No: is the following true of the response?"
 _ONE_OPTION = "Answer the following with one of its options alone."
+_RATING = "Answer the following with one whole number alone."
 _EACH_UNIT = "Take one unit at a time, and answer Yes if it is among those asked for, else No."
 _WHICH_UNITS = "The following is true of the response. Which units make it so?"
 _SLOT = "\ue000"
@@ -149,11 +150,15 @@ class Layout:
         if total < LEAST_LABEL_MASS:
             return None
         place = sum(index * mass[label] for index, label in enumerate(question.labels)) / total
-        best = max(question.labels, key=mass.__getitem__)
+        # Of 101 ratings the likeliest one says little, so a rating is labelled with the mean.
+        is_rating = question.labels == RATINGS
+        best = RATINGS[round(place)] if is_rating else max(question.labels, key=mass.__getitem__)
         return Answer(place / max(1, len(question.labels) - 1), label=best)
 
     def _spelling(self, question: Question, label: str) -> list[Probe]:
-        turn, tokens = self._turn(question, _ONE_OPTION), self._label(label)
+        # Labels that start alike share a tail, so all the ratings take 11 tails at the most.
+        turn = self._turn(question, _RATING if question.labels == RATINGS else _ONE_OPTION)
+        tokens = self._label(label)
         return [Probe(turn + tokens[:index], (token,)) for index, token in enumerate(tokens)]
 
     def _label(self, label: str) -> Tokens:
