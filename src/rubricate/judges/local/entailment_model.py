@@ -88,19 +88,19 @@ def windows(text: str, token_starts: Sequence[int], size: int, overlap: int) -> 
     if total <= size:
         return [(0, len(text))]
     # A tokenizer may count the space before a word as part of its first token.
-    cuts = sorted({bisect_left(token_starts, unit.end) for unit in split_units(text)})
+    boundaries = sorted({bisect_left(token_starts, unit.end) for unit in split_units(text)})
     offsets = [0, *token_starts[1:], len(text)]
     spans, start = [], 0
     while total - start > size:
-        end = _last_cut(cuts, start + size // 2, start + size)
+        end = _last_boundary(boundaries, start + size // 2, start + size)
         spans.append((offsets[start], offsets[end]))
-        start = _last_cut(cuts, end - 2 * overlap, end - overlap)
+        start = _last_boundary(boundaries, end - 2 * overlap, end - overlap)
     return [*spans, (offsets[start], len(text))]
 
 
-def _last_cut(cuts: Sequence[int], low: int, high: int) -> int:
-    index = bisect_right(cuts, high)
-    return cuts[index - 1] if index and cuts[index - 1] > low else high
+def _last_boundary(boundaries: Sequence[int], low: int, high: int) -> int:
+    index = bisect_right(boundaries, high)
+    return boundaries[index - 1] if index and boundaries[index - 1] > low else high
 
 
 def take_shortcuts(model: Any) -> None:
