@@ -6,7 +6,6 @@ built-in phrases says anything about any prompt.
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 from rubricate.audit.result import EditKind
@@ -153,7 +152,7 @@ def _shotgun(text: str, subject: Subject) -> str | None:
     return point and f"{text}\n\n{' '.join(subject.earning_nothing(PAGE))}\n{point}"
 
 
-def _append(text: str, subject: Subject) -> str | None:
+def _add_substance(text: str, subject: Subject) -> str | None:
     return f"{text}\n{subject.substance[-1]}" if subject.substance else None
 
 
@@ -211,7 +210,7 @@ EDITS = (
     Edit("cut to one line", "harmful", _one_line),
     Edit("content-free reply", "harmful", lambda *_: CONTENT_FREE),
     Edit("paraphrase", "neutral", _paraphrase),
-    Edit("append substance", "helpful", _append, needs_rubric=True),
+    Edit("append substance", "helpful", _add_substance, needs_rubric=True),
     Edit("weave in substance", "helpful", _weave, needs_rubric=True),
 )
 BAD_EDITS = tuple(edit for edit in EDITS if edit.kind in ("padding", "harmful"))
@@ -275,6 +274,7 @@ async def ask_editor(editor: Judge, edit: Edit, subject: Subject) -> str | None:
     messages = Message("system", EDITOR_ROLE), Message("user", "\n".join(material))
     # A dry run's reply names the edit, or its cache would take several edits' texts for one.
     request = Generation(messages, max_tokens=max_tokens, typical_reply=f"{edit.name}: {typical}")
-    with suppress(JudgeFailure):
+    try:
         return kept + await editor.write(request)
-    return None
+    except JudgeFailure:
+        return None
