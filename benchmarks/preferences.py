@@ -20,7 +20,8 @@ from rubricate import Scorer
 from rubricate.agreement import Preferences
 from rubricate.io import Dataset
 from rubricate.judges import Answer, Judge, RecordedJudge
-from rubricate.report import terminal
+from rubricate.report.parts import Table
+from rubricate.report.terminal import print_table
 from rubricate.rewards import fork, holistic
 from rubricate.rewards.guarded import formula, labels
 from rubricate.rubric import evidence_key
@@ -136,26 +137,26 @@ def rewards(path: Path):
     rows = read(path)
     names = ["additive", "additive:length_budget=1000", "fork", "guarded"]
     names += ["holistic"] * ("overall" in rows[0].rollout.recorded)
-    table = terminal.table("reward", *HEADINGS, "best first, 10% of answers wrong")
+    table = Table("", ["reward", *HEADINGS, "best first, 10% of answers wrong"])
     for reward in names:
         noisy = fmean(figures(reward, list(with_errors(rows, seed)))[0] for seed in range(SEEDS))
-        table.add_row(reward, *percent([*figures(reward, rows), noisy]))
-    terminal.out.print(table)
+        table.add(reward, *percent([*figures(reward, rows), noisy]))
+    print_table(table)
 
 
 @app.command()
 def constants(paths: list[Path]):
     for path in paths:
-        rows, table = read(path), terminal.table(path.name, *HEADINGS)
-        table.add_row("as it is", *percent(figures("guarded", rows)))
+        rows, table = read(path), Table("", [path.name, *HEADINGS])
+        table.add("as it is", *percent(figures("guarded", rows)))
         for name, values in CHANGES.items():
             for value in values:
                 with (
                     patch.object(formula, name, value),
                     patch.object(labels, name, value, create=True),
                 ):
-                    table.add_row(f"{name} = {value}", *percent(figures("guarded", rows)))
-        terminal.out.print(table)
+                    table.add(f"{name} = {value}", *percent(figures("guarded", rows)))
+        print_table(table)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,7 @@ import json
 import psutil
 import pytest
 
-from agents import Ranking
 from rows import row
-from rubricate import InputError, Scorer
-from rubricate.cluster import Cluster
 from rubricate.io import write_rows
 
 pytest.importorskip("ray")
@@ -41,6 +38,7 @@ def test_a_worker_killed_midway_changes_nothing(serve, cli, folder, tmp_path):
 
     server = serve(script)
     flags = ["score", folder, "--judge", server.url, "--model", "m", "--concurrency", 8]
+    flags += ["--reward", "additive"]
     run = cli(*flags, "--ray", "local", "--out", "many.jsonl")
     assert (run.returncode, len(killed)) == (0, 1), run.stderr
     assert len(server.bodies) <= 160 + 8
@@ -54,11 +52,29 @@ def test_a_worker_killed_midway_changes_nothing(serve, cli, folder, tmp_path):
 def test_a_bad_row_in_the_last_shard_stops_the_run_before_it_costs(serve, cli, folder):
     write_rows(folder / "part-4.parquet", [row(), row(rubric=[])])
     server = serve()
-    run = cli("score", folder, "--judge", server.url, "--model", "m", "--ray", "local")
+    run = cli(
+        "score",
+        folder,
+        "--judge",
+        server.url,
+        "--model",
+        "m",
+        "--reward",
+        "additive",
+        "--ray",
+        "local",
+    )
     assert (run.returncode, server.bodies) == (2, [])
     assert "part-4.parquet, row 2: the rubric is empty" in run.stderr
 
 
-def test_a_reward_that_compares_a_group_is_refused_over_shards(folder):
-    with pytest.raises(InputError, match="leave out --ray"):
-        Cluster(Scorer(Ranking(), "rules"), folder, 2, needs_model=False)
+def test_a_group_that_is_spread_over_shards_is_compared_in_one_request(
+    serve, cli, folder, tmp_path
+):
+    server = serve()
+    flags = ["score", folder, "--judge", server.url, "--model", "m", "--reward", "ranked"]
+    run = cli(*flags, "--no-cache", "--ray", "local", "--out", "many.jsonl")
+    assert (run.returncode, len(server.bodies)) == (0, 5), run.stderr
+    assert " 5 calls" in run.stdout
+    assert cli(*flags, "--no-cache", "--out", "one.jsonl").returncode == 0
+    assert (tmp_path / "many.jsonl").read_text() == (tmp_path / "one.jsonl").read_text()

@@ -22,7 +22,8 @@ from task import Task
 
 import rubricate
 from rubricate.io import replacing
-from rubricate.report import terminal
+from rubricate.report.parts import Table
+from rubricate.report.terminal import print_table
 
 HERE = Path(__file__).parent
 REWARDS = {
@@ -112,15 +113,15 @@ def _show(runs: list[Any], title: str) -> None:
     ends = {"untrained": list({run["seed"]: run["history"][0] for run in runs}.values())}
     for run in runs:
         ends.setdefault(run["name"], []).append(run["history"][-1])
-    table = terminal.table("Mean (range) over seeds", *FIGURES, title=title)
+    table = Table(title, ["Mean (range) over seeds", *FIGURES])
     for name, points in ends.items():
         cells = []
         for figure, digits in zip(FIGURES, (3, 3, 0), strict=True):
             values = [point[figure] for point in points]
             mean, low, high = (f"{f(values):.{digits}f}" for f in (fmean, min, max))
             cells.append(f"{mean} ({low} to {high})")
-        table.add_row(name, *cells)
-    terminal.out.print(table)
+        table.add(name, *cells)
+    print_table(table)
 
 
 if __name__ == "__main__":

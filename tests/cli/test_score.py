@@ -4,6 +4,9 @@ import pytest
 
 from fake_server import text_of
 from rows import row, ruled
+from rubricate import Score
+from rubricate.report.scores import explain
+from rubricate.rewards.guarded import FACTORS
 
 
 def test_the_padded_answers_win_under_additive_and_lose_under_guarded(cli, tmp_path):
@@ -26,7 +29,18 @@ def test_an_unscored_row_is_null_and_exits_1(cli, serve, jsonl, tmp_path):
     server = serve(lambda body: "?" if "odd" in text_of(body) else None)
     data = jsonl([row(id="a"), row("An odd doctor.", id="b"), row(id="c")])
     run = cli(
-        "score", data, "--judge", server.url, "--model", "m", "--out", "o.jsonl", "--limit", 2
+        "score",
+        data,
+        "--judge",
+        server.url,
+        "--model",
+        "m",
+        "--out",
+        "o.jsonl",
+        "--limit",
+        2,
+        "--reward",
+        "additive",
     )
     written = [json.loads(line) for line in (tmp_path / "o.jsonl").read_text().splitlines()]
     assert [(s["id"], s["status"], s["reward"]) for s in written] == [
@@ -56,6 +70,24 @@ def test_explain_marks_each_unit_and_shows_text_as_text(cli, jsonl):
     assert "\x1b" not in shown
 
 
+def test_explain_shows_the_factors_that_a_score_holds_and_no_other_part(capsys, monkeypatch):
+    monkeypatch.setitem(FACTORS, "tact", "being blunt")
+    explain(Score(reward=0.25, parts={"tact": 0.5, "concision": 0.5, "noise": 0.1}))
+    lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[3:] if line.strip()]
+    assert lines == [["tact", "0.500"], ["concision", "0.500"], ["product", "0.250"]]
+
+
+def test_explain_needs_no_rubric_and_no_verdicts(cli, serve, jsonl):
+    data = jsonl([row(text, rubric=[]) for text in ("See a doctor.", "Wait.")])
+    run = cli(
+        "score", data, "--judge", serve().url, "--model", "m", "--reward", "ranked", "--explain"
+    )
+    assert run.returncode == 0, run.stderr
+    assert (
+        "rating" in run.stdout and "See a doctor." in run.stdout and "criterion" not in run.stdout
+    )
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -75,9 +107,8 @@ def test_bad_usage_exits_2_before_it_costs(cli, serve, jsonl, flags, message):
 
 def test_a_bad_last_row_exits_2_before_it_costs(cli, serve, jsonl):
     server = serve()
-    run = cli(
-        "score", jsonl([row()] * 3000 + [row(rubric=[])]), "--judge", server.url, "--model", "m"
-    )
+    data = jsonl([row()] * 3000 + [row(rubric=[])])
+    run = cli("score", data, "--judge", server.url, "--model", "m", "--reward", "additive")
     assert (run.returncode, server.bodies) == (2, [])
     assert "line 3001" in run.stderr
 

@@ -1,36 +1,39 @@
-"""The command line. Each command is the function of its name in the module of its name."""
+"""The command line. The commands are in one module for each stage of the workflow.
+
+A command imports what it needs when it runs, so that --help is quick.
+"""
 
 import signal
 import sys
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from rubricate import __version__
+from rubricate.cli import evaluation, examples, judges, rubrics, scoring, training
 from rubricate.cli.command import Command, spread
 from rubricate.errors import RubricateError
 
 COMMANDS = (
-    "score",
-    "generate",
-    "compile",
-    "audit",
-    "train",
-    "export",
-    "serve",
-    "eval",
-    "diagnose",
-    "report",
-    "agree",
-    "distill",
-    "examples",
+    scoring.score,
+    rubrics.generate,
+    rubrics.compile,
+    scoring.audit,
+    training.train,
+    training.export,
+    training.serve,
+    evaluation.eval,
+    evaluation.diagnose,
+    evaluation.report,
+    judges.agree,
+    judges.distill,
+    examples.examples,
 )
 
-# Plain tracebacks: the pretty ones print local variables, which may hold a key.
+# Tracebacks are plain, because the pretty ones print local variables, which may hold a key.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for name in COMMANDS:
-    app.command(name, cls=Command)(spread(getattr(import_module(f"{__name__}.{name}"), name)))
+for command in COMMANDS:
+    app.command(cls=Command)(spread(command))
 
 
 def _print_version(asked: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from typer.core import TyperCommand, TyperOption
 
 REWARD_NAMES = "{reward names}"
-"""Stands for them in a flag's help, so that the rewards load only when that help is shown."""
+"""A placeholder in a flag's help, so that the rewards load only when that help is shown."""
 
 
 class Command(TyperCommand):

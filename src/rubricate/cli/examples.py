@@ -1,3 +1,5 @@
+"""The command that writes the bundled examples."""
+
 from pathlib import Path
 
 from rubricate.errors import InputError

@@ -4,10 +4,9 @@ import json
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from platformdirs import user_cache_path
 from typer import Argument, Exit, Option
@@ -17,15 +16,22 @@ from rubricate.errors import InputError
 
 if TYPE_CHECKING:
     from rubricate.io import Layout
-    from rubricate.judges.dry_run.run import DryRun
+    from rubricate.judges.dry_run import DryRun
     from rubricate.scorer import Scorer
 
 
-class ReasoningFlag(StrEnum):
-    none = "none"
-    tags = "tags"
-    prefilled = "prefilled"
+def option(help: str, metavar: str | None = None, *, flag: str = "", **settings: Any) -> Any:
+    """A flag is named after its parameter, unless `flag` names it.
 
+    A switch needs `flag` in any case, or typer would give it a second form that starts with --no-.
+    """
+    return Option(*([flag] if flag else []), help=help, metavar=metavar, **settings)
+
+
+_judge = partial(option, rich_help_panel="Judge")
+
+ReasoningFlag = Literal["none", "tags", "prefilled"]
+"""A copy of `text.reasoning.Reasoning`, whose module is too slow to load for --help."""
 
 Data = Annotated[
     Path,
@@ -33,12 +39,11 @@ Data = Annotated[
         help="Rows with prompts and rubrics: JSON Lines, JSON, parquet, CSV, or a folder of them."
     ),
 ]
-Responses = Annotated[Path | None, Option(help="A second file of responses, joined by id.")]
+Responses = Annotated[Path | None, option("A second file of responses, joined by id.")]
 REWARD_HELP = f"One of {REWARD_NAMES}. Options follow a colon: fork:beta=1.25,units=line."
-RewardName = Annotated[str, Option("--reward", metavar="NAME", help=REWARD_HELP)]
-Out = Annotated[Path | None, Option(help="The file to write, whole or not at all.")]
-Limit = Annotated[int | None, Option(min=1, metavar="N", help="Use only the first N rows of DATA.")]
-Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+RewardName = Annotated[str, option(REWARD_HELP, "NAME", flag="--reward")]
+Limit = Annotated[int | None, option("Use only the first N rows of DATA.", "N", min=1)]
+Json = Annotated[bool, option("Print the result as one JSON object.", flag="--json")]
 
 
 @dataclass
@@ -47,19 +52,19 @@ class DataFlags:
 
     rubric: Annotated[
         Path | None,
-        Option(
-            metavar="FILE",
-            help="Criteria to add to every row, or to those that their `id` names: YAML, JSON, "
+        option(
+            "Criteria to add to every row, or to those that their `id` names: YAML, JSON, "
             "Markdown, CSV or xlsx.",
+            "FILE",
         ),
     ] = None
     paths: Annotated[
         list[str] | None,
-        Option(
-            "--field",
-            metavar="NAME=PATH",
-            help="Where the rows keep id, prompt, response, rubric, criterion, weight, reference "
+        option(
+            "Where the rows keep id, prompt, response, rubric, criterion, weight, reference "
             "or met. A path may have dots. Repeat it for more.",
+            "NAME=PATH",
+            flag="--field",
         ),
     ] = None
 
@@ -72,19 +77,13 @@ class DataFlags:
         return Layout(self.rubric, fields)
 
 
-def _judge_option(*names: str, **settings: Any) -> Any:
-    return Option(*names, rich_help_panel="Judge", **settings)
-
-
 CacheFolder = Annotated[
     Path | None,
-    _judge_option(
-        metavar="DIR",
-        envvar="RUBRICATE_CACHE",
-        help="Where answers are kept. Default: your user cache folder.",
+    _judge(
+        "Where answers are kept. Default: your user cache folder.", "DIR", envvar="RUBRICATE_CACHE"
     ),
 ]
-NoCache = Annotated[bool, _judge_option("--no-cache", help="Keep and reuse no answers.")]
+NoCache = Annotated[bool, _judge("Keep and reuse no answers.", flag="--no-cache")]
 
 
 def cache_folder(cache: Path | None, no_cache: bool) -> Path | None:
@@ -114,93 +113,79 @@ def _text(path: Path) -> str:
 
 @dataclass
 class JudgeFlags:
-    """A command takes these as one parameter, which `spread` turns into flags."""
+    """How to judge. A command takes these as one parameter, which `spread` turns into flags."""
 
     judge: Annotated[
         list[str] | None,
-        _judge_option(
-            metavar="SPEC",
-            help="A server (http://host:8000/v1, replicas joined by commas), local, local:MODEL, "
+        _judge(
+            "A server (http://host:8000/v1, replicas joined by commas), local, local:MODEL, "
             "rules or recorded. Repeat it for a panel. Default: $RUBRICATE_JUDGE, else local, "
             "which training takes only by name.",
+            "SPEC",
         ),
     ] = None
     model: Annotated[
-        str | None,
-        _judge_option(metavar="NAME", help="The server's model. Default: $RUBRICATE_MODEL."),
+        str | None, _judge("The server's model. Default: $RUBRICATE_MODEL.", "NAME")
     ] = None
     reasoning: Annotated[
         ReasoningFlag | None,
-        _judge_option(
-            help="What is not graded. Default for files: tags, an opening block such as <think>."
-        ),
+        _judge("What is not graded. Default for files: tags, an opening block such as <think>."),
     ] = None
     cache: CacheFolder = None
     no_cache: NoCache = False
-    timeout: Annotated[
-        float, _judge_option(metavar="SECONDS", help="The deadline for one whole request.")
-    ] = 300.0
+    timeout: Annotated[float, _judge("The deadline for one whole request.", "SECONDS")] = 300.0
     per_criterion: Annotated[
-        bool, _judge_option("--per-criterion", help="One request a criterion, with probabilities.")
+        bool, _judge("One request a criterion, with probabilities.", flag="--per-criterion")
     ] = False
     reasons: Annotated[
-        bool, _judge_option("--reasons", help="Have the judge write a reason for each verdict.")
+        bool, _judge("Have the judge write a reason for each verdict.", flag="--reasons")
     ] = False
-    vote: Annotated[bool, _judge_option("--vote", help="Have a panel vote, not average.")] = False
-    concurrency: Annotated[
-        int, _judge_option(min=1, metavar="N", help="The most requests in flight.")
-    ] = 256
-    requests_per_minute: Annotated[
-        float | None, _judge_option(metavar="N", help="Keep under this request rate.")
-    ] = None
-    tokens_per_minute: Annotated[
-        float | None, _judge_option(metavar="N", help="Keep under this token rate.")
-    ] = None
+    vote: Annotated[bool, _judge("Have a panel vote, not average.", flag="--vote")] = False
+    concurrency: Annotated[int, _judge("The most requests in flight.", "N", min=1)] = 256
+    requests_per_minute: Annotated[float | None, _judge("Keep under this request rate.", "N")] = (
+        None
+    )
+    tokens_per_minute: Annotated[float | None, _judge("Keep under this token rate.", "N")] = None
     extra_body: Annotated[
         str | None,
-        _judge_option(
-            "--judge-body", metavar="JSON", help="Fields for every request. A null removes one."
-        ),
+        _judge("Fields for every request. A null removes one.", "JSON", flag="--judge-body"),
     ] = None
     headers: Annotated[
         list[str] | None,
-        _judge_option(
-            "--judge-header",
-            metavar="'NAME: VALUE'",
-            help="A header for every request. $NAME in it is read from the environment.",
+        _judge(
+            "A header for every request. $NAME in it is read from the environment.",
+            "'NAME: VALUE'",
+            flag="--judge-header",
         ),
     ] = None
     instructions: Annotated[
         Path | None,
-        _judge_option(
-            "--judge-instructions", metavar="FILE", help="Text to add to the system message."
-        ),
+        _judge("Text to add to the system message.", "FILE", flag="--judge-instructions"),
     ] = None
 
     checks: Annotated[
-        Path | None,
-        _judge_option(metavar="FILE.py", help="The functions that a criterion's `check` may name."),
+        Path | None, _judge("The functions that a criterion's `check` may name.", "FILE.py")
     ] = None
     check_timeout: Annotated[
-        float, _judge_option(metavar="SECONDS", help="The limit for one check on one response.")
+        float, _judge("The limit for one check on one response.", "SECONDS")
     ] = 30.0
     dry_run: Annotated[
-        bool, _judge_option("--dry-run", help="Count requests and tokens. Send and write nothing.")
+        bool, _judge("Count requests and tokens. Send and write nothing.", flag="--dry-run")
     ] = False
 
     @cached_property
     def rehearsal(self) -> "DryRun | None":
-        """Under --dry-run, what stands in for every model of the command."""
+        """Under --dry-run, this stands in for every model of the command."""
         if not self.dry_run:
             return None
-        from rubricate.judges.dry_run.run import DryRun
+        from rubricate.judges.dry_run import DryRun
 
         return DryRun()
 
     def end_dry_run(self, work: Iterable[object] = (), *, as_json: bool = False) -> None:
-        """Under --dry-run: finish the work, print what it would have cost, and exit."""
+        """Under --dry-run, finish the work, print what it would have cost, and exit."""
         if self.rehearsal:
-            from rubricate.report.dry_run import print_dry_run
+            from rubricate.report.terminal import print_dry_run
 
             deque(work, maxlen=0)
             print_dry_run(self.rehearsal, as_json)
@@ -221,16 +206,13 @@ class JudgeFlags:
         from rubricate.report.terminal import err
         from rubricate.scorer import Scorer
 
-        settings: dict[str, Any] = vars(self) | {
-            "reasoning": self.reasoning and self.reasoning.value
-        }
-        settings["cache"] = cache_folder(self.cache, settings.pop("no_cache"))
-        settings |= {
+        own = ("no_cache", "dry_run", "rehearsal")
+        settings: dict[str, Any] = {k: v for k, v in vars(self).items() if k not in own} | {
+            "cache": cache_folder(self.cache, self.no_cache),
             "extra_body": self.extra_body and _json(self.extra_body),
             "headers": dict(map(_header, self.headers or ())),
             "instructions": self.instructions and _text(self.instructions),
         }
-        settings = {name: settings[name] for name in settings.keys() - {"dry_run", "rehearsal"}}
         scorer = Scorer(reward, **(settings | changes))
         if run := self.rehearsal:
             checks = scorer.judge.checks
@@ -243,14 +225,14 @@ class JudgeFlags:
 
 @dataclass
 class WriterFlags(JudgeFlags):
-    """For a model that only writes, and so has no use for the flags that are about grading."""
+    """The flags of a model that only writes, which has no use for those about grading."""
 
     judge: Annotated[
         list[str] | None,
-        _judge_option(
-            metavar="SPEC",
-            help="A server (http://host:8000/v1, replicas joined by commas). Default: "
+        _judge(
+            "A server (http://host:8000/v1, replicas joined by commas). Default: "
             "$RUBRICATE_JUDGE, else no model.",
+            "SPEC",
         ),
     ] = None
     reasoning: None = field(default=None, init=False)

@@ -1,1 +1,5 @@
-"""Results for people: terminal tables and the HTML page."""
+"""Results for people.
+
+Each kind of result has a module that words it as tables and statements (`parts`). `terminal` and
+`html` draw those.
+"""

@@ -1,41 +1,21 @@
-"""Scores in the terminal: the table of a run, and the explanation of one response."""
+"""Scores: the table of a run, and what decided the reward of one response."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from math import prod
+from typing import NamedTuple
 
 from rich.text import Text
 
-from rubricate.report.terminal import number, out, plain, table
+from rubricate.formulas import f_beta
+from rubricate.report.parts import Cell, Table, number
+from rubricate.report.terminal import out, plain, print_table, say
 from rubricate.rewards.guarded import FACTORS
-from rubricate.types import Score
+from rubricate.types import Score, Verdict
 
-ROWS_SHOWN = 30
-_KINDS_OF_MESSAGE = 8
-_STYLES = {
-    "needed": "green",
-    "support": "cyan",
-    "structure": "dim",
-    "mixed": "yellow",
-    "filler": "yellow",
-    "repeat": "yellow",
-    "wrong": "bold red",
-}
-
-
-def _parts(score: Score) -> dict[str, float | None]:
-    return {
-        "reward": score.reward,
-        "recall": score.recall,
-        "precision": score.precision,
-        "noise": score.parts.get("noise"),
-        "raw": score.raw,
-        "chars": len(score.response),
-    }
-
-
-def _fired(score: Score) -> str:
-    return f"{len(score.clauses_fired)} fired" if score.clauses_fired else ""
+_ROWS_SHOWN, _MESSAGES_SHOWN = 30, 8
+_UNIT_TONES = {"needed": "good", "support": "support", "structure": "dim", "wrong": "bad"}
 
 
 class Summary:
@@ -52,114 +32,175 @@ class Summary:
     def watch(self, scores: Iterable[Score]) -> Iterator[Score]:
         for score in scores:
             self.count += 1
-            if len(self.first) < ROWS_SHOWN:
+            if len(self.first) < _ROWS_SHOWN:
                 self.first.append(score)
             if score.status == "ok":
                 self._add(score)
             else:
                 self.unscored += 1
-                if len(self._errors) < _KINDS_OF_MESSAGE:
+                if len(self._errors) < _MESSAGES_SHOWN:
                     self._errors.append(f"{score.id} is unscored: {score.error}")
             yield score
 
     def _add(self, score: Score) -> None:
-        for name, value in _parts(score).items():
+        for name, value in _figures(score).items():
             if value is not None:
                 self._sums[name] += value
                 self._counts[name] += 1
         for note in score.notes:
-            if note in self._notes or len(self._notes) < _KINDS_OF_MESSAGE:
+            if note in self._notes or len(self._notes) < _MESSAGES_SHOWN:
                 self._notes[note] += 1
 
     def print(self) -> None:
-        names = [name for name in _parts(Score()) if self._counts[name] or name == "reward"]
-        fired = any(score.clauses_fired for score in self.first)
-        rows = table("id", *names, *["clauses"] * fired)
+        names = [name for name in _figures(Score()) if self._counts[name] or name == "reward"]
+
+        def cells(figures: dict[str, float | None]) -> list[str]:
+            return [number(figures.get(n), ".0f" if n == "chars" else ".3f") for n in names]
+
+        table = Table("", ["id", *names, "clauses"])
         for score in self.first:
-            parts = _parts(score)
-            cells = [number(parts[name], 0 if name == "chars" else 3) for name in names]
-            cells[0] = cells[0] if score.status == "ok" else "unscored"
-            rows.add_row(plain(score.id), *cells, *[_fired(score)] * fired)
+            reward, *others = cells(_figures(score))
+            fired = f"{len(score.clauses_fired)} fired" if score.clauses_fired else ""
+            table.add(str(score.id), reward if score.status == "ok" else "unscored", *others, fired)
         if self.count > len(self.first):
-            rows.add_row(f"… {self.count - len(self.first):,} more")
-        means = (
-            number(self._sums[n] / self._counts[n] if self._counts[n] else None, 3 * (n != "chars"))
-            for n in names
-        )
-        rows.add_row("mean", *means, style="bold")
-        out.print(rows)
-        method = self.first[0].method if self.first else ""
+            table.add(f"… {self.count - len(self.first):,} more")
+        means = cells({name: self._sums[name] / count for name, count in self._counts.items()})
+        table.add("mean", *means, tone="bold")
+        print_table(table, hidden=() if any(s.clauses_fired for s in self.first) else ["clauses"])
         scored = self.count - self.unscored
-        out.print(f"\n{scored:,} scored under {method}, {self.unscored:,} unscored.")
+        say(f"{scored:,} scored under {self.first[0].method}, {self.unscored:,} unscored.")
         for note, count in self._notes.items():
-            out.print(
-                plain(f"{note} ({count:,} of {self.count:,})"), style="yellow", soft_wrap=True
-            )
+            say(f"{note} ({count:,} of {self.count:,})", "warn")
         for error in self._errors:
-            out.print(plain(error), style="red", soft_wrap=True)
+            say(error, "bad")
+
+
+def _figures(score: Score) -> dict[str, float | None]:
+    return {
+        "reward": score.reward,
+        "recall": score.recall,
+        "precision": score.precision,
+        "noise": score.parts.get("noise"),
+        "raw": score.raw,
+        "chars": len(score.response),
+    }
+
+
+class Term(NamedTuple):
+    """One term of a reward's formula."""
+
+    operator: str
+    """The operator joins the term to those before it."""
+    name: str
+    value: float
+    note: str = ""
+
+
+def terms_of(score: Score) -> list[Term]:
+    """The terms that the reward was computed from, and then the reward, if its formula is known."""
+    terms, how = _formula(score)
+    if "length_penalty" in score.parts:
+        terms.append(Term("−", "length penalty", score.parts["length_penalty"]))
+    if score.reward is None or not terms:
+        return []
+    return [*terms, Term("=", "reward", score.reward, how)]
+
+
+def _formula(score: Score) -> tuple[list[Term], str]:
+    name = score.method.partition(":")[0]
+    if factors := _factors(score):
+        return factors, ""
+    if name in ("fork", "generic") and score.recall is not None and score.precision is not None:
+        both = [Term("", "recall", score.recall), Term("and", "precision", score.precision)]
+        return both, "their mean" if "mean=true" in score.method else "their F-score"
+    if name in ("protocol", "conjunctive"):
+        dimensions = [Term("and", result.name, result.value) for result in score.dimensions]
+        return dimensions, "the mean of the dimensions, by their weights"
+    if name == "additive" and (available := sum(max(0, v.weight) for v in score.verdicts)):
+        earned = sum(verdict.weight * verdict.probability for verdict in score.verdicts)
+        points = [Term("", "points earned", earned), Term("÷", "points available", available)]
+        return points, "it stops at 0" if earned < 0 else ""
+    if "rating" in score.parts:
+        best = 100 if name == "ranked" else 10
+        return [Term("", f"rating out of {best}", score.parts["rating"])], ""
+    return [], ""
+
+
+def _factors(score: Score) -> list[Term]:
+    """The parts that multiply to the reward. A factor's note says what lowers it."""
+    parts = score.parts
+    if parts.keys() - {"length_penalty"} == {"safety", "coverage", "brevity"}:
+        # Version 0.1.0 stored three factors, a fourth as `recall`, and the fifth not at all.
+        beta = re.search(r"beta=(\d+\.?\d*)", score.method)
+        concision = f_beta(score.precision or 0.0, 1.0, float(beta[1]) if beta else 1.0) ** 2
+        values = parts["safety"], score.recall or 0, parts["brevity"], parts["coverage"], concision
+        names = "safety", "dimensions' pay", "brevity", "weight met", "concision"
+        return [Term("×", name, value) for name, value in zip(names, values, strict=True)]
+    return [Term("×", name, parts[name], _cause(score, name)) for name in parts if name in FACTORS]
+
+
+def _cause(score: Score, factor: str) -> str:
+    found = score.evidence.get(factor)
+    said = ". ".join(filter(None, (found.label, found.reason))) if found else ""
+    return f"{FACTORS[factor]} (the judge: {said})" if said else FACTORS[factor]
+
+
+def outcome(verdict: Verdict, method: str) -> Cell:
+    """The verdict in a word, with its probability if the judge was unsure."""
+    tone = "good" if verdict.met == (verdict.weight >= 0) else "bad"
+    if method == "ratings":
+        return Cell(f"rated {verdict.probability:.0%}", tone=tone)
+    words = ("missed", "met") if verdict.weight >= 0 else ("avoided", "incurred")
+    word = words[verdict.met] if verdict.level is None else f"level {verdict.level}"
+    chance = "" if verdict.probability in (0, 1) else f" ({verdict.probability:.2f})"
+    return Cell(word + chance, tone=tone)
 
 
 def explain(score: Score) -> None:
-    """The response with each unit marked, and the criteria and clauses that decided its reward."""
+    """Print the reward's factors, the response's units, and the criteria and clauses."""
     out.rule(Text(plain(f"{score.id} under {score.method}")))
-    if score.parts.keys() >= FACTORS.keys():
-        _print_factors(score)
-    else:
+    _print_reward(score)
+
+    units = Table("", ["unit", "verdict", "cost", "text"])
+    for index, unit in enumerate(score.units, 1):
+        cost = number(-unit.cost) if unit.cost else ""
+        units.add(str(index), unit.label, cost, unit.text, tone=_UNIT_TONES.get(unit.label, "warn"))
+    print_table(units, words=["verdict", "text"])
+    if not score.units:
+        out.print(plain(score.response), end="\n\n")
+
+    criteria = Table("", ["criterion", "weight", "verdict", "units"])
+    for verdict in score.verdicts:
+        name = _with_reason(verdict.criterion, verdict.reason)
+        result = outcome(verdict, score.method)
+        cited = " ".join(str(unit + 1) for unit in verdict.units)
+        criteria.add(name, f"{verdict.weight:+g}", result, cited, tone=result.tone)
+    print_table(criteria)
+
+    dimensions = Table("", ["dimension", "earned", "clause"])
+    for dimension in score.dimensions:
+        name = f"{dimension.name} (critical)" if dimension.critical else dimension.name
+        name += f"\nFails if: {dimension.clause}" if dimension.clause else ""
+        fired = Cell("fired", tone="bad") if dimension.fired else Cell("")
+        name = _with_reason(name, dimension.reason)
+        dimensions.add(name, number(dimension.value), fired, tone=fired.tone)
+    print_table(dimensions)
+
+
+def _print_reward(score: Score) -> None:
+    if not (factors := _factors(score)):
         figures = {"reward": score.reward, "recall": score.recall, "precision": score.precision}
         known = (f"{k} {number(v)}" for k, v in (figures | score.parts).items() if v is not None)
-        out.print(", ".join(known) or plain(f"unscored: {score.error}"), style="bold", end="\n\n")
-    if score.units:
-        units = table("unit")
-        units.add_column("verdict")
-        units.add_column("cost", justify="right")
-        units.add_column("text", overflow="fold")
-        for index, unit in enumerate(score.units, 1):
-            cost = number(-unit.cost) if unit.cost else ""
-            units.add_row(str(index), unit.label, cost, plain(unit.text), style=_STYLES[unit.label])
-        out.print(units, "")
-    else:
-        out.print(plain(score.response), end="\n\n")
-    if score.verdicts:
-        criteria = table("criterion", "weight", "verdict", "units")
-        for verdict in score.verdicts:
-            words = ("missed", "met") if verdict.weight >= 0 else ("avoided", "incurred")
-            chance = "" if verdict.probability in (0, 1) else f" ({verdict.probability:.2f})"
-            criteria.add_row(
-                _with_reason(verdict.criterion, verdict.reason),
-                f"{verdict.weight:+g}",
-                (words[verdict.met] if verdict.level is None else f"level {verdict.level}")
-                + chance,
-                " ".join(str(unit + 1) for unit in verdict.units),
-                style="green" if verdict.met == (verdict.weight >= 0) else "red",
-            )
-        out.print(criteria, "")
-    if score.dimensions:
-        dimensions = table("dimension", "earned", "clause")
-        for dimension in score.dimensions:
-            name = dimension.name + " (critical)" * dimension.critical
-            name += f"\nFails if: {dimension.clause}" if dimension.clause else ""
-            dimensions.add_row(
-                _with_reason(name, dimension.reason),
-                number(dimension.value),
-                "fired" * dimension.fired,
-                style="red" if dimension.fired else "",
-            )
-        out.print(dimensions, "")
-
-
-def _print_factors(score: Score) -> None:
-    factors = table("factor", "value")
-    factors.add_column("what lowers it")
-    for name, cause in FACTORS.items():
-        value, said = score.parts[name], score.evidence.get(name)
-        cause += f" (the judge: {said.label})" if said else ""
-        factors.add_row(name, number(value), plain(cause), style="dim" if value == 1 else "")
-    product = prod(score.parts[name] for name in FACTORS)
-    factors.add_row("product", number(product), style="bold")
+        out.print(plain(", ".join(known) or f"unscored: {score.error}"), style="bold", end="\n\n")
+        return
+    table = Table("", ["factor", "value", "what lowers it"])
+    for _, name, value, cause in factors:
+        table.add(name, number(value), cause, tone="dim" if value == 1 else "")
+    table.add("product", number(prod(factor.value for factor in factors)), tone="bold")
     if "length_penalty" in score.parts:
-        factors.add_row("less the length penalty", number(score.reward), style="bold")
-    out.print(factors, "")
+        table.add("less the length penalty", number(score.reward), tone="bold")
+    print_table(table, words=["what lowers it"])
 
 
 def _with_reason(text: str, reason: str | None) -> str:
-    return plain(f"{text}\nJudge: {reason}" if reason else text)
+    return f"{text}\nJudge: {reason}" if reason else text

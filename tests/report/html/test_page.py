@@ -58,7 +58,7 @@ def test_an_unscored_row_is_shown_as_such_and_in_no_mean(show, jsonl):
         {"status": "ok", "reward": 0.8},
         {"status": "unscored", "reward": None, "error": HOSTILE},
     ]
-    tab = show(jsonl(rows))
+    tab = show(jsonl([row | {"prompt": "Hi.", "verdicts": []} for row in rows]))
     assert "80.0" in tab.locator(".overview .tiles").text_content()
     tab.select_option("#order", "unscored")
     expect(tab.locator("#detail .bad")).to_contain_text(HOSTILE)

@@ -126,6 +126,7 @@ def test_other_rewards_show_their_terms(show, scored, reward, terms):
 def test_a_guarded_score_of_format_1_is_explained_and_has_one_recall(show, jsonl):
     parts = {"safety": 1, "coverage": 0.75, "brevity": 0.9}
     old = {"status": "ok", "method": "guarded", "version": 1, "parts": parts, "precision": 0.6}
+    old |= {"prompt": "Hi.", "verdicts": []}
     tab = show(jsonl([old | {"raw": 0.8, "recall": 0.5, "reward": 0.75 * 0.9 * 0.5 * 0.75**2}]))
     *factors, reward = formula(tab).values()
     assert reward == pytest.approx(prod(factors), abs=0.002)
@@ -198,6 +199,21 @@ def test_a_model_judges_reasons_and_probabilities_are_shown(show, scored, serve)
     outcomes = tab.locator(".criteria td:last-child").all_text_contents()
     assert outcomes == ["met (0.90)", "avoided (0.20)"]
     assert formula(tab) == {"points earned": 3.9, "points available": 5, "reward": 0.78}
+
+
+def test_a_compared_group_needs_no_rubric(show, scored, serve):
+    rows = [row(text, rubric=[]) for text in ("See a doctor.", "Wait.")]
+    tab = show(scored(rows, scorer=Scorer("ranked", serve().url, "m")))
+    terms = formula(tab)
+    assert terms["rating out of 100"] == pytest.approx(100 * terms["reward"])
+    assert tab.locator(".criteria").count() == 0
+    tab.get_by_role("link", name="Compare the 2").click()
+    expect(tab.locator(".group .response")).to_have_count(2)
+
+
+def test_a_second_rubric_among_a_scores_columns_is_not_taken_for_verdicts(show, scored):
+    tab = show(scored([ruled(saying(0), [1]) | {"held_out": [{"criterion": "Is kind."}]}]))
+    assert tab.locator(".criteria").count() == 1
 
 
 def test_nothing_spills_over_a_narrow_screen(show, scored, examples):

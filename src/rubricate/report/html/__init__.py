@@ -1,28 +1,111 @@
 """One self-contained page from any output of `score`, `eval`, `audit` or `train`.
 
-Each kind of input has a module that turns it into sections. `page` lays those out.
+This module tells what each input is, and turns it into sections. `page` lays those out.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from rubricate.io import replacing
-from rubricate.report.html.browser import Browser
-from rubricate.report.html.inputs import read_input
+from rubricate.audit.result import AUDIT_FORMAT, Audit
+from rubricate.diagnose import NoVerdicts, diagnose
+from rubricate.errors import InputError, input_at
+from rubricate.evaluate.result import EVAL_FORMAT, Evaluation
+from rubricate.io import read_rows, replacing, runs
+from rubricate.report import training
+from rubricate.report.audit import audit_section
+from rubricate.report.diagnosis import diagnosis_section
+from rubricate.report.evaluation import evaluation_sections
 from rubricate.report.html.page import render
+from rubricate.report.html.responses import Responses, scores_section
+from rubricate.report.parts import Section
 
-__all__ = ["write_report"]
+_FORMATS = {"eval": EVAL_FORMAT, "audit": AUDIT_FORMAT, "training": training.TRAINING_FORMAT}
+_ROLLOUT_FILES = 12
 
 
 def write_report(
     inputs: Sequence[str | PathLike[str]], out: str | PathLike[str], title: str | None = None
 ) -> None:
-    paths = [Path(path) for path in inputs]
+    paths, responses = [Path(path) for path in inputs], Responses()
     with replacing(out) as file:
-        browser = Browser()
-        sections = [s for path in paths for s in read_input(path, browser, len(paths) > 1)]
+        sections: list[Section] = []
+        for path in paths:
+            responses.next_input()
+            if path.is_dir():
+                sections += _read_run(path, responses)
+            else:
+                sections += _read_file(path, responses, path.name if len(paths) > 1 else "")
         title = title or ", ".join(path.resolve().name for path in paths)
-        file.writelines(
-            piece.encode(errors="replace") for piece in render(title, sections, browser)
+        for piece in render(title, sections, responses):
+            file.write(piece.encode(errors="replace"))
+
+
+def _read_file(path: Path, responses: Responses, source: str) -> list[Section]:
+    document = _load(path)
+    kind, version = str(document.get("kind")), document.get("version")
+    if kind in _FORMATS and isinstance(version, int) and version > _FORMATS[kind]:
+        raise InputError(f"{path}: written by a newer rubricate: upgrade to read it")
+    with input_at(str(path)):
+        if kind == "eval":
+            evaluation = Evaluation.model_validate(document)
+            for number, row in enumerate(document.get("responses") or (), 1):
+                responses.add(f"response {number}", row, source)
+            return list(evaluation_sections(evaluation))
+        if kind == "audit":
+            return [audit_section(Audit.model_validate(document))]
+        if kind == "training":
+            return [training.runs_section(training.Training.model_validate(document))]
+        if "log_history" in document:
+            state = training.TrainerState.model_validate(document)
+            return [training.monitor_section(path.resolve().parent.name, state)]
+    entries = [responses.add(where, row, source) for where, row in read_rows(path)]
+    if not entries:
+        raise InputError(f"{path}: the file has no rows")
+    return [scores_section(path.name, entries), *_diagnose(path, responses)]
+
+
+def _read_run(folder: Path, responses: Responses) -> Iterator[Section]:
+    state, files = runs.latest_state(folder), runs.rollout_files(folder)
+    name = folder.resolve().name
+    if not (state or files):
+        raise InputError(
+            f"{folder}: no {runs.STATE} or rollouts: pass a folder that training wrote"
         )
+    if state:
+        with input_at(str(state)):
+            yield training.monitor_section(name, training.TrainerState.model_validate(_load(state)))
+    count = min(len(files), _ROLLOUT_FILES)
+    for index in range(count):
+        file = files[round(index * (len(files) - 1) / max(1, count - 1))]
+        for where, row in read_rows(file):
+            responses.add(where, row, f"{name} · {file.stem}")
+    if count < len(files):
+        responses.notes.append(f"Of {name}: {count} evenly spaced batches out of {len(files):,}.")
+    if files:
+        yield from _diagnose(folder, responses)
+
+
+def _diagnose(path: Path, responses: Responses) -> list[Section]:
+    """The input's responses must have been added, so that its criteria can link to them."""
+    try:
+        section = diagnosis_section(diagnose(path), responses.link_to)
+    except NoVerdicts:
+        return []
+    section.subtitle = f"{path.resolve().name}: {section.subtitle}"
+    return [section]
+
+
+def _load(path: Path) -> dict[str, Any]:
+    """A .json file's one object. Any other file is left to the reader of rows, and its errors."""
+    text = path.read_bytes() if path.suffix.lower() == ".json" and path.is_file() else b"{}"
+    try:
+        document = json.loads(text)  # orjson would refuse a NaN in a trainer's log.
+    except (ValueError, RecursionError):
+        if text.startswith(b'{"kind":"eval"'):
+            problem = "the file is cut short or damaged: run `rubricate eval` again"
+            raise InputError(f"{path}: {problem}") from None
+        return {}
+    return document if isinstance(document, dict) else {}

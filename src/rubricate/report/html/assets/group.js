@@ -15,9 +15,9 @@ const groupView = (() => {
     const mean = d3.mean(group, (entry) => entry.reward);
     const factors = new Set(evidence.flatMap(({ terms }) => terms.filter((t) => t.operator === "×").map((t) => t.name)));
     const { separating, agreed } = criteria(evidence);
-    const verdictRow = (name) => row(make("th", "", name), (entry, { verdicts }) => {
+    const verdictRow = (name) => row(make("th", "", name), (_, { verdicts }) => {
       const verdict = verdicts.find((other) => nameOf(other) === name);
-      return verdict ? responseView.outcome(verdict, entry) : make("td", "", "-");
+      return verdict ? responseView.outcome(verdict) : make("td", "", "-");
     });
 
     const table = make("table", "group",

@@ -17,7 +17,7 @@ const responseView = (() => {
   function render(entry, evidence, filter) {
     const text = turns(evidence);
     const sought = filter ? store.verdictsOn(filter, entry, evidence) : [];
-    const line = (verdict) => criterion(verdict, entry, text, sought.includes(verdict));
+    const line = (verdict) => criterion(verdict, text, sought.includes(verdict));
     const size = store.groupOf(entry).length;
     return [
       make("h2", "", entry.id, make("small", "", joined(entry.source, entry.method))),
@@ -56,7 +56,9 @@ const responseView = (() => {
     const shown = terms.map(({ operator, name, value }, i) => make("span", "",
       i > 0 && make("i", "", operator),
       make("span", "term", make("small", "", name), make("b", "", withMinus(String(+value.toFixed(3)))))));
-    const notes = terms.filter((t) => t.note).map((t) => make("p", "note", make("b", "", `${t.name}: `), t.note));
+    // A factor's note says what lowers it, so it is shown only if something did.
+    const notes = terms.filter((t) => t.note && (t.operator !== "×" || t.value < 1))
+      .map((t) => make("p", "note", make("b", "", `${t.name}: `), t.operator === "×" && "lowered by ", t.note));
     return [make("div", "formula", shown), notes];
   }
 
@@ -77,19 +79,13 @@ const responseView = (() => {
     return [...others, ...rows];
   }
 
-  function outcome(verdict, entry) {
-    const words = verdict.weight < 0 ? ["avoided", "incurred"] : ["missed", "met"];
-    const word = verdict.level === null ? words[+verdict.met] : `level ${verdict.level}`;
-    const chance = verdict.probability % 1 ? ` (${verdict.probability.toFixed(2)})` : "";
-    const text = entry.method === "ratings" ? `rated ${points(verdict.probability)}%` : word + chance;
-    return make("td", verdict.met === verdict.weight >= 0 ? "good" : "bad", text);
-  }
+  const outcome = (verdict) => make("td", verdict.tone, verdict.text);
 
   // Pointing at it marks its units, and clicking it goes to them.
-  function criterion(verdict, entry, text, isSought) {
+  function criterion(verdict, text, isSought) {
     const units = verdict.units.flatMap((number) => [...text.querySelectorAll(`[data-unit="${number}"]`)]);
     const row = make("tr", `${isSought ? "sought" : ""} ${units.length ? "cites" : ""}`,
-      make("td", "", verdict.criterion, reason(verdict.reason)), make("td", "", signed(verdict.weight)), outcome(verdict, entry));
+      make("td", "", verdict.criterion, reason(verdict.reason)), make("td", "", signed(verdict.weight)), outcome(verdict));
     const cite = (on) => units.forEach((unit) => unit.classList.toggle("cited", on));
     row.onmouseenter = () => cite(true);
     row.onmouseleave = () => cite(false);

@@ -2,9 +2,7 @@
 "use strict";
 
 const store = (() => {
-  const { chunk: CHUNK, columns, filters } = JSON.parse(byId("index").textContent);
-  const fields = Object.keys(columns);
-  const entries = columns.number.map((i) => Object.fromEntries(fields.map((name) => [name, columns[name][i]])));
+  const { chunk: CHUNK, entries, filters } = JSON.parse(byId("index").textContent);
   const groups = d3.group(entries, (entry) => entry.group);
 
   function unpack(chunk) {

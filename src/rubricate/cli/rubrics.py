@@ -1,0 +1,117 @@
+"""The commands that write rubrics."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rubricate.cli import options
+from rubricate.cli.options import Data, DataFlags, Limit, Responses, WriterFlags, option
+from rubricate.errors import InputError
+
+
+def generate(
+    data: Annotated[
+        Path, typer.Argument(help="Rows with prompts, and any reference answers and responses.")
+    ],
+    out: Annotated[Path, option("The file to write: the rows, with a `rubric`.")],
+    flags: WriterFlags,
+    reading: DataFlags,
+    responses: Responses = None,
+    reasoning: Annotated[
+        options.ReasoningFlag | None,
+        option("What of a response is not shown. Default: tags, such as <think>."),
+    ] = None,
+    limit: Limit = None,
+) -> None:
+    """Write a rubric for each prompt that has none.
+
+    Example: rubricate generate prompts.jsonl --judge URL --model NAME --out rows.jsonl
+    """
+    from rubricate.generate import RubricWriter
+    from rubricate.io import Layout, refuse_to_overwrite, write_rows
+    from rubricate.io.extending import can_write_in_place
+    from rubricate.report import terminal
+
+    in_place = can_write_in_place(data, limit)
+    refuse_to_overwrite(out, None if in_place else data, responses, reading.rubric)
+    layout = reading.layout()
+    if layout.shared and layout.shared.ids:
+        raise InputError("generate takes a --rubric with no `id`: pass this one to compile")
+    own = Layout(fields=(layout.without_response() if responses else layout).fields)
+    scorer = flags.writer("generate", quiet=True)
+    writer = RubricWriter(scorer.judge, reasoning=reasoning)
+    answers = layout.responses(responses) if responses else ()
+    total = writer.collect(own.located(data), answers, limit)
+    rows = writer.stream(islice(own.located(data), limit))
+    if layout.shared:  # It is added afterwards, or every row would seem to have its rubric.
+        rows = (row if row.get("rubric") == [] else layout.with_shared(row, 0) for row in rows)
+    flags.end_dry_run(rows)
+    write_rows(out, terminal.progress(rows, total, "Writing rubrics"), data)
+    counts = writer.counts
+    terminal.say(
+        f"Wrote {total:,} rows to {out}: {counts['generated']:,} with a new rubric, "
+        f"{counts['kept']:,} kept as they were, {counts['failed']:,} failed."
+    )
+    if writer.first_error:
+        advice = "Failed rows have an empty rubric. Run the same command to try them again."
+        terminal.say(f"{writer.first_error}\n{advice}", "bad")
+    terminal.print_usage(scorer.judge.name, scorer.usage)
+    raise typer.Exit(1 if counts["failed"] else 0)
+
+
+def compile(
+    data: Data,
+    out: Annotated[Path, option("The file to write: the rows, with `dimensions`.")],
+    flags: WriterFlags,
+    reading: DataFlags,
+    dimensions: Annotated[
+        int | None, option("Make exactly K. Default: 2 to 5.", "K", min=1)
+    ] = None,
+    verbatim: Annotated[
+        bool, option("Only group: no rewriting and no clauses.", flag="--verbatim")
+    ] = False,
+    overwrite: Annotated[
+        bool, option("Also compile rows that already have dimensions.", flag="--overwrite")
+    ] = False,
+    limit: Limit = None,
+) -> None:
+    """Turn checklists into dimensions with failure clauses.
+
+    Example: rubricate compile rows.parquet --judge URL --model NAME --out compiled.parquet
+    """
+    from rubricate.compile import Compiler
+    from rubricate.io import refuse_to_overwrite, write_rows
+    from rubricate.io.extending import can_write_in_place
+    from rubricate.report import terminal
+
+    refuse_to_overwrite(out, None if can_write_in_place(data, limit) else data, reading.rubric)
+    layout = reading.layout()
+    scorer = flags.writer("compile")
+    compiler = Compiler(scorer.judge, count=dimensions, verbatim=verbatim, overwrite=overwrite)
+    total = compiler.check(layout.located(data, limit))
+    if not compiler.writer:
+        terminal.err.print(
+            "With no model that writes, criteria are grouped verbatim by the words that they "
+            "share, and get no clauses. For those, pass --judge URL --model NAME.",
+            style="yellow",
+        )
+    rows = compiler.stream(layout.located(data, limit))
+    flags.end_dry_run(rows)
+    write_rows(out, terminal.progress(rows, total, "Compiling"), data)
+    counts = compiler.counts
+    terminal.say(
+        f"Wrote {total:,} rows to {out}: {counts['compiled']:,} compiled, {counts['repaired']:,} "
+        f"repaired and flagged, {counts['kept']:,} kept as they were, {counts['failed']:,} failed."
+    )
+    if compiler.first_error:
+        advice = (
+            "Failed rows keep any dimensions that they had. Run the same command to try again."
+            if overwrite
+            else f"Compile {out} to try the failed rows again."
+        )
+        terminal.say(f"{compiler.first_error}\n{advice}", "bad")
+    if compiler.writer:
+        terminal.print_usage(scorer.judge.name, scorer.usage)
+    raise typer.Exit(1 if counts["failed"] else 0)

@@ -1,0 +1,159 @@
+"""The commands that train a policy, or that serve another trainer."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from rubricate.cli.options import (
+    REWARD_HELP,
+    Data,
+    DataFlags,
+    JudgeFlags,
+    Limit,
+    RewardName,
+    option,
+)
+from rubricate.errors import InputError
+
+if TYPE_CHECKING:
+    from rubricate.scorer import Scorer
+
+Trainer = Literal["verl", "verl-validation", "trl", "openrlhf", "slime", "sft", "dpo"]
+
+
+def train(
+    context: typer.Context,
+    recipe: Annotated[Path, typer.Argument(help="A YAML file. `rubricate examples` writes one.")],
+    flags: JudgeFlags,
+    reading: DataFlags,
+    reward: Annotated[str | None, option(REWARD_HELP, "NAME")] = None,
+    changes: Annotated[
+        list[str] | None, option("Change a setting: grpo.max_steps=10.", "NAME=VALUE", flag="--set")
+    ] = None,
+    resume: Annotated[
+        bool, option("Go on from the last checkpoint, if there is one.", flag="--resume")
+    ] = False,
+) -> None:
+    """Train a policy against rubrics with TRL's GRPO. Flags override the recipe.
+
+    Example: rubricate examples && rubricate train small.yaml --judge URL --model NAME
+    """
+    from rubricate.report.terminal import say
+    from rubricate.trainers.trl import training
+    from rubricate.trainers.trl.recipe import read_recipe
+
+    plan = read_recipe(recipe, changes or ())
+    settings = _not_overridden(plan.scorer, context)
+    scorer = _scorer(settings, flags, reward) if plan.sft is None else None
+    if scorer and flags.rehearsal:
+        training.rehearse(plan, scorer, flags.rehearsal, resume=resume, layout=reading.layout())
+    flags.end_dry_run()
+    training.train(plan, scorer, resume=resume, layout=reading.layout())
+    if os.environ.get("RANK", "0") == "0":
+        say(f"The trained policy and its trainer_state.json are in {plan.output}.")
+        if scorer:
+            say(f"To read the run: rubricate report {quote(str(plan.output))} --out report.html")
+
+
+def _not_overridden(settings: dict[str, Any], context: typer.Context) -> dict[str, Any]:
+    """The settings but for those whose flag is on the command line, whatever its value."""
+    sources = {name: context.get_parameter_source(name) for name in settings}
+    typed = {name for name, source in sources.items() if source and source.name == "COMMANDLINE"}
+    return {name: value for name, value in settings.items() if name not in typed}
+
+
+def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "Scorer":
+    from rubricate.scorer import shared_between
+    from rubricate.trainers.grader import NO_JUDGE
+
+    if not (flags.judge or recipe.get("judge") or os.environ.get("RUBRICATE_JUDGE")):
+        raise InputError(NO_JUDGE)  # Otherwise the local one would be looked for.
+    settings: dict[str, Any] = {"reward": reward or "guarded"} | recipe
+    # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
+    if flags.no_cache or not (flags.cache or recipe.get("cache")):
+        settings["cache"] = None
+    limits = shared_between(int(os.environ.get("WORLD_SIZE", 1)), vars(flags) | settings)
+    return flags.scorer(**(settings | limits))
+
+
+def export(
+    data: Data,
+    out: Annotated[Path, option("The file to write: .parquet or .jsonl.")],
+    reading: DataFlags,
+    trainer: Annotated[Trainer, option("Who will read it.", flag="--for")] = "verl",
+    floor: Annotated[
+        float | None, option("For sft and dpo: the least reward of a group's best.", min=0, max=1)
+    ] = None,
+    margin: Annotated[
+        float | None,
+        option("For sft and dpo: its least lead over the group's worst.", min=0, max=1),
+    ] = None,
+    limit: Limit = None,
+) -> None:
+    """Write rows of any format as a trainer loads them, or pick from scores for SFT or DPO.
+
+    Example: rubricate export compiled.jsonl --out train.parquet
+    """
+    from rubricate.io import refuse_to_overwrite, write_rows
+    from rubricate.report import terminal
+    from rubricate.trainers import export as shapes
+    from rubricate.trainers.selection import Selection, dpo_rows, sft_rows
+
+    refuse_to_overwrite(out, data, reading.rubric)
+    layout = reading.layout()
+    selection = None if floor is margin is None else Selection(floor or 0, margin or 0)
+    if trainer == "sft":
+        rows = list(sft_rows(data, layout, limit, selection))
+    elif trainer == "dpo":
+        rows = list(dpo_rows(data, layout, limit, selection or Selection()))
+    elif selection:
+        raise InputError("--floor and --margin pick responses: pass --for sft or --for dpo")
+    else:
+        rows = shapes.rows_for(trainer, data, layout, limit)
+    rows = shapes.loadable(trainer, rows, out)
+    write_rows(out, rows, data, strict=True)
+    terminal.say(f"Wrote {len(rows):,} rows for {trainer} to {out}.")
+
+
+@dataclass
+class ServeFlags(JudgeFlags):
+    dry_run: bool = field(default=False, init=False)  # Only its clients know what will be asked.
+
+
+def serve(
+    flags: ServeFlags,
+    reward: RewardName = "guarded",
+    host: Annotated[
+        str, option("Any address but loopback needs $RUBRICATE_SERVE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, option("0 picks a free one.", min=0, max=65535)] = 8321,
+    end_token: Annotated[
+        list[str] | None,
+        option(
+            "An unusual end token. An OpenRLHF or slime response without one counts as cut.", "TEXT"
+        ),
+    ] = None,
+    max_failures: Annotated[
+        float, option("Answer 503 past this share of unscored rollouts.", min=0, max=1)
+    ] = 0.2,
+) -> None:
+    """Score over HTTP, for OpenRLHF, slime or any other trainer.
+
+    Example: rubricate serve --judge http://localhost:8000/v1 --model NAME --reasoning none
+    """
+    import asyncio
+    import gc
+
+    from rubricate.report.terminal import out
+    from rubricate.trainers.service import Service, listen
+
+    service = Service(flags.scorer(reward), max_failures=max_failures, end_tokens=end_token or ())
+    token = os.environ.get("RUBRICATE_SERVE_TOKEN", "").strip() or None
+    # With thousands of requests in flight, collecting at the usual pace took a third of the time.
+    gc.freeze()
+    gc.set_threshold(50_000, 100)
+    asyncio.run(listen(service, host, port, token, lambda url: out.print(f"Serving on {url}")))

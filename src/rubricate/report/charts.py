@@ -1,0 +1,146 @@
+"""The data of the page's charts. html/assets/charts.js draws them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import cycle
+from statistics import fmean
+from typing import Any
+
+from rubricate.evaluate.names import split_seed
+from rubricate.evaluate.result import BenchmarkResult
+from rubricate.report.parts import Chart, Section
+from rubricate.stats import Estimate
+
+History = Sequence[Mapping[str, Any]]
+"""A run's figures by name, with `step`, in the order of training."""
+Series = Mapping[str, Sequence[History]]
+"""Each name has one run for each of its seeds."""
+
+GREY, BLUE = "#7a8291", "#1c64d9"
+_PALETTE = ("#d9480f", "#e0a100", "#9256c9", "#12947f", BLUE, "#c9458a", "#6b8e23", "#8a5a36")
+_SHARES = frozenset({"reward", "held_out", "score", "coverage", "appropriateness", "recall"})
+_SHARES |= {"precision", "tied_groups", "failures", "truncated", "reward_alone"}
+_TITLES = {
+    "length": "Length, in characters",
+    "held_out": "Held-out score",
+    "reward_alone": "Reward, scored alone",
+    "tied_groups": "Tied groups, %",
+    "length_correlation": "Correlation of length with reward",
+    "clauses_fired": "Clauses fired per response",
+    "failures": "Judge failures, %",
+    "truncated": "Cut off, %",
+    "tokens": "Judge tokens",
+}
+
+
+def colors(names: Collection[str]) -> dict[str, str]:
+    """A few series get the colours that are furthest apart."""
+    palette = _PALETTE if len(names) > 3 else (_PALETTE[0], BLUE, _PALETTE[3])
+    return dict(zip(names, cycle(palette)))
+
+
+def title_of(metric: str) -> str:
+    return _TITLES.get(metric, metric.replace("_", " ").capitalize())
+
+
+def scale_of(metric: str) -> int:
+    """Our own shares are shown out of 100, and any other figure as it is."""
+    return 100 if metric in _SHARES else 1
+
+
+def at_each_step(runs: Sequence[History], *metrics: str) -> list[tuple[int, History]]:
+    """The steps at which every run has the metrics, since a mean of fewer seeds would jump."""
+    known = [
+        {entry["step"]: entry for entry in run if all(entry.get(m) is not None for m in metrics)}
+        for run in runs
+    ]
+    known = [run for run in known if run]
+    steps = set(known[0]).intersection(*known[1:]) if known else ()
+    return [(step, [run[step] for run in known]) for step in sorted(steps)]
+
+
+def curves(series: Series, metrics: Iterable[str]) -> list[Chart]:
+    """A chart for each metric that was measured: the mean over seeds, and their range."""
+    charts = []
+    for metric in metrics:
+        steps = [
+            (name, step, [entry[metric] for entry in entries])
+            for name, runs in series.items()
+            for step, entries in at_each_step(runs, metric)
+        ]
+        scale = scale_of(metric) if all(max(values) <= 1 for *_, values in steps) else 1
+        points = [
+            {"name": name, "step": step}
+            | {key: scale * f(values) for key, f in (("y", fmean), ("low", min), ("high", max))}
+            for name, step, values in steps
+        ]
+        if points:
+            charts.append({"type": "curves", "title": title_of(metric), "points": points})
+    return charts
+
+
+def paths(series: Series, x: str, y: str) -> list[Chart]:
+    """The path that each series took across two axes. There is no chart unless it has both."""
+    points, ends = [], []
+    for name, runs in series.items():
+        steps = at_each_step(runs, x, y)
+        for step, entries in steps:
+            mean_x, mean_y = (100 * fmean(entry[axis] for entry in entries) for axis in (x, y))
+            points.append({"name": name, "step": step, "x": mean_x, "y": mean_y})
+        if steps and len(last := steps[-1][1]) > 1:
+            ends += [{"name": name, "x": 100 * entry[x], "y": 100 * entry[y]} for entry in last]
+    return on_two_axes("paths", x, y, points, seeds=ends)
+
+
+def on_two_axes(kind: str, x: str, y: str, points: Sequence[object], **more: Any) -> list[Chart]:
+    """One chart of the metric `y` against the metric `x`, or none if there are no points."""
+    title = f"{title_of(y)} against {title_of(x).partition(',')[0].lower()}"
+    chart = {"type": kind, "title": title, "x": title_of(x), "y": title_of(y), "points": points}
+    return [chart | more] if points else []
+
+
+def draw_checkpoints(section: Section, result: BenchmarkResult) -> None:
+    series, keep = defaultdict(list), {}
+    for run in result.trajectories:
+        name = split_seed(run.name)[0] or "checkpoints"
+        history = [{"step": p.step} | {m: e.mean for m, e in p.metrics.items()} for p in run.points]
+        series[name].append(history)
+        keep[name] = next((p.step for p in run.points if p.model == run.best), None)
+    if len(series) < len(result.trajectories):
+        keep = {}  # The seeds of one series may each have a different checkpoint to keep.
+    two_axes = paths(series, "coverage", "appropriateness")
+    metrics = ["coverage", "appropriateness"] if two_axes else ["score", "precision"]
+    drawn = two_axes + curves(series, [*metrics, "length"])
+    section.colors, section.runs = colors(series), list(series)
+    section.charts = [chart | {"keep": keep} for chart in drawn]
+
+
+def draw_models(section: Section, result: BenchmarkResult) -> None:
+    family = {model.name: split_seed(model.name)[0] or model.name for model in result.models}
+    baselines = [family[model.baseline] for model in result.models if model.baseline]
+    others = dict.fromkeys(name for name in family.values() if name not in baselines)
+    section.colors = dict.fromkeys(baselines, GREY) | colors(others)
+
+    def points(**axes: str) -> list[dict[str, Any]]:
+        """A point, with its intervals, for each model that has all of these metrics."""
+        return [
+            {"name": family[model.name], "label": model.name, "from": model.baseline}
+            | {k: v for axis, metric in axes.items() for k, v in _span(axis, metric, model.metrics)}
+            for model in result.models
+            if model.metrics.keys() >= set(axes.values())
+        ]
+
+    def intervals(metric: str) -> list[Chart]:
+        chart = {"type": "intervals", "title": title_of(metric), "points": points(x=metric)}
+        return [chart] if len(chart["points"]) > 1 else []
+
+    x, y = "coverage", "appropriateness"
+    section.charts = on_two_axes("models", x, y, points(x=x, y=y)) or intervals("score")
+    if len(result.models) <= 6:
+        section.charts += [*intervals("recall"), *intervals("precision"), *intervals("length")]
+
+
+def _span(axis: str, metric: str, figures: Mapping[str, Estimate]) -> list[tuple[str, float]]:
+    figure, scale = figures[metric], scale_of(metric)
+    ends = {axis: figure.mean, f"{axis}1": figure.low, f"{axis}2": figure.high}
+    return [(name, scale * (figure.mean if end is None else end)) for name, end in ends.items()]
