@@ -16,7 +16,7 @@ pytest.importorskip("ray")
 def folder(tmp_path, private_ray):
     for shard in range(4):
         rows = [
-            row(f"A doctor, {shard} {n} {n % 3 * 'mg'}", prompt=f"Q{n // 8}") for n in range(40)
+            row(f"A doctor, {shard} {n} {n % 3 * 'mg'}", prompt=f"Q{n // 2}") for n in range(40)
         ]
         write_rows(tmp_path / "shards" / f"part-{shard}.parquet", rows)
     return tmp_path / "shards"
@@ -65,7 +65,7 @@ def test_a_bad_row_in_the_last_shard_stops_the_run_before_it_costs(serve, cli, f
         "local",
     )
     assert (run.returncode, server.bodies) == (2, [])
-    assert "part-4.parquet, row 2: the rubric is empty" in run.stderr
+    assert "part-4.parquet, row 2: no rubric" in run.stderr
 
 
 def test_a_group_that_is_spread_over_shards_is_compared_in_one_request(
@@ -74,7 +74,7 @@ def test_a_group_that_is_spread_over_shards_is_compared_in_one_request(
     server = serve()
     flags = ["score", folder, "--judge", server.url, "--model", "m", "--reward", "ranked"]
     run = cli(*flags, "--no-cache", "--ray", "local", "--out", "many.jsonl")
-    assert (run.returncode, len(server.bodies)) == (0, 5), run.stderr
-    assert " 5 calls" in run.stdout
+    assert (run.returncode, len(server.bodies)) == (0, 20), run.stderr
+    assert " 20 calls" in run.stdout
     assert cli(*flags, "--no-cache", "--out", "one.jsonl").returncode == 0
     assert (tmp_path / "many.jsonl").read_text() == (tmp_path / "one.jsonl").read_text()
