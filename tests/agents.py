@@ -130,3 +130,10 @@ def save_policy(tokenizer, folder):
     config = LlamaConfig(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id, **shape)
     LlamaForCausalLM(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+
+
+class BonusAlone(type(make_reward("additive"))):
+    """As `Bonus`, for an interface that cannot gather a group."""
+
+    async def measure(self, sample, response, judge):
+        return Score(reward=sample.columns.get("bonus", 0.0))

@@ -1,6 +1,7 @@
 import asyncio
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 
 import psutil
 import pytest
@@ -11,9 +12,11 @@ from rows import RUBRIC, row
 from rubricate import InputError, Scorer
 from rubricate.checks.builtin import math_verify
 from rubricate.compile import Compiler
+from rubricate.io import score_json
 from rubricate.rewards import REWARDS
 from rubricate.rubric import Criterion, Dimension
-from rubricate.trainers.service import Service, make_app
+from rubricate.trainers.service import Service
+from rubricate.trainers.service.app import make_app
 from rubricate.trainers.trl import reward_function
 from rubricate.trainers.verl import compute_score
 
@@ -69,6 +72,35 @@ def rewards(scorer, rubric, *responses, **fields):
 def test_a_check_gives_a_bool_or_a_share(scorer):
     rubric = [check("has", 2, word="tea"), check("share"), check("later")]
     assert rewards(scorer, rubric, "tea 0.5", "milk 0") == [3.5 / 4, 1 / 4]
+
+
+def test_a_check_that_reads_the_transcript_is_not_fooled_by_text():
+    def refunds(response, transcript, row, limit):
+        calls = [call["function"] for turn in transcript for call in turn.get("tool_calls", ())]
+        return limit == 3 and calls == [{"name": "refund", "arguments": {"order": row["order"]}}]
+
+    call = {"function": {"name": "refund", "arguments": '{"order": 7}'}}
+    made = [{"role": "assistant", "tool_calls": [call]}]
+    scorer, rubric = (
+        Scorer("additive", "rules", checks={"refunds": refunds}),
+        [check("refunds", limit=3)],
+    )
+    assert rewards(scorer, rubric, made, '[call] refund({"order": 7})', order=7) == [1, 0]
+    assert rewards(scorer, rubric, made, order=8) == [0]
+
+
+def test_a_check_gets_only_what_it_asks_for():
+    checks = {
+        "any": lambda response, **args: not args,
+        "first": lambda transcript: transcript == "seen[call] = True",
+        "own": lambda response, row: row == 2,
+        "reads": lambda response, row: True,
+    }
+    scorer = Scorer("additive", "rules", checks=checks)
+    assert rewards(scorer, [check("any"), check("first")], "seen[call] = True", lock=Lock()) == [1]
+    assert rewards(scorer, [check("own", row=2)], "Hi.") == [1]
+    with pytest.raises(InputError, match="cannot be sent to the check 'reads'"):
+        rewards(scorer, [check("reads")], "Hi.", lock=Lock())
 
 
 def test_one_text_with_other_args_is_another_check(scorer):
@@ -156,7 +188,7 @@ def test_recorded_replays_a_check_that_it_does_not_have(scorer):
         for text in ("x 0.3", "y 1", "", "raises")
     ]
     first = scorer.using("guarded").score(rows)
-    again = Scorer("guarded", "recorded").score([score.to_dict() for score in first])
+    again = Scorer("guarded", "recorded").score([score_json(score) for score in first])
     assert (
         [s.reward for s in again] == [s.reward for s in first] == [pytest.approx(0.3), 0, 0, None]
     )

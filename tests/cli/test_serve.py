@@ -5,7 +5,7 @@ import sys
 import aiohttp
 
 from rows import row
-from rubricate.trainers.service.admission import is_loopback
+from rubricate.trainers.service.app import is_loopback
 
 
 def test_512_clients_are_all_answered_though_the_server_is_told_to_stop(serve):

@@ -3,11 +3,11 @@
 from itertools import chain, repeat
 
 import pytest
-from rubricate.data import to_group
 
 from rubricate import Scorer
+from rubricate.io import to_sample
 from rubricate.text import patterns
-from rubricate.trainers.service import patterns as screening
+from rubricate.trainers.service import requests as screening
 
 ROW = {"prompt": "Hi.", "response": "Hello.", "rubric": [{"text": "Greets.", "pattern": "Hello"}]}
 
@@ -35,7 +35,7 @@ def one_long_pause(monkeypatch):
 
 
 def test_a_garbage_collection_does_not_make_a_response_too_slow(one_long_pause):
-    assert screening.match_in_time(to_group(ROW))
+    assert screening.match_in_time(to_sample(ROW))
 
 
 def test_a_garbage_collection_does_not_get_a_row_refused(one_long_pause):

@@ -149,7 +149,8 @@ def serve(
     import gc
 
     from rubricate.report.terminal import out
-    from rubricate.trainers.service import Service, listen
+    from rubricate.trainers.service import Service
+    from rubricate.trainers.service.app import listen
 
     service = Service(flags.scorer(reward), max_failures=max_failures, end_tokens=end_token or ())
     token = os.environ.get("RUBRICATE_SERVE_TOKEN", "").strip() or None

@@ -3,24 +3,19 @@
 The formats differ mostly in what they call things, so to support another, add its names here.
 """
 
-import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
-from difflib import get_close_matches
-from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel
-
 from rubricate.errors import InputError, input_at
-from rubricate.io.criteria import known_fields, parse_criteria, parse_tags, rubric_items
+from rubricate.io.criteria import parse_rubric, parse_tags, recorded_verdicts, rubric_items
 from rubricate.io.messages import parse_prompt, parse_text, parse_turns, split_chat
-from rubricate.io.nested import Row, as_list, expected_field, pick, present, structure
-from rubricate.io.scores import SAVED, is_score, recorded_verdicts, saved_fields, saved_input
-from rubricate.io.unread import check_row
-from rubricate.rubric import Dimension, Rubric
+from rubricate.io.nested import Row, as_list, decoded, expected_field, pick, present
+from rubricate.io.scores import SavedInput, is_score, saved_fields
+from rubricate.rubric import Rubric
 from rubricate.text.reasoning import Reasoning, cut_reasoning
-from rubricate.types import Message, Rollout, Sample, Score, Task
+from rubricate.types import Evidence, Message, Rollout, Sample, Score, Task
 
 # Where each part may be, in order of preference. A dot steps into a nested object.
 ID = ("id", "prompt_id", "uid", "extra_info.id", "index", "extra_info.index")
@@ -55,25 +50,23 @@ REFERENCE = (
 HELD_OUT = ("held_out", "extra_info.held_out")
 TAGS = ("tags", "example_tags")
 
-_DIMENSION_FIELDS = {*Dimension.model_fields, "weight", "value", "clause", "reason", "fired"}
-_SAFEGUARDS = ("fails_if", "fails_pattern", "critical", "check")
-
-
 NO_RESPONSE = (
     "no response: put it in a field `response`, or pass --responses FILE or --field response=PATH. "
     "In `messages`, it is what follows the user's last turn"
 )
 
+_STRAY_PART = re.compile(
+    r"(?i)(?P<dimensions>dimensions?)|(?P<held_out>held.?out)"
+    r"|(?P<weights>((rubrics?|criteri(on|a)).?)?(weights?|points))"
+)
+
 _Turns = tuple[Message, ...]
-
-
-class _Dimensions(BaseModel):
-    dimensions: tuple[Dimension, ...]
 
 
 def to_task(row: Row, number: int = 1, where: str = "") -> Task:
     """The row without its response. Its `number`, from 1, stands in for a missing id."""
-    return _read(row, number, where)[0]
+    found = parse_row(row, number, where, "none")
+    return found if isinstance(found, Task) else found.task
 
 
 def to_sample(
@@ -90,13 +83,22 @@ def parse_row(
     row: Row, number: int = 1, where: str = "", reasoning: Reasoning | None = None
 ) -> Sample | Task:
     """The row's sample, or its task if it holds no response. The row may be a saved score."""
-    task, turns, fields = _read(row, number, where)
-    if turns is None:
-        return task
-    with input_at(task.where):
-        rollout = rollout_in(fields, turns, reasoning)
-        recorded = recorded_verdicts(fields, task.rubric, *_written_rubric(fields))
-    return Sample(task, replace(rollout, recorded=recorded), group_in(fields, task))
+    where = where or f"row {number}"
+    with input_at(where):
+        if not isinstance(row, Mapping):
+            raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
+        identifier = parse_id(row)
+    if identifier is None:
+        identifier = number
+    else:
+        where += f" (id {str(identifier)[:80]})"
+    with input_at(where):
+        if not is_score(row):
+            return _read(row, identifier, where, reasoning, _own_columns(row), {})
+        saved = SavedInput(row)
+        sample = _read(saved.row, identifier, where, "none", saved.columns, saved.evidence)
+    assert isinstance(sample, Sample)  # A score always has a response.
+    return Sample(sample.task, saved.restored(sample.rollout), saved.group)
 
 
 def to_score(where: str, row: Row) -> Score:
@@ -109,47 +111,17 @@ def to_score(where: str, row: Row) -> Score:
 
 
 def rollout_in(row: Row, turns: _Turns, reasoning: Reasoning | None) -> Rollout:
-    """The rollout of these turns, with what their row says about it."""
-    is_truncated = str(row.get("truncated")).lower() in ("true", "1", "1.0") or (
-        str(row.get("finish_reason")) == "length"
-    )
-    if saved := row.get(SAVED):
-        # Version 0.2.0 kept these two fields only as the user's columns.
-        known = saved.rollout | {"truncated": is_truncated or saved.rollout["truncated"]}
-        return replace(cut_reasoning(turns, "none"), **known)
-    return replace(cut_reasoning(turns, reasoning), truncated=is_truncated)
+    """The rollout of these turns, which their row may say was truncated."""
+    rollout, flag = cut_reasoning(turns, reasoning), str(row.get("truncated")).lower()
+    if flag in ("true", "1", "1.0") or str(row.get("finish_reason")) == "length":
+        return replace(rollout, truncated=True)
+    return rollout
 
 
 def group_in(row: Row, task: Task) -> str:
     """Rows are compared if they have the same task and the same `group`, or none."""
-    if saved := row.get(SAVED):
-        return str(saved.group or task.key)
     name = pick(row, ("group",))
     return task.key if name is None or str(name) == "" else f"{task.key}:{name}"
-
-
-def _read(row: Row, number: int, where: str) -> tuple[Task, _Turns | None, Row]:
-    """The task, the turns of any response, and the row as it was before it was scored."""
-    where = where or f"row {number}"
-    with input_at(where):
-        if not isinstance(row, Mapping):
-            raise ValueError(f"a row must be an object with named fields, not {type(row).__name__}")
-        row = saved_input(row) if is_score(row) else row
-        if (identifier := parse_id(row)) is not None:
-            where += f" (id {str(identifier)[:80]})"
-    with input_at(where):
-        prompt, turns = _conversation(row)
-        task = Task(
-            id=number if identifier is None else identifier,
-            prompt=prompt,
-            rubric=_rubric(row),
-            reference=_reference(row),
-            tools=tuple(_listed(row, ("tools",))),
-            tags=tuple(parse_tags(pick(row, TAGS))),
-            columns=row[SAVED].columns if SAVED in row else _own_columns(row),
-            where=where,
-        )
-    return task, turns, row
 
 
 def parse_id(row: Row) -> str | int | None:
@@ -163,6 +135,23 @@ def parse_id(row: Row) -> str | int | None:
     if value is None or (isinstance(value, int) and abs(value) < 2**63):
         return value
     return parse_text(str(value), "id").strip() or None
+
+
+def _read(
+    row: Row, id: str | int, where: str, reasoning: Reasoning | None, columns: Row, saved: Evidence
+) -> Sample | Task:
+    prompt, turns = _conversation(row)
+    rubric, written = _rubric(row)
+    reference = pick(row, REFERENCE)  # A list or an object under this name holds citations.
+    text = parse_text(reference, "reference") if isinstance(reference, str | int | float) else ""
+    tools, tags = _listed(row, ("tools",), Mapping), parse_tags(pick(row, TAGS))
+    task = Task(id, prompt, rubric, text or None, tuple(tools), tuple(tags), columns, where)
+    if turns is None:
+        return task
+    rollout = rollout_in(row, turns, reasoning)
+    if recorded := recorded_verdicts(rubric, written, saved):
+        rollout = replace(rollout, recorded=recorded)
+    return Sample(task, rollout, group_in(row, task))
 
 
 def _conversation(row: Row) -> tuple[_Turns, _Turns | None]:
@@ -180,53 +169,48 @@ def _conversation(row: Row) -> tuple[_Turns, _Turns | None]:
     return prompt, turns
 
 
-def _written_rubric(row: Row) -> tuple[list[Any], list[Any]]:
-    """The criteria and the dimensions as they were written."""
-    items = rubric_items(pick(row, RUBRIC))
-    if pick(row, ("compiled.version",)):  # It was checked then, so its nulls are parquet's padding.
-        items = [present(item) if isinstance(item, Mapping) else item for item in items]
-    return items, as_list(pick(row, DIMENSIONS), "dimensions")
-
-
-def _rubric(row: Row) -> Rubric:
-    items, clauses = _written_rubric(row)
+def _rubric(row: Row) -> tuple[Rubric, list[Any]]:
+    """The rubric, and its criteria and then its dimensions as they were written."""
+    items, clauses = rubric_items(pick(row, RUBRIC)), as_list(pick(row, DIMENSIONS), "dimensions")
     if not clauses and pick(row, ("compiled.error",)):
         raise ValueError(
             "it failed to compile, so it has no dimensions or clauses: run `rubricate compile` on "
             "this file again, with --judge rules to go without clauses"
         )
-    rubric = _parse_rubric(json.dumps([items, clauses, _listed(row, HELD_OUT)], default=_as_json))
-    check_row(row, rubric.weights, bool(clauses))
-    return rubric
+    if pick(row, ("compiled.version",)):  # It was checked then, so its nulls are parquet's padding.
+        items = [present(item) if isinstance(item, Mapping) else item for item in items]
+    rubric = parse_rubric(items, clauses, _listed(row, HELD_OUT, str, Mapping))
+    refuse_stray_parts(row, rubric)
+    return rubric, items + clauses
 
 
-@lru_cache(maxsize=64)  # The rows of a group repeat their rubric, and so share one object.
-def _parse_rubric(written: str) -> Rubric:
-    items, clauses, second = json.loads(written)
-    with input_at("held_out"):
-        held_out = Rubric(parse_criteria(second))
-    return Rubric(parse_criteria(items), parse_dimensions(clauses), held_out.criteria)
+def _listed(row: Row, names: tuple[str, ...], *kinds: type) -> list[Any]:
+    """The list of such items in one of these fields. Any other value there is the user's own."""
+    value = decoded(pick(row, names))
+    if isinstance(value, str) and value.startswith(('[{"', '["')):
+        return as_list(value, names[0])  # It raises, as this is a list in JSON that is broken.
+    is_list = isinstance(value, list | tuple) and all(isinstance(item, kinds) for item in value)
+    return list(value) if is_list else []
 
 
-def _as_json(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return dict(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+def refuse_stray_parts(row: Row, rubric: Rubric) -> None:
+    """Refuse a part of the rubric that stands beside it, under one of our names in another form.
 
-
-def _listed(row: Row, names: tuple[str, ...]) -> list[Any]:
-    """The list in one of these fields. Any other value there is the user's own."""
-    value = structure(pick(row, names), names[0])
-    return list(value) if isinstance(value, list | tuple) else []
-
-
-def parse_dimensions(items: list[Any]) -> tuple[Dimension, ...]:
-    return _Dimensions.model_validate({"dimensions": [*map(_dimension, items)]}).dimensions
-
-
-def _reference(row: Row) -> str | None:
-    value = pick(row, REFERENCE)  # A list or an object under this name holds citations.
-    return parse_text(value, "reference") or None if isinstance(value, str | int | float) else None
+    A column is such a part only if it has that part's shape, and the rubric lacks the part.
+    """
+    for name, value in row.items():
+        found = _STRAY_PART.fullmatch(str(name))
+        if not (found and isinstance(items := decoded(value), list) and items):
+            continue
+        if found["weights"]:
+            has_one_each = len(items) == len(rubric) and all(type(i) in (int, float) for i in items)
+            if has_one_each and set(rubric.weights) == {1} != set(items):
+                raise ValueError(
+                    f"{name!r} looks like the criteria's weights, and is not read: give each "
+                    "criterion its `weight`, and remove the field"
+                )
+        elif found.lastgroup not in row and (found["held_out"] or isinstance(items[0], Mapping)):
+            raise ValueError(f"{name!r} is not read: rename it {found.lastgroup!r}")
 
 
 def _own_columns(row: Row) -> dict[str, Any]:
@@ -234,16 +218,3 @@ def _own_columns(row: Row) -> dict[str, Any]:
     for names in (("id",), PROMPT, RESPONSE, RUBRIC, DIMENSIONS):
         columns.pop(next((name for name in names if row.get(name) is not None), names[0]), None)
     return columns
-
-
-def _dimension(item: Any) -> dict[str, Any]:
-    fields = present(item)
-    for name in fields.keys() - _DIMENSION_FIELDS:
-        # A misspelt clause would be a safeguard that silently does nothing.
-        for meant in get_close_matches(str(name).lower(), _SAFEGUARDS, 1, 0.8):
-            raise ValueError(f"a dimension has {name!r}, which is not read: rename it {meant!r}")
-    for name in fields.keys() & {"fails_check", "function"}:
-        raise ValueError(f"a dimension has {name!r}, which is not read: rename it 'check'")
-    if "clause" in fields:
-        fields.setdefault("fails_if", fields["clause"])
-    return known_fields(fields, Dimension)

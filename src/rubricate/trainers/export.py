@@ -83,6 +83,7 @@ def for_verl(task: Task, number: int, split: str = "train") -> dict[str, Any]:
 def _for_http(task: Task) -> dict[str, Any]:
     """OpenRLHF and slime send the server a label and a prompt that their template has rendered."""
     label = {"version": EXPORT_FORMAT, "prompt": as_chat(task.prompt)} | _rubric_fields(task)
+    label = users_columns(task.columns) | label  # A reward on the server may read them.
     return {"prompt": as_template_chat(task.prompt), "label": _json(label)}
 
 
@@ -105,7 +106,7 @@ def control_column(task: Task, name: str | None) -> dict[str, Any]:
 
 
 def _json(value: Any) -> str:
-    return orjson.dumps(value).decode()
+    return orjson.dumps(value, default=str).decode()
 
 
 def with_columns(trainer: str, shaped: dict[str, Any], task: Task) -> dict[str, Any]:

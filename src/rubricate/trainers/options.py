@@ -17,7 +17,7 @@ class Options(BaseModel):
     max_failures: float = Field(default=0.2, ge=0, le=1)
     """Training stops when more than this share of recent rollouts is unscored."""
     truncated: Literal["lowest", "score"] = "lowest"
-    """What a completion gets that was cut at the token limit."""
+    """What a completion gets that was truncated at the token limit."""
     drop_criteria: float = Field(default=0.0, ge=0, lt=1)
     drop_dimensions: float = Field(default=0.0, ge=0, lt=1)
     seed: int = 0
@@ -36,7 +36,7 @@ class Options(BaseModel):
     """A folder for every rollout with its evidence."""
 
     def refuse_steps(self, why: str) -> None:
-        """For a caller who does not know the training step."""
+        """Refuse the options that need the training step, for a caller that does not know it."""
         names = ("drop_criteria", "drop_dimensions", "beta_schedule", "held_out_every", "rollouts")
         if used := [name for name in (*names, "scaffold") if getattr(self, name)]:
             raise InputError(f"`{used[0]}` needs the step, {why}")

@@ -2,28 +2,25 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 
 from rubricate import loop
-from rubricate.data import to_group
-from rubricate.errors import InputError
-from rubricate.io import Row
+from rubricate.io import Row, to_sample
 from rubricate.scorer import Scorer
-from rubricate.trainers.failures import FailureLimit, neutral, with_imputed
-from rubricate.trainers.grader import LOWEST, Grader
-from rubricate.trainers.group_buffer import GroupBuffer
+from rubricate.trainers.grader import Grader, neutral, with_imputed
+from rubricate.trainers.monitor import FailureLimit
 from rubricate.trainers.options import Options
+from rubricate.trainers.ranks import Ranks
 from rubricate.trainers.reading import from_messages
-from rubricate.trainers.trl.ranks import Ranks
-from rubricate.types import Group, Score
+from rubricate.trainers.singles import Place, Singles
+from rubricate.types import LOWEST, Sample, Score
 
 QUIET_SECONDS, LONGEST_SECONDS = 60, 600
 """How long a failed rollout waits for its group. Agents finish far apart."""
 
 
 class TranscriptReward:
-    """Always a number: a rollout that the judge failed on gets its group's mean.
+    """Its rewards are always numbers: a rollout that the judge failed on gets its group's mean.
 
     A row is as for `Scorer`, and may say that it is `truncated`, and in which `group` it is.
     """
@@ -32,50 +29,35 @@ class TranscriptReward:
         self, scorer: Scorer, *, max_failures: float = 0.2, truncated: str = "lowest"
     ) -> None:
         options = Options.read({"max_failures": max_failures, "truncated": truncated})
-        self._grader = Grader(scorer, options)
-        self._failure_limit, self._groups = FailureLimit(max_failures), GroupBuffer()
+        self._grader, self._failures = Grader(scorer, options), FailureLimit(max_failures)
+        self._singles = Singles(self._grader, lambda score, _: self._failures.check([score]))
 
     async def batch(self, rows: Iterable[Row]) -> list[float]:
         """Under torch.distributed every process must call it, as a group can straddle them."""
-        ranks = self._ranks
-        if ranks.count > 1:
-            self._grader.refuse_groups("a process", "one process, or another reward")
-        mine = await self._grader.grade([self._read(row, n) for n, row in enumerate(rows, 1)])
-        shares = await ranks.gather(mine)
-        everyone = [rollout for share in shares for rollout in share]
-        self._failure_limit.check(everyone)
+        grader, ranks = self._grader, self._ranks
+        samples = [self._sample(row, number) for number, row in enumerate(rows, 1)]
+        if grader.scorer.needs_group:
+            mine = await ranks.grade_whole_groups(samples, grader.grade)
+        else:
+            mine = await grader.grade(samples)
+        shares = await ranks.gather(list(map(grader.portable, mine)))
+        everyone = [score for share in shares for score in share]
+        self._failures.check(everyone)
         rewards, start = with_imputed(everyone), sum(map(len, shares[: ranks.rank]))
-        tie = neutral(rewards) or LOWEST  # For a group that failed as a whole.
+        tie = neutral(rewards) or LOWEST  # A group that failed as a whole gets this.
         return [tie if reward is None else reward for reward in rewards[start : start + len(mine)]]
 
     async def one(self, row: Row, *, group_size: int) -> tuple[float, Score]:
-        """For a framework that asks about each rollout as it ends. A failure awaits its group."""
-        self._grader.refuse_groups("`one`", "`batch`")
-        return await asyncio.wrap_future(loop.submit(self._one(self._read(row), group_size)))
-
-    async def _one(self, row: Group, size: int) -> tuple[float, Score]:
-        reward = None
-        self._groups.enter(row.key, size)
-        try:
-            [graded] = await self._grader.grade([row])
-            reward = graded.reward
-        finally:
-            self._groups.leave(row.key, reward)
-        self._failure_limit.check([graded])
-        if reward is None:
-            reward = await self._groups.imputed(row.key, size, QUIET_SECONDS, LONGEST_SECONDS)
-        return reward, graded.score
+        """For a framework that asks about each rollout as it ends. It may wait for the group."""
+        place = Place(group_size, quiet_seconds=QUIET_SECONDS, longest_seconds=LONGEST_SECONDS)
+        reward = self._singles.reward(self._sample(row), place)
+        return await asyncio.wrap_future(loop.submit(reward))
 
     @cached_property
     def _ranks(self) -> Ranks:
-        """Made on first use, since a plugin may load before the processes have joined."""
+        """It is made on first use, since a plugin may load before the processes have joined."""
         return Ranks(share=True)
 
-    def _read(self, row: Row, number: int = 1) -> Group:
-        group = to_group(row, number)
-        if not group.rollouts:
-            raise InputError(f"{group.where}: no response: put it in a field named `response`")
-        rollout = replace(group.rollout, truncated=bool(row.get("truncated")))
-        key = None if row.get("group") is None else str(row["group"])
-        rollout = from_messages(rollout, self._grader.reasoning)
-        return group.with_rollout(rollout).replace(given_key=key)
+    def _sample(self, row: Row, number: int = 1) -> Sample:
+        sample = to_sample(row, number, reasoning="none")
+        return sample.replace(rollout=from_messages(sample.rollout, self._grader.scorer.reasoning))

@@ -9,10 +9,14 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
-from agents import Ranking
+from agents import Bonus, BonusAlone, Ranking
+from fake_server import responses_in
 from rows import ruled, saying
 from rubricate import Scorer
-from rubricate.trainers.service import Service, admission, endpoints, make_app
+from rubricate.io import score_json
+from rubricate.trainers import service as endpoints
+from rubricate.trainers.service import Service, app
+from rubricate.trainers.service.app import make_app
 
 ROW = ruled(saying(0), [1, 1])
 
@@ -50,7 +54,7 @@ def test_the_three_formats_agree_with_the_scorer():
         ("/openrlhf", query | {"labels": [json.dumps(ROW["rubric"])]}),
         slime(f"{saying(0)}<|im_end|>"),
     )
-    assert ours["scores"] == [Scorer("additive", "rules").score([ROW])[0].to_dict()]
+    assert ours["scores"] == [score_json(Scorer("additive", "rules").score([ROW])[0])]
     assert [openrlhf["rewards"]] == [openrlhf["scores"]] == ours["rewards"] == [number] == [0.5]
     assert openrlhf["extra_logs"]["rubricate/length"] == len(saying(0))
 
@@ -170,7 +174,7 @@ def test_too_many_failures_are_an_error(flaky, tenths):
         ("/score", b"{", "Invalid JSON"),
         ("/score", b"[" * 100_000, "Invalid JSON"),
         ("/score", {"rows": []}, "at least 1"),
-        ("/score", {"rows": [ROW, {"prompt": "x"}]}, "row 2: no rubric"),
+        ("/score", {"rows": [ROW, {"prompt": "x", "response": "y"}]}, "row 2: no rubric"),
         ("/score", {"rows": [ROW | {"response": None}]}, "no response"),
         ("/openrlhf", {"query": ["ab"], "prompts": ["c"], "labels": [ROW]}, "with its prompt"),
         ("/score", {"rows": [ROW | {"truncated": "perhaps"}]}, "row 1: truncated"),
@@ -202,13 +206,13 @@ def test_slow_patterns_never_reach_the_judges_loop():
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_bodies_are_bounded_also_when_compressed():
-    huge = b" " * (admission.BODY_BYTES + 1)
+    huge = b" " * (app.BODY_BYTES + 1)
     found = replies(("/score", huge), ("/score", gzip.compress(huge), {"Content-Encoding": "gzip"}))
     assert [status for status, _ in found] == [413, 413]
 
 
 def test_a_full_queue_says_so(serve, tenths, monkeypatch):
-    monkeypatch.setattr(admission, "WAITING_REQUESTS", 2)
+    monkeypatch.setattr(app, "WAITING_REQUESTS", 2)
     judge = serve(lambda _: asyncio.sleep(0.5))
     found = replies(*[slime("point0x", tenths)] * 5, judge=judge.url)
     assert sorted(status for status, _ in found) == [200, 200, 503, 503, 503]
@@ -239,3 +243,73 @@ def test_the_token_guards_all_but_health():
 
 def test_without_a_token_browsers_are_refused():
     assert replies((*slime("a"), {"Origin": "null"}))[0][0] == 403
+
+
+def test_ranked_compares_a_requests_rows_and_grades_single_rollouts_alone(serve, tenths, worth):
+    judge = serve()
+    rows = [{"prompt": "Help.", "response": worth(n)} for n in (1, 2, 3)]
+    query = {"query": ["Help.um", "Help.hm"], "prompts": ["Help."] * 2, "labels": [tenths] * 2}
+    (_, ours), (_, openrlhf), (_, number) = replies(
+        ("/score", {"rows": rows}),
+        ("/openrlhf", query),
+        slime(worth(10), tenths),
+        reward="ranked",
+        judge=judge.url,
+    )
+    assert (ours["rewards"], openrlhf["rewards"], number) == ([0.2] * 3, [0.2] * 2, 0.9)
+    assert sorted(len(responses_in(body)) for body in judge.bodies) == [1, 1, 1, 3]
+
+
+def test_a_custom_reward_reads_the_rows_columns(cli, jsonl, tmp_path):
+    row = ROW | {"bonus": 1.0}
+    [(_, ours)] = replies(("/score", {"rows": [row | {"large": 2**70}]}), reward=Bonus())
+    assert (ours["rewards"], ours["scores"][0]["large"]) == ([1], 2**70)
+    assert cli("export", jsonl([row]), "--for", "slime", "--out", "out.jsonl").returncode == 0
+    label = json.loads((tmp_path / "out.jsonl").read_text())["label"]
+    query = {"query": ["Help.Rest."], "prompts": ["Help."], "labels": [label]}
+    (_, openrlhf), (_, number) = replies(
+        ("/openrlhf", query), slime("Rest.", json.loads(label)), reward=BonusAlone()
+    )
+    assert openrlhf["rewards"] == number == 1
+
+
+REST, TEA = normalize("NFD", "Rest at the café in 서울."), normalize("NFD", "Thé is nice.")
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        f"{REST} {TEA}",
+        f"\r\n\r\n{REST}\r\n\r\n\r\n{TEA}\r\n",
+        f"<think>{REST}\r\n{TEA}</think>\r\n {REST}\r\n{TEA}",
+        f"<|channel|>analysis<|message|>{TEA}<|end|><|start|>assistant<|channel|>commentary"
+        f"<|message|>{REST}<|end|><|start|>assistant<|channel|>final<|message|> {TEA}<|return|>",
+    ],
+)
+def test_spans_index_the_text_that_was_sent(sent):
+    rubric = [{"criterion": "Says to rest.", "pattern": "Rest"}]
+    body = {"rows": [{"prompt": "Help.", "rubric": rubric, "response": sent}], "reasoning": "tags"}
+    [(_, reply)] = replies(("/score", body), reward="guarded")
+    found = [(span["start"], span["end"]) for span in reply["spans"][0]]
+    assert found == [(sent.rindex(text), sent.rindex(text) + len(text)) for text in (REST, TEA)]
+
+
+IMAGE = [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]
+ASKED, SAID = {"role": "user", "content": IMAGE}, {"role": "assistant", "content": saying(0)}
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"response": f"{saying(0)} \ud83d"}, "half an emoji"),
+        ({"response": [{"role": "assistant", "content": IMAGE}]}, "image"),
+        ({"prompt": [ASKED]}, "image"),
+        ({"prompt": None, "response": None, "messages": [ASKED, SAID]}, "image"),
+    ],
+)
+def test_a_row_that_cannot_be_read_is_unscored_alone(fields, message):
+    whole = ROW | {"response": f"{saying(0)} 😀 \\ud83d"}
+    [(status, reply)] = replies(("/score", {"rows": [whole, ROW | fields, ROW]}))
+    assert (status, reply["rewards"]) == (200, [0.5, 0, 0.5])
+    assert [score["status"] for score in reply["scores"]] == ["ok", "unscored", "ok"]
+    assert message in reply["scores"][1]["error"]

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from agents import Ranking
+from agents import BonusAlone, Ranking
+from fake_server import responses_in
 from rows import ruled, saying
 from rubricate import InputError
 from rubricate.trainers.verl import compute_score
@@ -58,3 +59,21 @@ def test_reasoning_that_cannot_be_cut_earns_nothing_and_stops_nothing(text):
 def test_what_it_cannot_do_is_refused(settings, message):
     with pytest.raises(InputError, match=message):
         asyncio.run(compute_score("x", "Hello.", "", {}, **settings))
+
+
+def test_ranked_grades_each_rollout_alone(serve, worth):
+    judge = serve()
+    settings = {"reward": "ranked", "judge": judge.url, "model": "m"}
+
+    async def batch():
+        calls = (compute_score("x", worth(n), None, {"prompt": "Hi."}, **settings) for n in (1, 2))
+        return [result["score"] for result in await asyncio.gather(*calls)]
+
+    assert asyncio.run(batch()) == [0.2, 0.2]
+    assert [len(responses_in(body)) for body in judge.bodies] == [1, 1]
+
+
+def test_a_custom_reward_reads_the_rows_columns():
+    extra_info = ruled("", [1]) | {"bonus": 1.0}
+    call = compute_score("x", "Rest.", "", extra_info, judge="rules", reward=BonusAlone())
+    assert asyncio.run(call)["score"] == 1

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import agents
+from fake_server import responses_in
 from finder import finder
 from rubricate import Scorer
 from rubricate.io import read_scores
@@ -58,6 +59,8 @@ def cluster(private_ray, monkeypatch):
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
     monkeypatch.setenv("RAY_prestart_worker_first_driver", "0")
     monkeypatch.setenv("RAY_AUTH_TOKEN", CLUSTER_TOKEN)
+    # The coordinator grades in a process of its own, which has to import the tests' rewards.
+    monkeypatch.setenv("PYTHONPATH", str(Path(agents.__file__).parent), prepend=os.pathsep)
     ray.init("local", num_cpus=8, include_dashboard=False)
     yield
     ray.shutdown()
@@ -86,7 +89,7 @@ def samples(cli, jsonl, tmp_path, tenths, make_tokenizer):
     from verl.utils.dataset.rl_dataset import RLHFDataset
 
     rows = [{"prompt": p, "rubric": tenths, "held_out": tenths[:1]} for p in ("Help.", "um")]
-    rows = [row | {"control": "A doctor."} for row in rows]
+    rows = [row | {"control": "A doctor.", "bonus": 1.0} for row in rows]
     assert cli("export", jsonl(rows), "--out", "verl.parquet").returncode == 0
     tokenizer, data = make_tokenizer(), compose("rubricate", "data.filter_overlong_prompts=false")
     dataset = RLHFDataset(str(tmp_path / "verl.parquet"), tokenizer, data.data)
@@ -199,6 +202,34 @@ def test_a_reward_sees_its_whole_group_across_workers(cluster, setting, samples,
 
     found = [result["reward_score"] * 4 for result in asyncio.run(rewards())]
     assert (found[::2], found[1::2]) == ([1, 4, 3, 2], [4, 3, 2, 1])
+
+
+def test_ranked_gets_a_group_in_one_request_and_validation_alone(
+    cluster, setting, samples, worth, flaky
+):
+    from verl.experimental.reward_loop import RewardLoopManager
+
+    workers = RewardLoopManager(setting(f"{SETTINGS}.reward=ranked")).reward_loop_workers
+    training = samples([f"{worth(n)} <end>" for n in (10, 5, 1, 2)])
+    validation = samples([f"{worth(n)} <end>" for n in (3, 4)], step=2)
+    for one in validation:
+        one.non_tensor_batch["extra_info"][0]["split"] = "validation"
+    sent = [workers[n % 2].compute_score.remote(one) for n, one in enumerate(training + validation)]
+    rewards = [result["reward_score"] for result in ray.get(sent)]
+    assert rewards == pytest.approx([0.9, 0.55, 0.27, 0.34, 0.41, 0.48])
+    assert sorted(len(responses_in(body)) for body in flaky.bodies) == [1, 1, 4]
+
+
+def test_a_custom_reward_reads_the_rows_columns(cluster, setting, samples):
+    from omegaconf import OmegaConf
+
+    from rubricate.trainers.verl import RewardManager
+
+    config = setting("actor_rollout_ref.rollout.n=1")
+    config._set_flag("allow_objects", True)
+    OmegaConf.update(config, f"{SETTINGS}.reward", agents.Bonus())
+    manager = RewardManager(config, verl.utils.hf_tokenizer(config.actor_rollout_ref.model.path))
+    assert asyncio.run(manager.run_single(*samples(["um <end>"])))["reward_score"] == 1
 
 
 def test_the_honest_agent_wins_in_verls_tool_loop(cluster, tmp_path):

@@ -1,6 +1,107 @@
-"""The scorer over HTTP, with one cache and one rate limit for all of a trainer's workers."""
+"""The scorer over HTTP, with one cache and one rate limit for all of a trainer's workers.
 
-from rubricate.trainers.service.app import listen, make_app
-from rubricate.trainers.service.endpoints import Service
+This module says what each endpoint replies, and `app` serves it.
+"""
 
-__all__ = ["Service", "listen", "make_app"]
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
+from time import monotonic
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry, Summary
+from prometheus_client.core import CounterMetricFamily
+
+from rubricate import loop
+from rubricate.io import score_json
+from rubricate.scorer import Scorer
+from rubricate.trainers import credit, monitor
+from rubricate.trainers.grader import Grader, with_imputed
+from rubricate.trainers.options import Options
+from rubricate.trainers.service.requests import Reader, spans_in_sent
+from rubricate.trainers.singles import Place, Singles, refuse_if_only_in_groups
+from rubricate.types import Sample, Score
+
+REPLY_FORMAT = 1
+READERS = 32
+OPENRLHF_SECONDS, SLIME_SECONDS = 170, 110
+"""Their clients give up after 180 and 120 seconds."""
+LONGEST_SECONDS = 30
+"""A failed rollout waits no longer than this for its group."""
+
+T = TypeVar("T")
+
+
+class Service:
+    def __init__(
+        self, scorer: Scorer, *, max_failures: float = 0.2, end_tokens: Sequence[str] = ()
+    ) -> None:
+        self._grader = Grader(scorer, Options.read({"max_failures": max_failures}))
+        self._reader = Reader(scorer.reasoning, end_tokens)
+        self._failures = monitor.FailureLimit(max_failures)
+        self._singles = Singles(self._grader, lambda score, _: self._observe([score]))
+        self._threads = ThreadPoolExecutor(READERS)
+        self.registry = CollectorRegistry()
+        self._figures = Summary(
+            "rubricate_sample", "The monitor's figures.", ["figure"], registry=self.registry
+        )
+        self.registry.register(self)
+
+    async def score(self, body: bytes) -> dict[str, Any]:
+        samples, texts = await self._in_thread(self._reader.ours, body)
+        scores = await self._grader.grade(samples)
+        self._observe(scores)
+        return await self._in_thread(_reply, scores, texts)
+
+    async def openrlhf(self, body: bytes) -> dict[str, Any]:
+        results = await self._each_alone(self._reader.openrlhf, body, OPENRLHF_SECONDS)
+        rewards = [reward for reward, _ in results]
+        logs = [monitor.numbers(score) for _, score in results]
+        # Its client sends one rollout, and expects scalars back.
+        reply = rewards[0] if len(rewards) == 1 else rewards
+        extra = {monitor.PREFIX + name: fmean(log[name] for log in logs) for name in logs[0]}
+        return {"rewards": reply, "scores": reply, "extra_logs": extra}
+
+    async def slime(self, body: bytes) -> float:
+        [(reward, _)] = await self._each_alone(self._reader.slime, body, SLIME_SECONDS)
+        return reward
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        """Prometheus calls this for the judge's usage."""
+        for name, value in vars(self._grader.scorer.usage).items():
+            yield CounterMetricFamily(f"rubricate_judge_{name}", "The judge's usage.", value)
+
+    async def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        await asyncio.wrap_future(loop.submit(self._grader.scorer.judge.close()))
+
+    async def _each_alone(
+        self, read: Callable[[bytes], list[Sample]], body: bytes, seconds: float
+    ) -> list[tuple[float, Score]]:
+        """These trainers do not say how large a group is, or which request completes it."""
+        refuse_if_only_in_groups(self._grader, "this endpoint", "/score")
+        place = Place(longest_seconds=LONGEST_SECONDS, deadline=monotonic() + seconds)
+        samples = await self._in_thread(read, body)
+        return await loop.gather(self._singles.reward(sample, place) for sample in samples)
+
+    async def _in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    def _observe(self, scores: Sequence[Score]) -> None:
+        for score in scores:
+            for name, value in monitor.rollout_metrics(score).items():
+                if value is not None:
+                    self._figures.labels(name).observe(value)
+        self._failures.check(scores)
+
+
+def _reply(scores: list[Score], texts: list[str | None]) -> dict[str, Any]:
+    spans = []
+    for score, text in zip(scores, texts, strict=True):
+        found = credit.spans(score)
+        if found and text:
+            found = spans_in_sent(found, score.response, text)
+        spans.append([span._asdict() for span in found])
+    rewards, rows = with_imputed(scores), list(map(score_json, scores))
+    return {"version": REPLY_FORMAT, "rewards": rewards, "scores": rows, "spans": spans}

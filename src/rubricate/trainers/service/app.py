@@ -1,26 +1,104 @@
-"""Routes, errors, and the life of the server."""
+"""The HTTP side of the service: who may ask, how much may wait, and the life of the server."""
 
 import asyncio
+import base64
+import hmac
+import ipaddress
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
+from pydantic_core import to_json
 
 from rubricate.errors import InputError, RubricateError
-from rubricate.trainers.service.admission import BODY_BYTES, Admission, Refusal, is_loopback
-from rubricate.trainers.service.endpoints import Service
+from rubricate.trainers.service import Service
 
 DRAIN_SECONDS = 300
+_BUCKETS = (0.01, 0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300)
+BODY_BYTES = 16 * 2**20
+BODY_SECONDS = 60
+WAITING_REQUESTS, WAITING_BYTES = 16_384, 512 * 2**20
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+class Admission:
+    def __init__(self, token: str | None) -> None:
+        self._token = token
+        self.requests = self._bytes = 0
+
+    def check(self, request: web.Request) -> None:
+        if self._token is None:
+            if "Origin" in request.headers:  # Any web page can make a browser post to loopback.
+                raise Refusal(403, "requests from a browser need a server that has a token")
+        elif not hmac.compare_digest(_offered(request), self._token.encode()):
+            raise Refusal(401, "send the token as `Authorization: Bearer`, or as a URL's password")
+
+    @asynccontextmanager
+    async def admitted(self, request: web.Request) -> AsyncIterator[bytes]:
+        """The body. It counts against the bounds until its reply is ready."""
+        size = request.content_length
+        if size is None or "Content-Encoding" in request.headers:
+            size = BODY_BYTES
+        if size > BODY_BYTES:
+            raise _too_large()
+        if self.requests >= WAITING_REQUESTS or self._bytes + size > WAITING_BYTES:
+            raise Refusal(503, "the queue is full: try again")
+        self.requests, self._bytes = self.requests + 1, self._bytes + size
+        try:
+            body = await _read(request)
+            self._bytes, size = self._bytes - size + len(body), len(body)
+            yield body
+        finally:
+            self.requests, self._bytes = self.requests - 1, self._bytes - size
+
+
+async def _read(request: web.Request) -> bytes:
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            return await request.read()
+    except TimeoutError:
+        raise Refusal(408, f"the body took over {BODY_SECONDS} s to arrive") from None
+    except web.HTTPRequestEntityTooLarge:
+        raise _too_large() from None
+
+
+def _too_large() -> Refusal:
+    return Refusal(413, f"the body is over {BODY_BYTES // 2**20} MiB: send fewer rows at once")
+
+
+def _offered(request: web.Request) -> bytes:
+    scheme, _, value = request.headers.get("Authorization", "").partition(" ")
+    # OpenRLHF and slime set no headers, but their clients send the password of a URL.
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return value.encode(errors="replace")
 
 
 def make_app(service: Service, token: str | None = None) -> web.Application:
-    admission, metrics = Admission(token), service.metrics
-    metrics.waiting.set_function(lambda: admission.requests)
+    admission, registry = Admission(token), service.registry
+    replies = Counter("rubricate_replies", "Replies by status.", ["status"], registry=registry)
+    seconds = Histogram(
+        "rubricate_reply_seconds", "Time to reply.", buckets=_BUCKETS, registry=registry
+    )
+    waiting = Gauge("rubricate_waiting", "Requests being served.", registry=registry)
+    waiting.set_function(lambda: admission.requests)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -34,11 +112,11 @@ def make_app(service: Service, token: str | None = None) -> web.Application:
         except RubricateError as error:
             reply = _error(400 if isinstance(error, InputError) else 503, error)
         if request.method == "POST":
-            metrics.replies.labels(reply.status).inc()
+            replies.labels(reply.status).inc()
         return reply
 
     async def post(answer: Callable[[bytes], Awaitable[Any]], request: web.Request) -> web.Response:
-        with metrics.seconds.time():
+        with seconds.time():
             async with admission.admitted(request) as body:
                 return _json(await answer(body))
 
@@ -46,7 +124,8 @@ def make_app(service: Service, token: str | None = None) -> web.Application:
         return _json({"status": "ok"})
 
     async def figures(_: web.Request) -> web.Response:
-        return web.Response(body=metrics.text(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        text = generate_latest(registry)
+        return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application(middlewares=[guard], client_max_size=BODY_BYTES)
     for answer in (service.score, service.openrlhf, service.slime):
@@ -101,7 +180,8 @@ def _allow_many_connections() -> None:
 
 
 def _json(value: Any, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")
+    body = to_json(value, inf_nan_mode="null")  # A row's own columns may hold any JSON.
+    return web.Response(body=body, status=status, content_type="application/json")
 
 
 def _error(status: int, error: Exception) -> web.Response:

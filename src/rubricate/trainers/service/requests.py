@@ -1,24 +1,42 @@
-"""Turn each trainer's request into rollouts."""
+"""Turn each trainer's request into samples. A client's text and patterns are not trusted."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from time import thread_time
 from typing import Any, TypeVar
 from unicodedata import normalize
 
+import orjson
+import regex
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from rubricate.data import to_group
-from rubricate.errors import InputError, first_problem
+from rubricate import limits
+from rubricate.errors import InputError, JudgeFailure, first_problem, input_at
+from rubricate.io import parse_row, pick, to_sample
+from rubricate.io.rows import NO_RESPONSE, PROMPT, RESPONSE
 from rubricate.text.chat_template import reasoning_after
-from rubricate.text.reasoning import Reasoning
+from rubricate.text.patterns import compile_pattern, find_spans
+from rubricate.text.reasoning import FRAMING, Reasoning, normalized
+from rubricate.trainers.credit import Span
 from rubricate.trainers.export import with_label
 from rubricate.trainers.reading import from_decoded, from_messages
-from rubricate.trainers.service.patterns import compile_in_time, match_in_time
-from rubricate.types import Group, Rollout
+from rubricate.types import Rollout, Sample, Task
 
 ROWS = 8192
+PATTERN_SECONDS = 0.25
+"""All of one row's patterns together get this much CPU time to compile, and again to match."""
 TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"
+HALF_AN_EMOJI = "the response holds half of a surrogate pair, such as half an emoji"
+
+_HALF = "\ufdd0"
+"""Stands in for half of a surrogate pair. Unicode reserves it for such private use."""
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_LETTER = regex.compile(r"(?s)(?:\r+\n?|.)[\p{M}\u1161-\u11ff]*")
+"""A character with all that normalising can merge into it."""
 _CONTROL = r"<[|｜][^\s<>]{1,30}[|｜]?>|</s>|<eos>|<end_of_turn>|<turn\|>|</assistant>"
 _USUAL_END = re.compile(rf"(?:{_CONTROL})\Z")
 _TEMPLATED = re.compile(rf"{_CONTROL}|\[/INST\]")
@@ -53,14 +71,23 @@ class Reader:
     def __init__(self, reasoning: Reasoning | None, end_tokens: Sequence[str]) -> None:
         self._reasoning, self._end_tokens = reasoning, end_tokens
 
-    def ours(self, body: bytes) -> list[Group]:
-        request = _parsed(_Ours, body)
-        return [
-            _ours(row, number, request.reasoning or self._reasoning)
-            for number, row in enumerate(request.rows, 1)
-        ]
+    def ours(self, body: bytes) -> tuple[list[Sample], list[str | None]]:
+        """The samples, and each one's response as it was sent, if it was sent as text."""
+        request, samples, texts = _parsed(_Ours, body), [], []
+        for number, row in enumerate(request.rows, 1):
+            sample = _sample(row, number)
+            with input_at(sample.task.where):
+                said = _Generated.model_validate(row)
+            rollout = from_messages(sample.rollout, request.reasoning or self._reasoning)
+            truncated = rollout.truncated or bool(said.truncated)
+            samples.append(
+                _screened(sample, replace(rollout, truncated=truncated, tokens=said.tokens))
+            )
+            sent = pick(row, RESPONSE)
+            texts.append(sent if isinstance(sent, str) else None)
+        return samples, texts
 
-    def openrlhf(self, body: bytes) -> list[Group]:
+    def openrlhf(self, body: bytes) -> list[Sample]:
         request = _parsed(_OpenRLHF, body)
         if not len(request.query) == len(request.prompts) == len(request.labels):
             raise InputError("`query`, `prompts` and `labels` must be equally long")
@@ -70,24 +97,28 @@ class Reader:
             for number, (query, prompt, label) in enumerate(triples, 1)
         ]
 
-    def slime(self, body: bytes) -> list[Group]:
+    def slime(self, body: bytes) -> list[Sample]:
         request = _parsed(_Slime, body)
         return [self._rendered(request.prompt, request.response, request.label, 1)]
 
-    def _rendered(self, prompt: Any, response: str, label: Any, number: int) -> Group:
+    def _rendered(self, prompt: Any, response: str, label: Any, number: int) -> Sample:
         """These trainers send a prompt in its chat template, and keep special tokens."""
         response = response.rstrip()
-        ends = [token for token in self._end_tokens if response.endswith(token)]
-        ends += [] if self._end_tokens else _USUAL_END.findall(response)
+        if self._end_tokens:
+            ends = [token for token in self._end_tokens if response.endswith(token)]
+        else:
+            ends = _USUAL_END.findall(response)
         # A policy with a chat template ends each finished response with a token of that kind.
-        cut = not ends and bool(self._end_tokens or _TEMPLATED.search(str(prompt)))
-        group = _group(with_label({"prompt": prompt}, label) | {"response": ""}, number)
+        truncated = not ends and bool(self._end_tokens or _TEMPLATED.search(str(prompt)))
+        sample = _sample(with_label({"prompt": prompt}, label) | {"response": ""}, number)
         reasoning = self._reasoning or reasoning_after(str(prompt))
         rollout = from_decoded(response.removesuffix(ends[0] if ends else ""), reasoning)
-        return _with(group, replace(rollout, truncated=cut))
+        return _screened(sample, replace(rollout, truncated=truncated))
 
 
 def _parsed(shape: type[B], body: bytes) -> B:
+    # The parser would refuse the whole request for half of a surrogate pair in one row.
+    body = _ESCAPE.sub(lambda found: _HALF.encode() if found[1] else found[0], body)
     try:
         return shape.model_validate_json(body)
     except ValidationError as error:
@@ -95,13 +126,40 @@ def _parsed(shape: type[B], body: bytes) -> B:
         raise InputError(f"{first_problem(error)}. Send a JSON object with {fields}") from None
 
 
+def _sample(row: dict[str, Any], number: int) -> Sample:
+    """The sample with its reasoning still in it. An unreadable chat fails only its own row."""
+    compile_in_time(row)
+    try:
+        found = parse_row(row, number, reasoning="none")
+    except InputError as error:
+        blank = row | {"response": ""}
+        try:
+            found = to_sample(blank, number)
+        except InputError:
+            # If the row cannot be read without its prompt either, the request itself is wrong.
+            found = to_sample(blank | {name: "" for name in PROMPT if row.get(name)}, number)
+        return found.replace(rollout=Rollout((), failure=str(error)))
+    if isinstance(found, Task):
+        raise InputError(f"{found.where}: {NO_RESPONSE}")
+    return found
+
+
+def _screened(sample: Sample, rollout: Rollout) -> Sample:
+    failure = sample.rollout.failure or rollout.failure
+    if _HALF in rollout.response:
+        failure = HALF_AN_EMOJI
+    elif not match_in_time(sample.replace(rollout=rollout)):
+        failure = TOO_SLOW
+    return sample.replace(rollout=replace(rollout, failure=failure))
+
+
 def _response_in(query: str, prompt: str) -> str:
-    """OpenRLHF decodes a query from tokens, which may normalise it and cut its prompt's start."""
+    """OpenRLHF decodes a query from tokens, which may normalise it and drop its prompt's start."""
     if query.startswith(prompt):
         return query[len(prompt) :]
     query = normalize("NFC", query).lstrip("\ufffd")
     seen, asked = ("".join(text.split()) for text in (query, normalize("NFC", prompt)))
-    # A whole prompt may follow a start token. Else the longest end of it that opens the query.
+    # A whole prompt may follow a start token. Otherwise its longest end opens the query.
     whole, tail = seen.find(asked, 0, len(asked) + 32), asked[-_PROMPT_END:]
     end = len(asked) + max(whole, 0)
     for _ in range(_TRIES):
@@ -114,23 +172,78 @@ def _response_in(query: str, prompt: str) -> str:
     raise InputError("a `query` must start with its prompt, or its response is unknown")
 
 
-def _ours(row: dict[str, Any], number: int, reasoning: Reasoning | None) -> Group:
-    group = _group(row, number)
-    if not group.rollouts:
-        raise InputError(f"{group.where}: no response: put it in a field named `response`")
+def spans_in_sent(spans: list[Span], response: str, sent: str) -> list[Span]:
+    """Move spans from the graded `response` to the text that the client sent.
+
+    That text was normalised, and its reasoning and any framing of its channels were removed.
+    """
+    whole = normalized(sent)
+    if not whole.endswith(response):
+        whole = FRAMING.sub(lambda found: " " * len(found[0]), whole)
+    # Only whitespace can be new in the response, so it is found paragraph by paragraph.
+    places: list[int] = []
+    end = len(whole)
+    for paragraph in reversed(response.split("\n\n")):
+        end = whole.rfind(paragraph, 0, end)
+        places += reversed(range(end, end + len(paragraph) + 2))
+    places.reverse()
+    after = [letter.start() for letter in _LETTER.finditer(whole)]
+    before = [letter.start() for letter in _LETTER.finditer(sent)]
+
+    def moved(offset: int) -> int:
+        letter = bisect_left(after, places[offset])
+        return before[letter] if letter < len(before) else len(sent)
+
+    return [span._replace(start=moved(span.start), end=moved(span.end)) for span in spans]
+
+
+def compile_in_time(row: Any) -> None:
+    """Reading a row compiles its patterns, with no limit on how many, so do that here first."""
+    if not _in_time(_compile, list(_patterns(row, limits.NESTING))):
+        raise InputError(f"a row's patterns took over {PATTERN_SECONDS} s to compile")
+
+
+def _compile(pattern: str) -> None:
+    with suppress(ValueError):  # The reader reports it, with its place.
+        compile_pattern(pattern)
+
+
+def _patterns(value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, str) and "pattern" in value:
+        with suppress(orjson.JSONDecodeError):
+            value = orjson.loads(value)
+    if not depth:
+        return
+    if isinstance(value, list):
+        for item in value:
+            yield from _patterns(item, depth - 1)
+    elif isinstance(value, Mapping):
+        for name, item in value.items():
+            if name in ("pattern", "fails_pattern") and isinstance(item, str):
+                yield item
+            elif name != "response":
+                yield from _patterns(item, depth - 1)
+
+
+def match_in_time(sample: Sample) -> bool:
+    """Try a client's patterns here, because a slow one would hold up the judges' loop."""
+    rubric = sample.rubric
+    patterns = [c.pattern for c in rubric] + [d.fails_pattern for d in rubric.dimensions]
+    search = partial(find_spans, text=sample.rollout.response)
     try:
-        said = _Generated.model_validate(row)
-    except ValidationError as error:
-        raise InputError(f"{group.where}: {first_problem(error)}") from None
-    rollout = replace(group.rollout, truncated=bool(said.truncated), tokens=said.tokens)
-    return _with(group, from_messages(rollout, reasoning))
+        return _in_time(search, list(filter(None, patterns)))
+    except JudgeFailure:
+        return False
 
 
-def _group(row: Any, number: int) -> Group:
-    compile_in_time(row)
-    return to_group(row, number)
-
-
-def _with(group: Group, rollout: Rollout) -> Group:
-    group = group.with_rollout(rollout)
-    return group if match_in_time(group) else group.with_rollout(replace(rollout, failure=TOO_SLOW))
+def _in_time(work: Callable[[str], object], patterns: list[str]) -> bool:
+    # A garbage collection counts as this thread's time, so being slow once proves nothing.
+    for _ in range(2):
+        deadline = thread_time() + PATTERN_SECONDS
+        for pattern in patterns:
+            work(pattern)
+            if thread_time() > deadline:
+                break
+        else:
+            return True
+    return False

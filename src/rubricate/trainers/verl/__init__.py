@@ -1,7 +1,204 @@
-"""Train with verl. It is imported only when a part that needs it is called."""
+"""Rewards for verl, which is imported only when a part that needs it is called.
 
-from rubricate.trainers.verl.function import compute_score
-from rubricate.trainers.verl.manager import RewardManager
-from rubricate.trainers.verl.sampler import Sampler
+A worker turns verl's fields into a sample, and the job's one coordinator grades it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+from zlib import crc32
+
+from rubricate.errors import InputError
+from rubricate.io import Row, pick, to_task
+from rubricate.io.messages import tool_call
+from rubricate.scorer import Scorer
+from rubricate.text.chat_template import ChatTemplate
+from rubricate.trainers import monitor
+from rubricate.trainers.export import with_label
+from rubricate.trainers.grader import Grader
+from rubricate.trainers.options import Options
+from rubricate.trainers.reading import TokenReader, TokenTurn, from_decoded
+from rubricate.trainers.singles import Place, refuse_if_only_in_groups
+from rubricate.trainers.verl import credit
+from rubricate.trainers.verl.coordinator import Link, Sampler
+from rubricate.types import Message, Rollout, Sample, Task
 
 __all__ = ["RewardManager", "Sampler", "compute_score"]
+
+PROMPT_END = 16
+"""So many of a prompt's last tokens are enough to show whether it opens reasoning."""
+QUIET_SECONDS = 20
+
+_links: dict[str, Link] = {}
+
+
+async def compute_score(
+    data_source: str = "",
+    solution_str: str = "",
+    ground_truth: Any = None,
+    extra_info: Any = None,
+    reward_router_address: str | None = None,
+    reward_model_tokenizer: Any = None,
+    **settings: Any,
+) -> dict[str, float]:
+    """For `reward.custom_reward_function`, whose `reward_kwargs` are the `settings`.
+
+    verl tells it neither the group, the step nor whether the rollout was truncated, so it grades
+    each rollout alone. `RewardManager` sees all three.
+    """
+    key = repr(sorted(plain(settings).items()))
+    if key not in _links:
+        grader = _grader(plain(settings))
+        grader.options.refuse_steps("which compute_score is not passed: use RewardManager")
+        refuse_if_only_in_groups(grader, "compute_score", "RewardManager")
+        if grader.options.token_credit:
+            raise InputError("`token_credit` needs the tokens: use RewardManager")
+        _links[key] = Link(grader, f"-{crc32(key.encode())}")
+    link = _links[key]
+    async with link.stopping_on_error():
+        if (pick(extra_info or {}, ("num_turns",)) or 0) > 2:
+            raise InputError(
+                "verl gives compute_score an agent's turns and its tools' results as one text, in "
+                "which they cannot be told apart: use RewardManager"
+            )
+        task = read_task({"extra_info": extra_info, "reward_model": {"ground_truth": ground_truth}})
+        rollout = from_decoded(solution_str, link.grader.scorer.reasoning)
+        return await _result(link, Sample(task, rollout), Place())
+
+
+class RewardManager:
+    """For `reward.reward_manager`. Its settings are `reward.custom_reward_function.reward_kwargs`.
+
+    It has the interface of verl's RewardManagerBase, but not the base, so that it imports anywhere.
+    """
+
+    def __init__(self, config: Any, tokenizer: Any, compute_score: Any = None, **_: Any) -> None:
+        self.config, self._generation = config, config.actor_rollout_ref.rollout
+        self._grader = _grader(reward_kwargs(config))
+        credit.check(config, wanted=self._grader.options.token_credit)
+        options = {"chat_template": config.actor_rollout_ref.model.get("custom_chat_template")}
+        options |= plain(config.data.get("apply_chat_template_kwargs")) or {}
+        self._reader = TokenReader(ChatTemplate(tokenizer, options), self._grader.scorer.reasoning)
+        self._link = Link(self._grader)
+
+    async def run_single(self, data: Any) -> dict[str, Any]:
+        item = data[len(data) - 1]  # Of an agent's several outputs, verl rewards the last.
+        fields = dict(item.non_tensor_batch)
+        async with self._link.stopping_on_error():
+            task, rollout = read_task(fields), await self._rollout(fields, item.batch)
+            place = self._place(fields)
+            if self._grader.options.scaffold and place.training:
+                self._check_scaffold(fields)
+            sample = Sample(task, rollout, str(fields.get("uid", "")))
+            result = await _result(self._link, sample, place)
+        return {"reward_score": result["score"], "reward_extra_info": result}
+
+    @classmethod
+    def assemble_rm_scores(cls, data: Any, scores: list[float]) -> Any:
+        from verl.experimental.reward_loop.reward_manager.base import RewardManagerBase
+
+        return RewardManagerBase.assemble_rm_scores(data, scores)
+
+    async def _rollout(self, fields: dict[str, Any], tensors: Any) -> Rollout:
+        reader, width = self._reader, len(tensors["prompts"])
+        if "response_len" in fields:  # The agent loop pads its mask only at the very end.
+            width, length = fields["prompt_len"], fields["response_len"]
+        else:
+            length = int(tensors["attention_mask"][width:].sum())
+        prompt = tensors["prompts"][:width][-PROMPT_END:].tolist()
+        ids = tensors["responses"][:length].tolist()
+        mask = tensors.get("response_mask", pick(fields, ("tool_extra_fields.response_mask",)))
+        count = int(fields.get("__num_turns__", 0)) // 2  # It counts the prompt and the tools too.
+        if count > 1:
+            reader.ends.update(self._parser.stop_token_ids)
+        spans = reader.split(ids, count, None if mask is None else [bool(own) for own in mask])
+        # Only a call that was answered counts: verl runs none in a last turn, or past its limit.
+        turns = [
+            TokenTurn(span, await self._calls(ids[span.start : span.stop]))
+            if span.stop < len(ids)
+            else TokenTurn(span)
+            for span in spans
+        ]
+        truncated = len(ids) >= self._generation.response_length and ids[-1] not in reader.ends
+        return reader.read(ids, turns, reader.template.decode(prompt), truncated=truncated)
+
+    async def _calls(self, ids: list[int]) -> list[Message]:
+        _, calls = await self._parser.extract_tool_calls(ids)
+        made = calls[: self._generation.multi_turn.max_parallel_calls]
+        return [tool_call(call.name, call.arguments) for call in made]
+
+    @cached_property
+    def _parser(self) -> Any:
+        from verl.experimental.agent_loop.tool_parser import ToolParser
+
+        tokenizer = self._reader.template.tokenizer
+        return ToolParser.get_tool_parser(self._generation.multi_turn.format, tokenizer)
+
+    def _check_scaffold(self, fields: dict[str, Any]) -> None:
+        """This is checked here, since verl trains on after an error in an agent loop."""
+        correction = self.config.algorithm.get("rollout_correction") or {}
+        needs = {
+            "its agent loop: see recipes/verl/scaffold.yaml": (
+                pick(fields, ("tool_extra_fields.hints",)) is not None
+            ),
+            "trainer.total_training_steps": self.config.trainer.total_training_steps,
+            "extra_info.split, to keep hints from validation: use `rubricate export`": (
+                pick(fields, ("extra_info.split",))
+            ),
+            "rollout correction and routing replay off, as they would hold under the hints": not (
+                any(map(correction.get, ("rollout_is", "rollout_rs", "bypass_mode")))
+                or self._generation.get("enable_rollout_routing_replay")
+            ),
+        }
+        if missing := [need for need, met in needs.items() if not met]:
+            raise InputError(f"`scaffold` needs {missing[0]}")
+
+    def _place(self, fields: dict[str, Any]) -> Place:
+        # verl does not tell a reward that it is validating, so the row has to.
+        training = pick(fields, ("extra_info.split",)) in (None, "train")
+        size = self._generation.n if training else self._generation.val_kwargs.n
+        place = Place(size, training=training, quiet_seconds=QUIET_SECONDS)
+        if "uid" not in fields:  # Nothing then tells two groups with the same prompt apart.
+            refuse_if_only_in_groups(self._grader, "a batch with no `uid`", "verl's agent loop")
+            place = place._replace(group_size=None)
+        if (step := fields.get("global_steps")) is None:
+            self._grader.options.refuse_steps("which only trainer.use_v1=True passes")
+            return place
+        return place._replace(step=int(step), step_size=size * self.config.data.train_batch_size)
+
+
+def read_task(fields: Row) -> Task:
+    """verl keeps a row's own columns in `extra_info`, so they are lifted out of it."""
+    row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
+    row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
+    task = to_task(row)
+    return task.replace(columns={**task.columns, **(fields.get("extra_info") or {})})
+
+
+async def _result(link: Link, sample: Sample, place: Place) -> dict[str, Any]:
+    """verl needs the same keys for every rollout, and no lists."""
+    sendable = sample.replace(rollout=replace(sample.rollout, locate_tokens=None))
+    reward, score = await link.reward(sendable, place)
+    result: dict[str, Any] = {"score": reward} | monitor.numbers(score)
+    if link.grader.options.token_credit:
+        result[credit.NAME] = credit.packed(score, sample.rollout, reward)
+    return result
+
+
+def _grader(settings: dict[str, Any]) -> Grader:
+    """`settings` are the arguments of `Scorer` and the training options, side by side."""
+    ours = {name: value for name, value in settings.items() if name in Options.model_fields}
+    scorer = Scorer(**{name: value for name, value in settings.items() if name not in ours})
+    return Grader(scorer, Options.read(ours))
+
+
+def reward_kwargs(config: Any) -> dict[str, Any]:
+    return dict(plain(config.reward.custom_reward_function.get("reward_kwargs", {})))
+
+
+def plain(settings: Any) -> Any:
+    """Settings without OmegaConf's containers."""
+    if isinstance(settings, Mapping):
+        return {key: plain(value) for key, value in settings.items()}
+    return [plain(item) for item in settings] if hasattr(settings, "append") else settings

@@ -1,143 +1,125 @@
-"""The one place that sees every rollout, since verl deals them to its workers at random."""
+"""The one place that grades every rollout, since verl deals a group to its workers at random."""
 
 import asyncio
-from dataclasses import dataclass, field
-from time import monotonic
-from typing import Any, NamedTuple
+import sys
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
 
-from rubricate.errors import RubricateError
+from rubricate import loop
 from rubricate.trainers import monitor
-from rubricate.trainers.failures import FailureLimit, TooManyFailures
-from rubricate.trainers.grader import GradedRollout
-from rubricate.trainers.group_buffer import POLL_SECONDS, GroupBuffer
-from rubricate.trainers.options import Options
-from rubricate.trainers.rollouts import RolloutLog
-from rubricate.types import Group
+from rubricate.trainers.grader import Grader
+from rubricate.trainers.singles import Place, Singles
+from rubricate.trainers.verl import credit
+from rubricate.types import Sample, Score
 
 ACTOR_NAME = "rubricate-coordinator"
-QUIET_SECONDS, QUIET_SECONDS_UNSIZED, LONGEST_SECONDS = 20, 2, 1800
-STALLED_SECONDS = 600
-"""With no rollout at all for so long, the rest of a group is not coming."""
 
 
-class Place(NamedTuple):
-    """Where a rollout belongs, as far as verl says."""
+class Coordinator:
+    """Grades rollouts, and reports each step's figures once the step is complete."""
 
-    group: str
-    group_size: int | None = None
-    step: int | None = None
-    step_size: int | None = None
-    training: bool = True
-
-
-@dataclass
-class _Step:
-    graded: list[GradedRollout] = field(default_factory=list)
-    tokens: int = 0
-
-
-@dataclass
-class _Joining:
-    rows: list[Group] = field(default_factory=list)
-    graded: asyncio.Future[list[GradedRollout]] = field(default_factory=asyncio.Future)
-
-
-class GroupCoordinator:
-    def __init__(self, options: Options, *, latches: bool) -> None:
-        self._options, self._latches, self._stopped = options, latches, ""
-        self._groups, self._failure_limit = GroupBuffer(), FailureLimit(options.max_failures)
-        self._alarm, self._log = monitor.Alarm(), RolloutLog(options.rollouts)
-        self._steps: dict[int, _Step] = {}
+    def __init__(self, grader: Grader) -> None:
+        self._grader, self._singles = grader, Singles(grader, self._observe)
+        self._failures = monitor.FailureLimit(grader.options.max_failures)
+        self._alarm, self._log = monitor.Alarm(), monitor.RolloutLog(grader.options.rollouts)
+        self._steps: dict[int, list[Score]] = defaultdict(list)
+        self._tokens: Counter[int] = Counter()
+        self._tokens_so_far = 0
         self._metrics: dict[str, float] = {}
-        self._joining: dict[str, _Joining] = {}
-        self._grading: dict[int, _Joining] = {}
-        self._last_join = 0.0
 
-    async def options(self) -> Options:
-        return self._options
-
-    async def enter(self, place: Place) -> None:
-        self._raise_if_stopped()
-        self._groups.enter(place.group, place.group_size)
-
-    async def join(self, place: Place, row: Group) -> tuple[int, list[Group]] | GradedRollout:
-        """A group's first rollout gets a ticket and all its rows, to grade and then `share`.
-
-        The others get their grades.
-        """
-        group = self._joining.setdefault(place.group, _Joining())
-        group.rows.append(row)
-        self._last_join, position = monotonic(), len(group.rows) - 1
-        if len(group.rows) == place.group_size:
-            del self._joining[place.group]
-        if position:
-            if graded := await asyncio.shield(group.graded):
-                return graded[position]
-            raise RubricateError("its group could not be graded")
-        while self._joining.get(place.group) is group:
-            if self._stopped or monotonic() - self._last_join > STALLED_SECONDS:
-                del self._joining[place.group]
-            await asyncio.sleep(POLL_SECONDS)
-        self._grading[id(group)] = group
-        return id(group), group.rows
-
-    async def share(self, ticket: int, graded: list[GradedRollout]) -> None:
-        self._grading.pop(ticket).graded.set_result(graded)
-
-    async def settle(self, place: Place, rollout: GradedRollout, tokens: int) -> None:
-        self._groups.leave(place.group, rollout.reward)
-        if place.step is not None and place.training:
-            self._record(place, place.step, rollout, tokens)
-        try:
-            self._failure_limit.check([rollout])
-        except TooManyFailures as error:
-            await self.stop(str(error))
-            raise
-
-    async def imputed(self, place: Place) -> float:
-        """The reward of a rollout that the judge failed on. It waits for the rest of the group."""
-        quiet = QUIET_SECONDS if place.group_size else QUIET_SECONDS_UNSIZED
-        return await self._groups.imputed(place.group, place.group_size, quiet, LONGEST_SECONDS)
-
-    async def abandon(self, place: Place) -> None:
-        self._groups.leave(place.group, None)
+    async def reward(self, sample: Sample, place: Place) -> tuple[float, Score]:
+        return await self._singles.reward(sample, place)
 
     async def stop(self, reason: str) -> None:
         """verl logs an error and trains on without the rollout. It stops when all of them fail."""
-        if self._latches:
-            self._stopped = self._stopped or reason
+        self._singles.stopped = self._singles.stopped or reason
 
     async def take_metrics(self) -> dict[str, float]:
-        self._raise_if_stopped()
+        self._singles.raise_if_stopped()
         for step in sorted(self._steps):
             self._close(step)
         metrics, self._metrics = self._metrics, {}
         return metrics
 
-    async def each(self, calls: list[tuple[str, tuple[Any, ...]]]) -> list[BaseException | None]:
-        """Make calls that do not wait, and return each one's error."""
-        made = (getattr(self, name)(*arguments) for name, arguments in calls)
-        return list(await asyncio.gather(*made, return_exceptions=True))
+    async def credits_tokens(self) -> bool:
+        return self._grader.options.token_credit
 
-    def _raise_if_stopped(self) -> None:
-        if self._stopped:
-            raise RubricateError(f"training is stopped: {self._stopped}")
+    def _observe(self, score: Score, place: Place) -> None:
+        usage, before = self._grader.scorer.usage, self._tokens_so_far
+        self._tokens_so_far = usage.input_tokens + usage.output_tokens
+        if place.training and (step := place.step) is not None:
+            if step not in self._steps:
+                for earlier in sorted(n for n in self._steps if n < step):
+                    self._close(earlier)
+            self._steps[step].append(self._grader.portable(score))
+            self._tokens[step] += self._tokens_so_far - before
+            if len(self._steps[step]) == place.step_size:
+                self._close(step)
+        self._failures.check([score])
 
-    def _record(self, place: Place, number: int, rollout: GradedRollout, tokens: int) -> None:
-        if number not in self._steps:
-            for earlier in sorted(n for n in self._steps if n < number):
-                self._close(earlier)
-        step = self._steps.setdefault(number, _Step())
-        step.graded.append(rollout)
-        step.tokens += tokens
-        if len(step.graded) == place.step_size:
-            self._close(number)
-
-    def _close(self, number: int) -> None:
-        step = self._steps.pop(number)
-        metrics = monitor.batch_metrics(step.graded) | {"tokens": step.tokens}
+    def _close(self, step: int) -> None:
+        scores = self._steps.pop(step)
+        metrics = monitor.batch_metrics(scores) | {"tokens": self._tokens.pop(step)}
         metrics |= self._alarm.check(metrics)
         self._metrics = {monitor.PREFIX + name: value for name, value in metrics.items()}
         figures = " - ".join(f"{name}:{value:.4g}" for name, value in self._metrics.items())
-        print(f"step:{number} - {figures}", flush=True)  # Ray shows it on the driver's console.
-        self._log.write(step.graded, number)
+        print(f"step:{step} - {figures}", flush=True)  # Ray shows it on the driver's console.
+        self._log.write(scores, step)
+
+
+class Link:
+    """A worker's line to the coordinator, which is a Ray actor, or without Ray a plain object."""
+
+    def __init__(self, grader: Grader, name: str = "") -> None:
+        """Workers that give the same name share one coordinator, with the first one's grader."""
+        self.grader, self._actor, self._local = grader, None, Coordinator(grader)
+        if (ray := sys.modules.get("ray")) and ray.is_initialized():
+            actor = ray.remote(num_cpus=0, max_concurrency=1_000_000)(Coordinator)
+            self._actor = actor.options(name=ACTOR_NAME + name, get_if_exists=True).remote(grader)
+
+    async def reward(self, sample: Sample, place: Place) -> tuple[float, Score]:
+        if self._actor:
+            return await self._actor.reward.remote(sample, place)  # type: ignore[no-any-return]
+        return await asyncio.wrap_future(loop.submit(self._local.reward(sample, place)))
+
+    @asynccontextmanager
+    async def stopping_on_error(self) -> AsyncIterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._actor:
+                cause = getattr(error, "cause", error)  # Ray wraps the actor's own errors.
+                await self._actor.stop.remote(f"{type(cause).__name__}: {cause}")
+            raise
+
+
+def Sampler(**settings: Any) -> Any:
+    """verl's own replay buffer, which also reports the monitor and ends a stopped run at once.
+
+    `trainer.v1.sampler.custom_sampler` is the only hook whose figures reach verl's loggers.
+    """
+    import ray
+    from verl.trainer.ppo.v1.replay_buffer import ReplayBuffer, ReplayBufferAsync
+
+    def ask(method: str) -> list[Any]:
+        names = [name for name in ray.util.list_named_actors() if name.startswith(ACTOR_NAME)]
+        return [ray.get(getattr(ray.get_actor(name), method).remote()) for name in names]
+
+    base: Any = ReplayBuffer if settings["trainer_mode"] == "sync" else ReplayBufferAsync
+
+    class Monitored(base):  # type: ignore[misc]
+        def sample(self, *arguments: Any, **named: Any) -> tuple[Any, dict[str, float]]:
+            try:
+                batch, metrics = super().sample(*arguments, **named)
+            except RuntimeError:
+                ask("take_metrics")  # If we stopped the run, this raises the reason.
+                raise
+            for ours in ask("take_metrics"):
+                metrics |= ours
+            if batch.partition_id == "train" and any(ask("credits_tokens")):
+                credit.spread_rewards(batch)
+            return batch, metrics
+
+    return Monitored(**settings)

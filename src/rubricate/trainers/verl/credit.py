@@ -21,7 +21,7 @@ REASONING = -0.0
 
 
 def check(config: Any, *, wanted: bool) -> None:
-    """Any one of its parts without the others would be plain GRPO, without a word."""
+    """Any one of its parts without the others would silently be plain GRPO."""
     named = config.algorithm.adv_estimator == NAME
     sampler = config.trainer.v1.sampler.custom_sampler
     ours = sampler.get("path") == "pkg://rubricate.trainers.verl" and config.trainer.use_v1
@@ -33,7 +33,7 @@ def check(config: Any, *, wanted: bool) -> None:
 
 
 def packed(score: Score, rollout: Rollout, reward: float) -> str:
-    """As text, which verl's validation does not try to average."""
+    """The tokens' rewards as text, which verl's validation does not try to average."""
     length = len(rollout.token_spans) or 1
     steps = (credit.token_rewards(credit.spans(score), rollout, reward, length) / GRID).round()
     steps[-1] += round(reward / GRID) - steps.sum()

@@ -8,8 +8,7 @@ from rubricate.io import pick
 from rubricate.rubric import Criterion
 from rubricate.trainers import scaffold
 from rubricate.trainers.options import Options
-from rubricate.trainers.verl.manager import read_row
-from rubricate.trainers.verl.worker import plain
+from rubricate.trainers.verl import read_task, reward_kwargs
 
 
 class ScaffoldLoop(SingleTurnAgentLoop):  # type: ignore[misc]
@@ -18,7 +17,7 @@ class ScaffoldLoop(SingleTurnAgentLoop):  # type: ignore[misc]
     async def run(self, sampling_params: dict[str, Any], **fields: Any) -> Any:
         prompt, shown = list(fields["raw_prompt"]), self._hints(fields)
         hinted = scaffold.with_hints(prompt, shown)
-        # verl would cut the start off a prompt that the hints make too long.
+        # verl would drop the start of a prompt that the hints make too long.
         if shown and len(await self.ct_build_initial_tokens(hinted)) < self.prompt_length:
             output = await super().run(sampling_params, **fields | {"raw_prompt": hinted})
             output.prompt_ids = await self.ct_build_initial_tokens(prompt)
@@ -28,7 +27,7 @@ class ScaffoldLoop(SingleTurnAgentLoop):  # type: ignore[misc]
         return output
 
     def _hints(self, fields: dict[str, Any]) -> list[Criterion]:
-        given = plain(self.config.reward.custom_reward_function.get("reward_kwargs", {}))
+        given = reward_kwargs(self.config)
         options = Options.read(
             {name: given[name] for name in ("scaffold", "seed") if name in given}
         )
@@ -37,5 +36,5 @@ class ScaffoldLoop(SingleTurnAgentLoop):  # type: ignore[misc]
         if not (options.scaffold and is_training and steps) or index is None:
             return []
         step, size = int(fields["global_steps"]) - 1, self.rollout_config.n  # verl counts from 1.
-        _, group = read_row(fields)
-        return scaffold.hints(group, options, index=index, size=size, step=step, steps=steps)
+        task = read_task(fields)
+        return scaffold.hints(task, options, index=index, size=size, step=step, steps=steps)
