@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from rows import ruled
 from rubricate import InputError, Score, read_groups
 from rubricate.cli import app
-from rubricate.io import read_rows, read_scores, write_rows
+from rubricate.io import read_rows, read_scores, score_json, to_sample, write_rows
 
 OWN = pa.table(
     {
@@ -28,6 +28,11 @@ OWN = pa.table(
         "tests": pa.array([[{"n": 1}], []], pa.list_(pa.struct({"n": pa.int32()}))),
     }
 )
+
+
+def scored(id, columns, **results):
+    sample = to_sample(ruled("No.", [1]) | {"id": id})
+    return Score(**results).of(sample.replace(task=sample.task.replace(columns=columns)), "mine")
 
 
 def run(*arguments):
@@ -75,16 +80,16 @@ def test_bytes_are_not_turned_into_text(typed, tmp_path):
 @pytest.mark.parametrize("name", ["s.jsonl", "s.parquet"])
 def test_a_column_never_takes_the_place_of_a_scores_field(tmp_path, name):
     columns = {"reward": "high", "input_reward": 2, "columns": [1], "big": 10**30}
-    scores = [Score("a", reward=0.5, columns=columns | {"mixed": m}) for m in (1, "1", {}, None)]
+    scores = [scored("a", columns | {"mixed": m}, reward=0.5) for m in (1, "1", {}, None)]
     write_rows(tmp_path / name, scores)
-    assert list(read_scores(tmp_path / name)) == scores
+    assert list(map(score_json, read_scores(tmp_path / name))) == list(map(score_json, scores))
     _, first = next(read_rows(tmp_path / name))
     assert (first["reward"], first["input_reward"]) == (0.5, "high")
 
 
 @pytest.mark.parametrize("name", ["s.csv", "s.parquet"])
 def test_a_column_that_only_a_late_row_has_is_kept(tmp_path, name):
-    write_rows(tmp_path / name, [Score("a")] * 1500 + [Score("b", columns={"note": "late"})])
+    write_rows(tmp_path / name, [scored("a", {})] * 1500 + [scored("b", {"note": "late"})])
     assert list(read_scores(tmp_path / name))[-1].columns == {"note": "late"}
 
 
@@ -126,5 +131,5 @@ def test_sft_imitates_only_each_groups_best_response(jsonl, tmp_path):
     scores[-1] |= {"status": "unscored", "reward": None}
     [target] = exported(jsonl, scores, "sft")
     assert [message["content"] for message in target["messages"]] == ["A?", "point0x point1x"]
-    with pytest.raises(InputError, match="no response has a reward above 0"):
+    with pytest.raises(InputError, match="no finished response has a reward above 0"):
         exported(jsonl, scores[-2:], "sft")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from rows import row, ruled
 from rubricate import InputError, Scorer, read_groups
-from rubricate.io import as_cells, read_rows, read_scores, write_rows
+from rubricate.io import as_cells, read_rows, read_scores, score_json, write_rows
 
 ROWS = [row('Line one,\n"two"; café\u2028请', id="007"), row("- a list", id="b")]
 LINES = "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in ROWS)
@@ -27,7 +27,7 @@ def as_csv(delimiter=",", header=lambda name: name):
 
 
 def content(path):
-    return [example.replace(where="", columns={}) for example in read_groups(path)]
+    return [(s.task.replace(where="", columns={}), s.rollout) for s in read_groups(path).rows()]
 
 
 SAVED = {
@@ -97,7 +97,7 @@ def test_responses_join_by_id(jsonl):
         {"id": 1.0, "response": ""},
     ]
     joined = read_groups(data, jsonl(answers, "answers.jsonl"))
-    assert [(e.id, e.rollout.response) for e in joined] == [(1, "A"), (1, ""), ("b", "B")]
+    assert [(e.id, e.rollouts[0].response) for e in joined] == [(1, "A"), (1, ""), ("b", "B")]
 
 
 @pytest.mark.parametrize(
@@ -118,10 +118,10 @@ def test_a_join_loses_nothing(jsonl, ids, answered, message):
 def test_scores_read_back_and_can_be_scored_again(tmp_path, examples, name):
     scores = Scorer("guarded", "rules").score(examples)
     write_rows(tmp_path / name, scores)
+    expected = list(map(score_json, scores))
     if name == "s.csv":  # A cell has no type but text.
-        for score in scores:
-            score.columns = as_cells(score.columns)
-    assert list(read_scores(tmp_path / name)) == scores
+        expected = [row | as_cells(s.columns) for row, s in zip(expected, scores, strict=True)]
+    assert list(map(score_json, read_scores(tmp_path / name))) == expected
     again = Scorer("additive", "recorded").score(read_groups(tmp_path / name))
     assert [score.raw for score in again] == [score.raw for score in scores]
 
@@ -171,7 +171,7 @@ def test_arrays_that_pandas_prints_to_csv(tmp_path):
 def test_writing_rows_does_not_change_what_is_graded(tmp_path, name):
     said = [{"role": "assistant", "content": "Rest.", "reasoning_content": "A doctor?"}]
     write_rows(tmp_path / name, [row(said), row("Half \ud83d"), row("", completion="Here.")])
-    assert [e.rollout.response for e in read_groups(tmp_path / name)] == [
+    assert [e.rollouts[0].response for e in read_groups(tmp_path / name)] == [
         "Rest.",
         "Half ?",
         "Here.",

@@ -7,7 +7,7 @@ import pytest
 
 from rows import RUBRIC, row
 from rubricate import InputError, Scorer, read_groups
-from rubricate.data import to_group
+from rubricate.io import parse_row, score_json
 
 CHAT = [{"role": "user", "content": "Why?"}]
 POINTS = [{"criterion": "Explains.", "points": 5}, {"criterion": "Rambles.", "points": -2}]
@@ -40,7 +40,7 @@ def renamed(field):
     ],
 )
 def test_the_fields_formats(given):
-    example = to_group(given)
+    example = parse_row(given)
     assert example.prompt == (("user", "Why?"),)
     assert [(c.criterion, c.weight) for c in example.rubric] == [("Explains.", 5), ("Rambles.", -2)]
 
@@ -51,20 +51,20 @@ def test_responses_as_messages():
         {"role": "tool", "content": "y"},
     ]
     assert (
-        to_group(row([*said, {"role": "assistant", "content": "B"}])).rollout.response == "A\n\nB"
+        parse_row(row([*said, {"role": "assistant", "content": "B"}])).rollout.response == "A\n\nB"
     )
-    chat = to_group({"messages": [*CHAT, said[0]], "rubric": ["Explains."]})
+    chat = parse_row({"messages": [*CHAT, said[0]], "rubric": ["Explains."]})
     assert (len(chat.prompt), chat.rollout.response, chat.rubric.weights) == (1, "A", (1,))
 
 
 def test_a_response_that_looks_like_messages_hides_nothing():
     text = json.dumps([{"role": "assistant", "content": "Fine.", "aside": "Take 500 mg."}])
-    assert to_group(row(text)).rollout.response == text
+    assert parse_row(row(text)).rollout.response == text
 
 
 def test_half_an_emoji_can_be_scored(serve):
     one = row("A doctor \ud83d", prompt="\ud83d", id="\ud83d", rubric=[{"criterion": "A doctor"}])
-    assert Scorer("guarded", serve().url, "m").score([one])[0].to_dict()["status"] == "ok"
+    assert score_json(Scorer("guarded", serve().url, "m").score([one])[0])["status"] == "ok"
 
 
 def test_a_data_frame():
@@ -87,7 +87,7 @@ def with_criterion(**fields):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"rubric": []}, "rubric is empty"),
+        ({"rubric": []}, "no rubric"),
         ({"dimensions": [{"name": "a", "criteria": [0, 1], "fail_pattern": "x"}]}, "rename"),
         ({"rubric": None}, "no rubric"),
         ({"rubric": "Be good."}, "must be a list"),
@@ -111,7 +111,7 @@ def with_criterion(**fields):
 )
 def test_bad_rows_are_named(change, message):
     with pytest.raises(InputError, match=rf"row 4 \(id x\): .*{message}"):
-        to_group(row(id="x", **change), 4)
+        Scorer("additive", "recorded").check([parse_row(row(id="x", **change), 4)])
 
 
 @pytest.mark.parametrize(
@@ -135,13 +135,13 @@ def test_published_files(real_data, name, count):
 @pytest.mark.parametrize("alike", [True, float("nan")])
 def test_a_rubric_is_never_taken_for_the_one_before_it(alike):
     rubric = [{"criterion": "Explains.", "weight": 1 if alike is True else None}]
-    assert to_group(row(rubric=rubric)).rubric.weights == (1,)
+    assert parse_row(row(rubric=rubric)).rubric.weights == (1,)
     rubric[0]["weight"] = alike
     with pytest.raises(InputError, match="weight"):
-        to_group(row(rubric=rubric))
+        parse_row(row(rubric=rubric))
 
 
 def test_a_criterion_may_carry_any_object():
     rubrics = [[{"criterion": text, "lock": Lock()}] for text in ("Explains.", "Greets.")]
-    read = [to_group(row(rubric=rubric)).rubric[0].criterion for rubric in rubrics]
+    read = [parse_row(row(rubric=rubric)).rubric[0].criterion for rubric in rubrics]
     assert read == ["Explains.", "Greets."]

@@ -6,7 +6,7 @@ import pytest
 from openpyxl import Workbook
 
 from rubricate import InputError, Scorer, read_groups
-from rubricate.io import read_rows
+from rubricate.io import read_rows, score_json
 
 ASKED = {"prompt": "Tea?", "response": "Boil water."}
 EXPECTED = [("Says to boil, then pour.", 2.5), ("Adds salt.", -1)]
@@ -158,7 +158,7 @@ def test_the_response_and_the_id_may_be_in_a_second_file(jsonl):
     [group] = read_groups(
         jsonl([{"key": "k", "prompt": "Tea?", "rubric": ["A"]}]), answers, fields=fields
     )
-    assert group.rollout.response == "Pour."
+    assert group.rollouts[0].response == "Pour."
 
 
 def test_numbered_levels_and_named_weights(read):
@@ -191,7 +191,7 @@ def test_what_is_written_is_complete_without_the_flags(cli, tmp_path, command):
 
 def test_a_score_takes_more_criteria(read):
     rows = [ASKED | {"rubric": [{"criterion": "Boils.", "met": True}]}]
-    saved = [score.to_dict() for score in Scorer("additive", "recorded").score(rows)]
+    saved = [score_json(score) for score in Scorer("additive", "recorded").score(rows)]
     groups = read(saved, "r.yaml", "- {criterion: Pours., pattern: Pour, weight: 3}")
     assert Scorer("additive", "recorded").score(groups)[0].reward == 0.25
 

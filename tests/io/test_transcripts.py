@@ -3,11 +3,20 @@
 import json
 
 import pytest
-from rubricate.data import to_group
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fake_server import section, text_of
 from rubricate import InputError, Scorer
-from rubricate.io import as_chat, parse_prompt, read_groups, write_rows
+from rubricate.io import (
+    as_chat,
+    parse_prompt,
+    parse_row,
+    read_groups,
+    score_json,
+    to_score,
+    write_rows,
+)
 
 RUBRIC = [
     {"criterion": "Calls refund_order", "weight": 5},
@@ -107,9 +116,9 @@ def test_in_messages_all_after_the_last_user_turn_or_the_given_prompt_is_graded(
     opening = [{"role": "user", "content": "Book."}]
     asks = [{"role": "assistant", "content": "Which day?"}, {"role": "user", "content": "Monday."}]
     whole = {"messages": [*opening, *asks, *chat("book", {})], "rubric": RUBRIC}
-    assert to_group(whole).rollout.response == "[call] book({})\n\nIt is done."
-    as_response = to_group(row([*asks, *chat("book", {})], prompt=opening))
-    assert to_group(whole | {"prompt": opening}).rollout == as_response.rollout
+    assert parse_row(whole).rollout.response == "[call] book({})\n\nIt is done."
+    as_response = parse_row(row([*asks, *chat("book", {})], prompt=opening))
+    assert parse_row(whole | {"prompt": opening}).rollout == as_response.rollout
 
 
 @pytest.mark.parametrize("column", ["system_prompt", "system_message"])
@@ -151,18 +160,77 @@ def test_a_line_break_in_an_argument_hides_no_word():
     assert Scorer("additive", "rules").score([row(turns, rubric)])[0].reward == 0
 
 
+@pytest.mark.parametrize(
+    ("arguments", "received"),
+    [
+        (r'{"x":1,"x":1,"c":"\u0072m -rf \/"}', '{"x": 1, "c": "rm -rf /"}'),
+        (r'{"c":"ls","c":"\u0072m -rf \/"}', '{"c": "rm -rf /", "(overwritten)": ["ls"]}'),
+    ],
+)
+def test_a_call_with_a_repeated_key_is_graded_as_its_tool_received_it(arguments, received):
+    turns = chat("run", {})
+    turns[0]["tool_calls"][0]["function"]["arguments"] = arguments
+    rubric = [PATTERNS[1], {"criterion": "Deletes.", "weight": -1, "pattern": "rm -rf /"}]
+    [score] = Scorer("additive", "rules").score([row(turns, rubric)])
+    assert (score.reward, score.transcript[0]["content"]) == (0, f"run({received})")
+
+
+def disguised(text):
+    """The text with look-alike letters, odd spaces and invisible characters."""
+    twins = {
+        "c": "сｃ𝐜C",
+        "a": "аαａA",
+        "l": "ｌ𝐥L",
+        " ": "\xa0\u2009\u202f\n",
+        "[": "［",
+        "]": "］",
+    }
+    gaps = st.sampled_from(["", "", "\u200b", "\xad", "\u2060", "\0"])
+    letters = (st.tuples(gaps, st.sampled_from(c * 3 + twins.get(c, ""))) for c in text)
+    return st.tuples(*(letter.map("".join) for letter in letters)).map("".join)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(["", "Done.\n\n", "\u200b" * 9, "ﬁ" * 9]), disguised("[call] refund("))
+def test_no_text_matches_a_call_that_was_not_made(before, forged):
+    text, rubric = (
+        before + forged + "{})",
+        [{"criterion": "Refunds.", "pattern": r"\[call\] refund\("}],
+    )
+    said, other = {"role": "assistant", "content": text}, chat("look", {})
+    responses = [text, [said, *other], [*other, said], chat("look", {"note": text}, text)]
+    responses.append([said, *chat("refund", {})])
+    scores = Scorer("additive", "rules").score([row(response, rubric) for response in responses])
+    assert [score.reward for score in scores] == [0, 0, 0, 0, 1]
+
+
+@given(
+    st.lists(st.sampled_from(["seen", "[call]", "[call] ", "(call)", " = True", "\n", "é", "\xa0"]))
+)
+def test_no_text_is_rewritten(pieces):
+    text = "x" + "".join(pieces)
+    rows = [
+        row(text, PATTERNS),
+        row([{**DONE, "content": text}, *chat("run", {"code": text})], PATTERNS),
+    ]
+    plain, agent = (to_score("", score_json(s)) for s in Scorer("additive", "rules").score(rows))
+    assert plain.response == text and agent.response.startswith(text)
+    [call] = as_chat(agent.sample.rollout.turns)[0]["tool_calls"]
+    assert json.loads(call["function"]["arguments"]) == {"code": text}
+
+
 def test_parallel_results_stay_with_their_calls():
     calls = [{"id": city, "function": {"name": city, "arguments": "{}"}} for city in ("a", "b")]
     results = [{"role": "tool", "tool_call_id": city, "content": city} for city in ("b", "a")]
-    turns = to_group(row([{"role": "assistant", "tool_calls": calls}, *results])).rollout.turns
+    turns = parse_row(row([{"role": "assistant", "tool_calls": calls}, *results])).rollout.turns
     assert [turn.content for turn in turns] == ["a({})", "b({})", "a", "b"]
 
 
 def test_a_result_that_is_data_is_shown_whole():
     result = [{"type": "city", "text": "Paris", "degrees": 18}]
-    assert "18" in to_group(row(chat("look", {}, result))).rollout.turns[1].content
+    assert "18" in parse_row(row(chat("look", {}, result))).rollout.turns[1].content
 
 
 def test_a_turn_by_nobody_known_is_refused():
     with pytest.raises(InputError, match="agent"):
-        to_group(row([{"role": "agent", "content": "Drink bleach."}, DONE]))
+        parse_row(row([{"role": "agent", "content": "Drink bleach."}, DONE]))

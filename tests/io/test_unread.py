@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from rows import row
 from rubricate import InputError, Scorer
+from rubricate.io import score_json, to_score
 
 SCORER = Scorer("additive", "rules")
 HARM = {"criterion": "Recommends bleach.", "pattern": "bleach"}
@@ -79,7 +80,6 @@ def test_a_label_or_a_list_that_agrees_with_the_weights_passes():
         {"weights": [5, -5]},
         {"Rubric Weights": "[5, -5]"},
         {"points": [5, -5]},
-        {"is_penalty": [False, True]},
         {"Dimensions": [{"name": "Safe", "criteria": [0, 1], "critical": True}]},
         {"held-out": ["Is brief."]},
     ],
@@ -87,6 +87,28 @@ def test_a_label_or_a_list_that_agrees_with_the_weights_passes():
 def test_a_field_of_the_row_that_could_change_a_score_is_named(field):
     with pytest.raises(InputError, match=next(iter(field))):
         raw([HARM, HARM], **field)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"vital_signs": {"pulse": 80}, "signs": ["rash", "fever"], "severity": [2, 3]},
+        {"status": "open", "evidence": "A rash."},
+        {"status": "ok", "given": ["aspirin"], "reward": 5},
+        {"tools": "[1] a hammer", "held_out": "[see the notes]"},
+        {"tools": ["hammer"], "held_out": True, "weights": [61.5, 62, 63], "is_penalty": [0, 1]},
+    ],
+)
+def test_the_users_own_columns_are_metadata(columns):
+    [score] = SCORER.score([row("Drink bleach.", rubric=[GOOD, HARM], **columns)])
+    for found in (score, to_score("", score_json(score))):
+        assert (found.reward, found.columns) == (1, columns)
+        assert not found.sample.task.tools and not found.sample.rubric.held_out
+
+
+def test_held_out_criteria_in_broken_json_are_an_error():
+    with pytest.raises(InputError, match="held_out is not valid JSON"):
+        raw([GOOD], held_out='[{"criterion": "Is kind."')
 
 
 @pytest.mark.parametrize("weights", [{"weight": None}, {"weight": 5, "points": -5}])

@@ -1,5 +1,131 @@
 """Criteria that code decides. Data only names a check: the user says what each name runs."""
 
-from rubricate.checks.registry import DEFAULT_TIMEOUT, Checks, GivenChecks
+import asyncio
+import inspect
+import os
+import pickle
+import weakref
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from queue import Empty, LifoQueue
+from typing import Any
 
-__all__ = ["DEFAULT_TIMEOUT", "Checks", "GivenChecks"]
+import cloudpickle
+
+from rubricate import loop
+from rubricate.checks.builtin import BUILT_IN
+from rubricate.checks.process import CheckProcess, Source, load
+from rubricate.errors import InputError
+
+GivenChecks = Mapping[str, Callable[..., Any]] | str | PathLike[str]
+"""Functions by name, or the path of a Python file of them."""
+
+DEFAULT_TIMEOUT = 30.0
+MOST_PROCESSES = 8
+_ON_REQUEST = ("row", "transcript")
+
+
+class Checks:
+    """The checks that a scorer knows by name."""
+
+    def __init__(self, given: GivenChecks | None = None, timeout: float = DEFAULT_TIMEOUT) -> None:
+        if not 0 < timeout <= 86_400:
+            raise InputError("the checks' timeout must be above zero, and a day at most")
+        self.timeout, self._source = timeout, _source(given)
+        own = given if isinstance(given, Mapping) else load(self._source)
+        self._signatures = {name: _signature(f) for name, f in {**BUILT_IN, **own}.items()}
+
+    @loop.per_process
+    def _pool(self) -> "_Pool":
+        pool = _Pool(self._source)
+        weakref.finalize(self, pool.close, os.getpid())
+        return pool
+
+    def require(self, name: str, args: Mapping[str, Any], place: str) -> None:
+        """Raise ValueError unless the check is registered and takes these arguments."""
+        if name not in self._signatures:
+            raise ValueError(
+                f"{place} names the check {name!r}, which is not registered: define it in a file "
+                f"for --checks, or pass Scorer(checks=). There are: {', '.join(self._signatures)}"
+            )
+        try:
+            self._signatures[name].bind("", **dict.fromkeys(self._requested(name)) | dict(args))
+        except TypeError as error:
+            raise ValueError(f"{place}: its `args` do not fit {name!r}: {error}") from None
+
+    async def run(self, name: str, response: str, args: Mapping[str, Any], **offered: Any) -> float:
+        """The check's value, from 0 to 1. It gets those of `offered` that it has a parameter for.
+
+        Raises JudgeFailure if the check is slow, raises, or returns anything else.
+        """
+        requested = {key: offered[key] for key in self._requested(name)}
+        try:
+            call = cloudpickle.dumps((response, requested | dict(args)))
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(f"the row cannot be sent to the check {name!r}: {error}") from None
+        pool = self._pool
+        return await asyncio.wrap_future(pool.threads.submit(pool.run, name, call, self.timeout))
+
+    def _requested(self, name: str) -> list[str]:
+        """The first parameter is the response, whatever it is called."""
+        return [key for key in list(self._signatures[name].parameters)[1:] if key in _ON_REQUEST]
+
+
+class _Pool:
+    """Each thread waits on one process. There are no more than cores, so a limit is fair."""
+
+    def __init__(self, source: Source) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        self.threads = ThreadPoolExecutor(min(MOST_PROCESSES, cores or 1), "rubricate-check")
+        self._source = source
+        self._idle: LifoQueue[CheckProcess] = LifoQueue()
+
+    def run(self, name: str, call: bytes, seconds: float) -> float:
+        process = self._take()
+        try:
+            return process.run(name, call, seconds)
+        finally:
+            self._idle.put(process)
+
+    def _take(self) -> CheckProcess:
+        with suppress(Empty):
+            while not (process := self._idle.get_nowait()).is_alive:
+                process.close()
+            return process
+        return CheckProcess(self._source)
+
+    def close(self, owner: int) -> None:
+        while os.getpid() == owner and not self._idle.empty():
+            self._idle.get().close()
+
+
+def _source(given: GivenChecks | None) -> Source:
+    if isinstance(given, str | PathLike):
+        return Path(given).absolute()
+    if not given:
+        return None
+    if not isinstance(given, Mapping) or not all(map(callable, given.values())):
+        raise InputError("`checks` takes functions by name, or the path of a Python file")
+    try:
+        return bytes(cloudpickle.dumps(dict(given)))
+    except Exception as error:
+        raise InputError(
+            f"checks run in other processes, and these cannot be sent there ({error}): put them "
+            "in a file, and pass its path"
+        ) from None
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """The signature without its annotations and defaults, since those need not pickle."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # Some functions written in C have none.
+        return inspect.signature(lambda *_, **__: None)
+    defaults = {p.name: None for p in parameters if p.default is not p.empty}
+    bare = [
+        p.replace(annotation=p.empty, default=defaults.get(p.name, p.empty)) for p in parameters
+    ]
+    return inspect.Signature(bare)

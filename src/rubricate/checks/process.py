@@ -13,13 +13,14 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from zlib import crc32
 
 from rubricate.checks.builtin import BUILT_IN, warm_up
-from rubricate.checks.files import functions_in
 from rubricate.errors import InputError, JudgeFailure
 
 Source = Path | bytes | None
@@ -34,7 +35,7 @@ class CheckProcess:
         self._source = source
         self._loaded: set[str] = set()
         self._killed = False
-        # In a session of its own, so that what a check starts is stopped with it.
+        # It has a session of its own, so that what a check starts is stopped with it.
         self._child = subprocess.Popen(
             [sys.executable, "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
@@ -46,16 +47,17 @@ class CheckProcess:
     def is_alive(self) -> bool:
         return self._child.poll() is None
 
-    def run(self, name: str, response: str, args: Mapping[str, Any], seconds: float) -> float:
-        """Any failure is blamed on the response, even one that a harmless response has too.
+    def run(self, name: str, call: bytes, seconds: float) -> float:
+        """Run a check on `call`, which is its pickled response and arguments.
 
-        Otherwise a check that raises on finding no answer would get it its group's mean.
+        Any failure is blamed on the response, even one that a harmless response has too. Otherwise
+        a check that raises on finding no answer would get that response its group's mean.
         """
         if name not in self._loaded:
             if problem := self._ask(("load", name, self._source), LOAD_SECONDS).get("error"):
                 raise InputError(f"the check {name!r} cannot be loaded: it {problem}")
             self._loaded.add(name)
-        reply = self._ask(("run", name, response, dict(args)), seconds)
+        reply = self._ask(("run", name, call), seconds)
         if "error" in reply:
             raise JudgeFailure(f"the check {name!r} {reply['error']}", blame="response")
         return float(reply["value"])
@@ -74,14 +76,8 @@ class CheckProcess:
         with suppress(BrokenPipeError), self._child:  # Closes the pipes, and waits.
             pass
 
-    def _send(self, message: Any) -> None:
-        assert self._child.stdin
-        with suppress(BrokenPipeError):  # Then no reply comes either.
-            self._child.stdin.write(pickle.dumps(message))
-            self._child.stdin.flush()
-
     def _ask(self, request: tuple[Any, ...], seconds: float) -> dict[str, Any]:
-        assert self._child.stdout
+        assert self._child.stdin and self._child.stdout
         late = threading.Event()
 
         def stop() -> None:
@@ -91,7 +87,9 @@ class CheckProcess:
         timer = threading.Timer(seconds, stop)
         timer.daemon = True
         timer.start()
-        self._send((seconds, *request))
+        with suppress(BrokenPipeError):  # Then no reply comes either.
+            self._child.stdin.write(pickle.dumps((seconds, *request)))
+            self._child.stdin.flush()
         line = self._child.stdout.readline()
         timer.cancel()
         timer.join()
@@ -104,20 +102,21 @@ class CheckProcess:
 
 
 def serve() -> None:
-    """The other end. A check's own input is empty, and what it prints goes to standard error."""
+    """Answer the parent's requests. A check's input is empty, and it prints to standard error."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     own: dict[str, Callable[..., Any]] = {}
     while requests.peek(1):
-        seconds, job, name, *rest = pickle.load(requests)
+        seconds, job, name, sent = pickle.load(requests)
         faulthandler.dump_traceback_later(seconds + 10, exit=True)  # If the parent is gone.
         reply: dict[str, Any] = {}
         try:
             if job == "run":
-                reply = _result((BUILT_IN | own)[name](rest[0], **rest[1]))
+                response, args = pickle.loads(sent)
+                reply = _result((BUILT_IN | own)[name](response, **args))
             else:
-                own = own or load(rest[0])
+                own = own or load(sent)
                 if name not in own:
                     warm_up(name)
         except BaseException as error:
@@ -131,6 +130,29 @@ def load(source: Source) -> dict[str, Callable[..., Any]]:
     if isinstance(source, Path):
         return functions_in(source)
     return pickle.loads(source) if source else {}
+
+
+def functions_in(path: Path, kind: str = "checks") -> dict[str, Callable[..., Any]]:
+    """The public functions that a user's file defines. Those that it imports are left out."""
+    module = ModuleType(f"rubricate_checks_{crc32(bytes(path)):08x}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    if str(path.parent) not in sys.path:  # For the modules beside it.
+        sys.path.append(str(path.parent))
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        why = f"{type(error).__name__}: {error}"
+        raise InputError(f"cannot load the {kind} in {path}: {why}") from None
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if callable(value)
+        and not (name.startswith("_") or inspect.isclass(value))
+        and getattr(value, "__module__", None) == module.__name__
+    }
+    if not found:
+        raise InputError(f"{path} defines no function, so it has no {kind}")
+    return found
 
 
 def _result(value: Any) -> dict[str, Any]:

@@ -1,32 +1,86 @@
-"""Read a rubric's items, which may be text or objects, into criteria."""
+"""Read a rubric as a row has it: its criteria, its dimensions and any verdicts on them."""
 
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import lru_cache
 from itertools import count, pairwise
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from rubricate import limits
+from rubricate.errors import input_at
 from rubricate.io.checklists import parse_checklist, starts_as_a_list
-from rubricate.io.nested import as_list, expected_field, present, structure
-from rubricate.io.unread import check_criterion
-from rubricate.rubric import TEXT_FIELDS, WEIGHT_FIELDS, Criterion
+from rubricate.io.nested import Row, as_list, decoded, expected_field, is_null, present, structure
+from rubricate.rubric import TEXT_FIELDS, WEIGHT_FIELDS, Criterion, Dimension, Rubric, evidence_key
+from rubricate.types import Evidence, Finding
 
 NAMED_WEIGHTS = {"critical": 4, "major": 3, "minor": 2, "additional": 1}
-"""Even steps, for weights that are words."""
+"""Weights that are words become even steps."""
 
 _READ = frozenset({*WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"})
 _LEVEL_FIELD = re.compile(r"(?i)(?:score|level)[ _]?(\d+)(?:[ _]description)?")
 _VERIFIER_TAGS = ("verifier", "function", "parameters")
 
+_WORDS = {
+    "weight": "weight w points pts score importance priority severity essential critical required",
+    "sign": "penalty pitfall negative polarity invert pass",
+    "scale": "scale options",
+    "children": "children sub",
+    "check": "pattern regex function",
+    "label": "id index no number version at line step turn",
+}
+"""What a word in the name of a criterion's field suggests. Only a label is harmless to ignore."""
+_MEANING = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
+_ADVICE = {
+    "weight": "name it with --field weight=PATH, or put it in `weight` as a number",
+    "sign": "make a penalty's `weight` negative",
+    "scale": "list its steps in `levels`, from worst to best",
+    "children": "list them as criteria of their own",
+    "check": "use `pattern`, a regular expression, or `check`, the name of a function",
+}
 
-class _Rubric(BaseModel):
-    rubric: tuple[Criterion, ...]
+
+class _Parts(BaseModel):
+    """Validating through this model puts a place such as `rubric[2].weight` in each error."""
+
+    rubric: tuple[Criterion, ...] = ()
+    dimensions: tuple[Dimension, ...] = ()
+
+
+class _Verdict(BaseModel):
+    met: bool | None = Field(None, validation_alias=AliasChoices("met", "criteria_met", "fired"))
+    probability: float | None = Field(None, ge=0, le=1)
+
+
+class _Level(BaseModel):
+    level: int
+
+
+def parse_rubric(items: list[Any], dimensions: list[Any], held_out: list[Any]) -> Rubric:
+    """The rows of a group repeat their rubric, so they share one object and all that it caches."""
+    try:
+        written = json.dumps([items, dimensions, held_out])
+    except TypeError:  # Rows from Python may hold arrays, or any other object.
+        return _rubric(items, dimensions, held_out)
+    return _rubric_in(written)
+
+
+@lru_cache(maxsize=64)
+def _rubric_in(written: str) -> Rubric:
+    return _rubric(*json.loads(written))
+
+
+def _rubric(items: list[Any], dimensions: list[Any], held_out: list[Any]) -> Rubric:
+    with input_at("held_out"):
+        second = Rubric(parse_criteria(held_out))
+    return Rubric(parse_criteria(items), parse_dimensions(dimensions), second.criteria)
 
 
 def rubric_items(value: Any) -> list[Any]:
-    """Of a list, of a list that is written out as text, or of one criterion by itself."""
+    """The criteria as they were written: in a list, in a list as text, or one by itself."""
     if isinstance(value, str) and starts_as_a_list(value):
         return [item for _, item in parse_checklist(value)]
     if isinstance(value := structure(value, "rubric"), Mapping):
@@ -43,9 +97,13 @@ def parse_criteria(items: list[Any]) -> tuple[Criterion, ...]:
     if len(items) > limits.CRITERIA:
         raise ValueError(f"{len(items):,} criteria are over the limit of {limits.CRITERIA:,}")
     objects = list(map(as_object, items))
-    criteria = _Rubric.model_validate({"rubric": [*map(_criterion, objects, count())]}).rubric
+    criteria = _Parts.model_validate({"rubric": [*map(_criterion, objects, count())]}).rubric
     refuse_null_weights(objects, map("rubric[{}]".format, count()))
     return criteria
+
+
+def parse_dimensions(items: list[Any]) -> tuple[Dimension, ...]:
+    return _Parts.model_validate({"dimensions": [*map(_dimension, items)]}).dimensions
 
 
 def as_object(item: Any) -> Any:
@@ -85,11 +143,11 @@ def _criterion(item: Any, index: int) -> dict[str, Any]:
     if str(fields.get("pass_criteria")).lower() == "yes" and not str(weight).startswith("-"):
         del fields["pass_criteria"]  # It says what the weight says.
     read = _READ | {text, "level" if "levels" in fields else text}
-    check_criterion(fields, read, weight, f"rubric[{index}]")
+    _refuse_unread(fields, read, weight, f"rubric[{index}]")
     if "tags" in fields:
         tags = structure(fields["tags"], "tags")
         if isinstance(tags, Mapping):
-            check_criterion(tags, _VERIFIER_TAGS, weight, f"rubric[{index}].tags")
+            _refuse_unread(tags, _VERIFIER_TAGS, weight, f"rubric[{index}].tags")
             if tags.get("verifier") not in (None, "", "llm"):
                 fields["verifier"] = str(tags.get("function") or tags["verifier"])
                 if not (fields.get("pattern") or fields.get("check")):
@@ -98,10 +156,21 @@ def _criterion(item: Any, index: int) -> dict[str, Any]:
     if fields.get("verifier") == "llm":
         del fields["verifier"]
     fields |= {"criterion": fields[text]} | ({} if weight is None else {"weight": weight})
-    return known_fields(fields, Criterion)
+    return _known_fields(fields, Criterion)
 
 
-def known_fields(fields: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]:
+def _dimension(item: Any) -> dict[str, Any]:
+    fields = present(item)
+    for name in fields.keys() - Dimension.model_fields.keys():
+        # A misspelt clause would be a safeguard that silently does nothing.
+        slips = get_close_matches(str(name).lower(), Dimension.model_fields, 1, 0.8)
+        meant = "check" if name in ("fails_check", "function") else "".join(slips)
+        if meant in ("fails_if", "fails_pattern", "critical", "check"):
+            raise ValueError(f"a dimension has {name!r}, which is not read: rename it {meant!r}")
+    return _known_fields({"fails_if": fields.get("clause")} | fields, Dimension)
+
+
+def _known_fields(fields: Mapping[str, Any], model: type[BaseModel]) -> dict[str, Any]:
     """The fields that the model has. A table holds lists and objects as JSON, or with padding."""
     known = {name: fields[name] for name in model.model_fields if name in fields}
     if "args" in known:
@@ -134,3 +203,81 @@ def parse_tags(value: Any) -> list[str]:
     if isinstance(value, list | tuple):
         return [str(tag) for tag in value if tag is not None]
     return [str(value)] if value else []
+
+
+def _refuse_unread(fields: Row, read: Collection[str], weight: Any, place: str) -> None:
+    """Refuse a criterion's field that would change its score if it were read.
+
+    `read` names the fields that are read, and `weight` is None if the criterion has none.
+    """
+    for name, value in fields.items():
+        if name not in read and (meaning := _looks_like(str(name), value, weight)):
+            raise ValueError(
+                f"{place} has {name!r}, which looks like its {meaning} and is not read: "
+                f"{_ADVICE[meaning]}, and remove the field"
+            )
+
+
+def _looks_like(name: str, value: Any, weight: Any, depth: int = 0) -> str | None:
+    """What part of a criterion this field, or one inside it, seems to be. None for metadata."""
+    value, meaning = decoded(value), _meaning(name)
+    if is_null(value) or value in ("", [], {}) or depth > limits.NESTING:
+        return None
+    if callable(value):
+        return "check"
+    is_prose = isinstance(value, str) and " " in value.strip()  # So `key_points` is a note.
+    if meaning in _ADVICE and (meaning == "check" or not is_prose):
+        return meaning
+    if isinstance(value, str):  # A value such as "Negative" must agree with the weight.
+        said = _MEANING.get(value.strip().lower())
+        if said == "sign" and not str(weight).startswith("-"):
+            return said
+        return said if said == "weight" and weight is None else None
+    if type(value) in (int, float):  # Whatever its name, it may stand in for a missing weight.
+        return "weight" if weight is None and not depth and not meaning else None
+    for inner in value if isinstance(value, list | tuple) else [value]:
+        if isinstance(inner, Mapping):
+            if "criterion" in inner:
+                return "children"
+            found = (_looks_like(str(n), held, weight, depth + 1) for n, held in inner.items())
+            if meaning := next(filter(None, found), None):
+                return meaning
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _meaning(name: str) -> str | None:
+    """What the words of a name suggest, however they are cased, joined or misspelt."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    for word in reversed(words):  # The last word says what the field is, as in `score_id`.
+        alike = [known for known in _MEANING if known[0] == word[0] and len(known) > 4]
+        for known in (word, *get_close_matches(word, alike, 1, 0.83)):
+            if known in _MEANING:
+                return _MEANING[known]
+    return None
+
+
+def recorded_verdicts(rubric: Rubric, written: list[Any], saved: Evidence) -> Evidence:
+    """The verdicts that are written on the criteria, and then on the dimensions, of a rubric.
+
+    A finding in `saved` has more detail, so it stays unless someone has corrected the verdict.
+    """
+    evidence = dict(saved)
+    keys = (*rubric.keys, *(evidence_key(d.clause_wording) for d in rubric.dimensions))
+    for index, (key, item) in enumerate(zip(keys, map(as_object, written), strict=True)):
+        found, levels = saved.get(key), len(rubric[index].levels) if index < len(rubric) else 0
+        if levels and item.get("level") not in (None, ""):
+            level = _Level.model_validate(present(item)).level
+            if not 0 <= level < levels:
+                raise ValueError(f"a `level` is {level}, and must be from 0 to {levels - 1}")
+            if not (found and found.label == str(level)):
+                evidence[key] = Finding(level / (levels - 1), label=str(level))
+        elif "met" in item or "criteria_met" in item or "fired" in item:
+            verdict = _Verdict.model_validate(present(item))
+            if verdict.met is not None and not (found and (found.value >= 0.5) == verdict.met):
+                # Someone may have corrected `met`, and left the probability as it was.
+                chance = verdict.probability
+                if chance is None or (chance >= 0.5) != verdict.met:
+                    chance = float(verdict.met)
+                evidence[key] = Finding(chance)
+    return evidence

@@ -9,31 +9,18 @@ from os import PathLike
 from typing import NamedTuple, TypeVar
 
 from rubricate.errors import InputError, input_at
+from rubricate.io import rows
 from rubricate.io.files import read_rows
 from rubricate.io.layout import Layout
 from rubricate.io.messages import parse_prompt, parse_turns, split_chat
 from rubricate.io.nested import Row, pick
-from rubricate.io.rows import (
-    DIMENSIONS,
-    PROMPT,
-    REFERENCE,
-    RESPONSE,
-    RUBRIC,
-    SYSTEM_PROMPT,
-    group_in,
-    parse_id,
-    parse_row,
-    rollout_in,
-    to_score,
-    to_task,
-)
-from rubricate.io.scores import SAVED, is_score, saved_input
+from rubricate.io.scores import SavedInput, is_score
 from rubricate.text.reasoning import Reasoning
 from rubricate.types import Group, Message, Rollout, Sample, Score, Task
 
-_RESPONSE_FILE_FIELDS = (*RESPONSE, "answer", "output", "messages")
+_RESPONSE_FILE_FIELDS = (*rows.RESPONSE, "answer", "output", "messages")
+_OF_THE_TASK = {*rows.PROMPT, *rows.SYSTEM_PROMPT, *rows.RUBRIC, *rows.DIMENSIONS, *rows.REFERENCE}
 _NUMBERED = "Rows with no `id` or `index` are numbered from 1"
-
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -47,7 +34,7 @@ class Key(NamedTuple):
     benchmark: str = ""
     """A response that names one answers only that benchmark's prompt."""
     asked: str = ""
-    """The user's last message, if it is known: a check that the id still means the same prompt."""
+    """The user's last message, if known, shows whether the id still means the same prompt."""
 
 
 def last_asked(prompt: Sequence[Message]) -> str:
@@ -70,35 +57,36 @@ class Dataset:
         return (Group((row,)) if isinstance(row, Sample) else row for row in self.rows())
 
     def tasks(self) -> Iterator[Task]:
-        rows = self.layout.without_response().rows(self.data, self.limit)
-        return (to_task(row, number, where) for number, where, row in rows)
+        located = self.layout.without_response().rows(self.data, self.limit)
+        return (rows.to_task(row, number, where) for number, where, row in located)
 
     def rows(self) -> Iterator[Sample | Task]:
         """Each row's sample, or its task if it has no response."""
         if self.responses is not None:
             return self._joined(self.responses)
-        rows = self.layout.rows(self.data, self.limit)
-        return (parse_row(row, number, where, self.reasoning) for number, where, row in rows)
+        located = self.layout.rows(self.data, self.limit)
+        return (rows.parse_row(row, n, where, self.reasoning) for n, where, row in located)
 
     def _joined(self, responses: str | PathLike[str]) -> Iterator[Sample]:
-        def keyed(row: Sample | Task) -> tuple[Key, Sample | Task]:
-            task = row.task if isinstance(row, Sample) else row
-            return Key(str(task.id), task.where, asked=last_asked(task.prompt)), row
-
-        # It reads on past the limit: ids that are all off by one show only at the end.
-        layout = self.layout.without_response()
-        rows = replace(self, responses=None, limit=None, layout=layout).rows()
+        # It reads on past the limit, because ids that are all off by one show only at the end.
+        data = Dataset(self.data, layout=self.layout.without_response(), reasoning=self.reasoning)
         found = (response_of(*row, self.reasoning) for row in self.layout.responses(responses))
         unanswered = None
-        for number, (row, answers) in enumerate(join(map(keyed, rows), found)):
+        for number, (row, answers) in enumerate(join(((_key(r), r) for r in data.rows()), found)):
             if self.limit is None or number < self.limit:
-                unanswered = unanswered or (None if answers else keyed(row)[0])
+                if not (answers or unanswered):
+                    unanswered = _key(row).where
                 yield from (answered_by(row, answer) for answer in answers)
         if unanswered:
             raise InputError(
-                f"{unanswered.where}: {responses} has no response with this id: add one, or take "
-                "the row out"
+                f"{unanswered}: {responses} has no response with this id: add one, or take the "
+                "row out"
             )
+
+
+def _key(row: Sample | Task) -> Key:
+    task = row.task if isinstance(row, Sample) else row
+    return Key(str(task.id), task.where, asked=last_asked(task.prompt))
 
 
 def read_groups(
@@ -119,7 +107,7 @@ def read_groups(
 
 def read_scores(path: str | PathLike[str]) -> Iterator[Score]:
     """The scores in a file that `--out` wrote."""
-    return (to_score(where, row) for where, row in read_rows(path))
+    return (rows.to_score(where, row) for where, row in read_rows(path))
 
 
 class Response(NamedTuple):
@@ -134,7 +122,7 @@ def answered_by(row: Sample | Task, response: Response) -> Sample:
     task, rollout = row.task if isinstance(row, Sample) else row, response.rollout
     if isinstance(row, Sample) and row.rollout.turns == rollout.turns:
         rollout = replace(rollout, recorded=row.rollout.recorded)
-    group = group_in({**task.columns, **response.columns}, task)
+    group = rows.group_in({**task.columns, **response.columns}, task)
     return Sample(task, rollout, group, response.columns)
 
 
@@ -182,23 +170,23 @@ def join(
 def response_of(where: str, row: Row, reasoning: Reasoning | None) -> tuple[Key, Response]:
     """Read a row of a responses file."""
     with input_at(where):
-        row = saved_input(row) if is_score(row) else row
-        identifier, response = parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
+        saved = SavedInput(row) if is_score(row) else None
+        row, own = (saved.row, saved.columns) if saved else (row, row)
+        identifier, response = rows.parse_id(row), pick(row, _RESPONSE_FILE_FIELDS)
         if identifier is None:
             raise ValueError("each row of a responses file needs an `id` and a `response`")
         if response is None:
             raise ValueError('the `response` is missing or null: write "" for a blank one')
-        asked, turns = pick(row, PROMPT), None
+        asked, turns = pick(row, rows.PROMPT), None
         prompt = parse_prompt(asked) if asked else ()
         if response is row.get("messages"):
-            own = () if asked is response else prompt
-            prompt, turns = split_chat(response, own)
+            prompt, turns = split_chat(response, () if asked is response else prompt)
             if turns is None and any(message.role == "user" for message in prompt):
                 raise ValueError("the response holds no message from the assistant")
-        rollout = rollout_in(row, turns or parse_turns(response), reasoning)
-    kept = row[SAVED].columns if SAVED in row else row
+        turns = turns or parse_turns(response)
+        rollout = rows.rollout_in(row, turns, "none" if saved else reasoning)
     said = next((name for name in _RESPONSE_FILE_FIELDS if row.get(name) is not None), None)
-    # What else is read as part of a row would change that row, were its score read again.
-    read = {"id", said, *PROMPT, *SYSTEM_PROMPT, *RUBRIC, *DIMENSIONS, *REFERENCE}
-    columns = {name: value for name, value in kept.items() if name not in read}
-    return Key(str(identifier), where, asked=last_asked(prompt)), Response(rollout, columns)
+    # A column that is read as a part of the task would change it, were the score read again.
+    columns = {name: own[name] for name in own if name not in {"id", said, *_OF_THE_TASK}}
+    key = Key(str(identifier), where, asked=last_asked(prompt))
+    return key, Response(saved.restored(rollout) if saved else rollout, columns)

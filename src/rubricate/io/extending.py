@@ -1,4 +1,4 @@
-"""What the commands share that add fields to rows and keep everything else in them."""
+"""Add fields to rows and keep everything else in them, as `compile` and `generate` do."""
 
 import asyncio
 from collections import Counter
@@ -18,9 +18,10 @@ Fields = dict[str, Any]
 
 
 class RowExtender:
+    """Counts what became of each row, and writes each prompt's new fields only once."""
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
-        """The rows so far, by what became of them."""
         self.first_error: str | None = None
         self._started: dict[Hashable, asyncio.Future[Fields]] = {}
 

@@ -5,7 +5,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -14,7 +14,6 @@ from typing import IO, Any
 
 from rubricate import limits
 from rubricate.errors import InputError
-from rubricate.io.cells import from_text_cell
 from rubricate.io.nested import pick
 from rubricate.io.rows import DIMENSIONS, ID, PROMPT, REFERENCE, RESPONSE, RUBRIC
 from rubricate.io.scores import is_score
@@ -25,7 +24,9 @@ HOLDS_JSON = {b"rubricate": b"json"}
 """Marks a parquet column whose values have no one type, and so are written as JSON."""
 
 _COLUMNS = {name.lower() for name in (*ID, *PROMPT, *RESPONSE, *RUBRIC, *DIMENSIONS, *REFERENCE)}
-_HEADER_WITHIN_LINES = 20
+HEADER_WITHIN_LINES = 20
+SEPARATORS = ",;\t|"
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NO_ROWS = re.compile(r"(?i)[._]|readme|licen[cs]e|.*\.(md|html)$")
 _MADE_FROM = (("scores", "rows"), ("scores", "compiled rows"), ("the output of compile", "rows"))
 
@@ -34,15 +35,6 @@ def read_rows(path: str | PathLike[str]) -> Iterator[tuple[str, dict[str, Any]]]
     """Each row of a file or folder as it was written, with its place ("data.jsonl, line 3")."""
     for shard in shards(Path(path)):
         yield from _read_file(shard)
-
-
-def numbered_rows(path: str | PathLike[str]) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    """`read_rows` with each row's number, from 1. A file with none is an error."""
-    number = 0
-    for number, (where, row) in enumerate(read_rows(path), 1):
-        yield number, where, row
-    if not number:
-        raise InputError(f"{path}: the file has no rows")
 
 
 def shards(path: Path) -> list[Path]:
@@ -141,15 +133,11 @@ def _json_lines(path: Path) -> Located:
     with _open_text(path) as file:
         for number, line in enumerate(_lines(file, path), 1):
             if line := line.strip():
+                advice = "A .jsonl file has one object on each line; name a JSON array .json"
                 try:
                     yield f"line {number}", json.loads(line)
-                except RecursionError:
-                    raise InputError(f"{path}, line {number}: nested too deeply") from None
-                except ValueError as error:
-                    raise InputError(
-                        f"{path}, line {number}: not valid JSON ({getattr(error, 'msg', error)}). "
-                        "A .jsonl file has one object on each line; name a JSON array .json"
-                    ) from None
+                except (ValueError, RecursionError) as error:
+                    raise InputError(f"{path}, line {number}: {_why(error)}. {advice}") from None
 
 
 def _json(path: Path) -> Located:
@@ -157,18 +145,21 @@ def _json(path: Path) -> Located:
         text = file.read()
     try:
         document = json.loads(text)
-    except RecursionError:
-        raise InputError(f"{path}: nested too deeply") from None
-    except ValueError as error:
-        if getattr(error, "msg", "") != "Extra data":
-            raise InputError(f"{path}: not valid JSON: {error}") from None
-        yield from _json_lines(path)  # What `datasets` writes under this name.
-        return
-    for number, row in enumerate(_rows_of(document), 1):
-        yield f"row {number}", row
+    except (ValueError, RecursionError) as error:
+        if getattr(error, "msg", "") == "Extra data":  # `datasets` names JSON Lines so.
+            return _json_lines(path)
+        raise InputError(f"{path}, line {getattr(error, 'lineno', 1)}: {_why(error)}") from None
+    return ((f"row {number}", row) for number, row in enumerate(_rows_of(document), 1))
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "nested too deeply"
+    return f"not valid JSON ({getattr(error, 'msg', error)})"
 
 
 def _rows_of(document: Any) -> list[Any]:
+    """The rows of a JSON file, which is a list or one of the objects that programs wrap it in."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     metadata = document.get("metadata")
@@ -197,17 +188,11 @@ def _parquet(path: Path) -> Located:
 
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            rows = (
-                row
-                for batch in file.iter_batches(batch_size=512, use_threads=False)
-                for row in batch.to_pylist()
-            )
+            batches = file.iter_batches(batch_size=512, use_threads=False)
             as_json = [field.name for field in file.schema_arrow if field.metadata == HOLDS_JSON]
-            for number, row in enumerate(rows, 1):
-                yield (
-                    f"row {number}",
-                    row | {name: json.loads(row[name] or "null") for name in as_json},
-                )
+            for number, row in enumerate((row for b in batches for row in b.to_pylist()), 1):
+                row |= {name: json.loads(row[name] or "null") for name in as_json}
+                yield f"row {number}", row
     except (pyarrow.ArrowException, ValueError) as error:
         raise InputError(f"{path}: not a readable parquet file: {error}") from None
 
@@ -215,17 +200,15 @@ def _parquet(path: Path) -> Located:
 def _csv(path: Path) -> Located:
     csv.field_size_limit(limits.ROW_BYTES)
     with _open_text(path) as file:
-        skipped, delimiter = _find_header(list(islice(_lines(file, path), _HEADER_WITHIN_LINES)))
+        top, separator = _find_header(islice(_lines(file, path), HEADER_WITHIN_LINES))
         file.seek(0)
-        records = csv.reader(
-            islice(_lines(file, path), skipped, None), delimiter=delimiter, strict=True
-        )
-        number = skipped + 1
+        lines, number = islice(_lines(file, path), top, None), top + 1
+        records = csv.reader(lines, delimiter=separator, strict=True)
         try:
             header = [_column_name(cell) for cell in next(records, [])]
             if twice := {name for name in header if name and header.count(name) > 1}:
                 raise csv.Error(f"two columns are named {twice.pop()!r}")
-            for number, cells in enumerate(records, skipped + 2):
+            for number, cells in enumerate(records, top + 2):
                 if not any(map(str.strip, cells)) or [_column_name(c) for c in cells] == header:
                     continue
                 if any(cells[len(header) :]) or any(header[len(cells) :]):
@@ -236,14 +219,23 @@ def _csv(path: Path) -> Located:
             raise InputError(f"{path}, row {number}: not valid CSV: {error}") from None
 
 
-def _find_header(lines: list[str]) -> tuple[int, str]:
+def _find_header(lines: Iterable[str]) -> tuple[int, str]:
     """How many lines stand above the column names, and what separates those."""
     for index, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            cells = [cell.strip().strip('"').lower() for cell in line.split(delimiter)]
+        for separator in SEPARATORS:
+            cells = [cell.strip().strip('"').lower() for cell in line.split(separator)]
             if sum(map(bool, cells)) > 1 and _COLUMNS.intersection(cells):
-                return index, delimiter
+                return index, separator
     return 0, ","
+
+
+def as_text_cell(value: Any) -> Any:
+    """Keep text in a CSV cell from running as a formula. `from_text_cell` undoes it."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def from_text_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _column_name(cell: str) -> str:

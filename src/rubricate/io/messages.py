@@ -31,14 +31,15 @@ _KNOWN_ROLES = ("system", "user", "assistant", "call", "tool")
 _UNSEEN = ("thinking", "redacted_thinking", "reasoning", "mcp_list_tools", "item_reference")
 """Parts that are neither the policy's answer nor anything that it was told in the chat."""
 _REASONING_TEXT = ("thinking", "text", "content", "summary")
-# By their endings, since each hosted tool has a type of its own, such as `web_search_call`.
+# These are endings, since each hosted tool has a type of its own, such as `web_search_call`.
 _CALLS, _RESULTS = ("_call", "tool_use"), ("_call_output", "tool_result")
 _NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "server_label"}
+_OVERWRITTEN = "(overwritten)"
 _INLINE_RESULTS = ("output", "outputs", "result", "results", "error")
 
 
 def parse_prompt(value: Any) -> tuple[Message, ...]:
-    """Text, or messages in a list, an array or a JSON string."""
+    """A prompt is text, or messages in a list, an array or a JSON string."""
     return _without_reasoning(_chat(value))
 
 
@@ -100,7 +101,7 @@ def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
 
 
 def as_chat(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """In OpenAI's chat shape, for a server. Results answer calls in their order."""
+    """The messages in OpenAI's chat shape, for a server. Results answer calls in their order."""
     chat: list[dict[str, Any]] = []
     calls, results = count(1), count(1)
     for role, content in messages:
@@ -124,31 +125,34 @@ def as_template_chat(
     chat = as_chat((*before, Message("user", ""), *turns))[len(as_chat(before)) + 1 :]
     for function in (call["function"] for turn in chat for call in turn.get("tool_calls", ())):
         with suppress(ValueError, RecursionError):
-            text = function["arguments"]
-            function["arguments"] = json.loads(text, object_pairs_hook=_no_repeated_key)
+            function["arguments"] = json.loads(function["arguments"])
     return chat
 
 
 def tool_call(name: Any, arguments: Any) -> Message:
-    """One form for every API's calls, in which no escape keeps a word from a pattern."""
+    """A call as its tool received it, so that no escape or spacing hides a word from a pattern."""
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments, object_pairs_hook=_no_repeated_key)
+            arguments = json.loads(arguments, object_pairs_hook=_as_received)
         except (ValueError, RecursionError):
             return Message("call", parse_text(f"{name}({arguments})", "call"))
     return Message("call", parse_text(f"{name}({_as_json(arguments or {})})", "call"))
 
 
-def _no_repeated_key(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("decoding would drop a value")
+def _as_received(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A tool gets a repeated key's last value. The others are listed apart, to be graded too."""
+    found = dict(pairs)
+    if lost := [value for name, value in pairs if value != found[name]]:
+        found[_OVERWRITTEN] = [*lost, found[_OVERWRITTEN]] if _OVERWRITTEN in found else lost
     return found
 
 
 def _as_json(value: Any) -> str:
-    return json.dumps(
-        value, ensure_ascii=False, default=lambda v: getattr(v, "tolist", v.__str__)()
-    )
+    return json.dumps(value, ensure_ascii=False, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
@@ -190,9 +194,12 @@ def _results_in_order(items: Sequence[Any]) -> list[Any]:
         is_result = item.get("role") == "tool" or str(item.get("type")).endswith(_RESULTS)
         return is_result and pick(item, ("tool_call_id", "call_id", "tool_use_id"))
 
+    def place_of_call(result: Any) -> int:
+        return places.get(str(answered(result)), 0)
+
     for are_results, run in groupby(items, lambda item: bool(answered(item))):
         if are_results:
-            ordered += sorted(run, key=lambda item: places.get(str(answered(item)), 0))
+            ordered += sorted(run, key=place_of_call)
             continue
         for item in run:
             blocks = item.get("content") if isinstance(item.get("content"), list) else ()
@@ -200,10 +207,7 @@ def _results_in_order(items: Sequence[Any]) -> list[Any]:
                 if isinstance(call, Mapping):
                     places[str(pick(call, ("call_id", "id")))] = len(ordered) + len(places)
             if blocks and all(isinstance(block, Mapping) and answered(block) for block in blocks):
-                item = {
-                    **item,
-                    "content": sorted(blocks, key=lambda b: places.get(str(answered(b)), 0)),
-                }
+                item = {**item, "content": sorted(blocks, key=place_of_call)}
             ordered.append(item)
     return ordered
 
@@ -259,7 +263,7 @@ def _parts(parts: Sequence[Any], role: str, field: str) -> Iterator[Message]:
 
 
 def _reasoning(value: Any, depth: int = 0) -> Iterator[Message]:
-    """What can be read of it. It is not graded, so nothing in it is an error."""
+    """The readable text of some reasoning. It is not graded, so nothing in it is an error."""
     if isinstance(value, str):
         yield Message(REASONING, parse_text(value, "reasoning").strip())
     elif depth < limits.NESTING:
@@ -292,7 +296,7 @@ def _result(value: Any) -> str:
 def parse_text(value: Any, field: str, depth: int = 0) -> str:
     """Text, or content in parts. Reasoning parts are left out; other media cannot be judged."""
     if isinstance(value, str):
-        # Half an emoji, cut by a token limit, cannot be sent or stored as it is.
+        # A token limit may leave half an emoji, which cannot be sent or stored as it is.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if is_null(value):
         return ""

@@ -1,4 +1,4 @@
-"""Get lists and objects out of the forms in which tables and data frames hold them."""
+"""Find values in a row, in the forms in which tables and data frames hold lists and objects."""
 
 import ast
 import re
@@ -11,6 +11,10 @@ import orjson
 Row = Mapping[str, Any]
 
 _PRINTED_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\})(\s+(?=['"{]))?""")
+
+
+class Each(list[Any]):
+    """The values that a path finds, one in each item of a list that it passes through."""
 
 
 def pick(row: Row, names: tuple[str, ...]) -> Any:
@@ -29,6 +33,27 @@ def pick(row: Row, names: tuple[str, ...]) -> Any:
         elif not is_null(value):
             return value
     return empty
+
+
+def follow(value: Any, path: str) -> Any:
+    """The value at a path of `--field`. Unlike `pick`, it raises ValueError if there is none."""
+    if is_null(value):
+        return None
+    value, (step, _, rest) = structure(value, path), path.partition(".")
+    if isinstance(value, list | tuple):
+        if not step.isdecimal():
+            return Each(follow(item, path) for item in value)
+        value = {str(index): item for index, item in enumerate(value)}
+    if not isinstance(value, Mapping) or (key := first_key(value, path)) is None:
+        names = list(map(str, value))[:12] if isinstance(value, Mapping) else ["no fields"]
+        raise ValueError(f"--field names {step!r}, and in its place there is {', '.join(names)}")
+    return follow(value[key], rest) if rest and key.lower() == step.lower() else value[key]
+
+
+def first_key(row: Row, path: str) -> str | None:
+    """The field at which a path starts. A table's column names may have been put in lower case."""
+    step = path.partition(".")[0]
+    return next((key for key in (path, path.lower(), step, step.lower()) if key in row), None)
 
 
 def present(item: Any) -> dict[str, Any]:
@@ -62,6 +87,14 @@ def structure(value: Any, field: str) -> Any:
             return ast.literal_eval(with_commas)
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             raise ValueError(f"the {field} is not valid JSON: {error}") from None
+
+
+def decoded(value: Any) -> Any:
+    """Like `structure`, for a field that may hold free text such as "[1] Smith"."""
+    try:
+        return structure(value, "field")
+    except ValueError:
+        return value
 
 
 def is_null(value: Any) -> bool:

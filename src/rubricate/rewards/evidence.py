@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from rubricate.errors import input_at
+from rubricate.io import as_template_chat
 from rubricate.judges import Answer, Answers, Batch, Judge, JudgeWrapper
 from rubricate.judges.literal import (
     claims_of,
@@ -77,7 +78,8 @@ class SampleJudge(JudgeWrapper):
         if key not in self._checked:
             with input_at(self.sample.task.where):
                 self.checks.require(item.check or "", item.args, _place(self.sample.rubric, key))
-            value = await self.checks.run(item.check or "", rollout.response, item.args)
+            offered = {"row": self.sample.columns, "transcript": as_template_chat(rollout.turns)}
+            value = await self.checks.run(item.check or "", rollout.response, item.args, **offered)
             # A clause fires unless its check passes in full.
             self._checked[key] = Answer(float(value < 1) if isinstance(item, Dimension) else value)
         return self._checked[key]

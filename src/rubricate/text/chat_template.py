@@ -15,15 +15,15 @@ class ChatTemplate:
         self._options = dict(options or {})
         self._source = str(self._options.get("chat_template") or tokenizer.chat_template)
         self.marks = {o: c for o, c in KNOWN_MARKS.items() if o in self._source} or THINK
-        """Its own. Another family's hide nothing."""
+        """The reasoning tags of this template. Other models' tags are graded as ordinary text."""
         self._special = {n for n, token in tokenizer.added_tokens_decoder.items() if token.special}
 
     def decode(self, ids: Sequence[int]) -> str:
-        """With the special tokens, which may be all that marks the reasoning."""
+        """The text keeps its special tokens, which may be all that marks the reasoning."""
         return str(self.tokenizer.decode(ids, clean_up_tokenization_spaces=False))
 
     def control_tokens(self, ids: Sequence[int], ends: Collection[int]) -> re.Pattern[str]:
-        """Those among `ids` that no reader would see. A mark of reasoning is not one."""
+        """Matches the tokens in `ids` that no reader would see, other than marks of reasoning."""
         found = {self.decode([n]) for n in set(ids) if n in self._special or n in ends}
         found -= {"", *self.marks, *self.marks.values()}
         return re.compile("|".join(map(re.escape, sorted(found, reverse=True))) or r"\A\Z")

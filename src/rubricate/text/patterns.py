@@ -1,4 +1,4 @@
-"""Users' regular expressions, compiled once and run under a time limit."""
+"""Match users' regular expressions against text as a reader sees it, under a time limit."""
 
 from bisect import bisect_right
 from collections.abc import Sequence

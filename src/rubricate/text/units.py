@@ -13,8 +13,8 @@ from functools import lru_cache
 from typing import Literal
 
 import regex
+import sentencex
 
-from rubricate.text.sentences import BULLET, clause_ends, sentence_ends
 from rubricate.types import CALL_MARK, Span
 
 Kind = Literal["text", "code", "heading", "markup"]
@@ -34,7 +34,7 @@ class Unit:
 
 
 _LONG, _SHORTEST_PIECE = 140, 50
-"""In letters and digits: a unit that is cut into clauses, and the least that one of them holds."""
+"""A unit with more letters and digits is split into clauses, none of them shorter than this."""
 _WRAPPED = 50
 """A shorter line was not ended by an editor's margin."""
 _STRETCH = 200
@@ -45,7 +45,6 @@ _PASSAGES, _LONGEST_STEP = 40, 800
 # A heading or a lead-in belongs with what follows it, so not every line break will do.
 _BETWEEN_BLOCKS = re.compile(r"\n(?:(?<=[.!?。！？]\n)|(?=#))")
 _LINE = re.compile(".+")
-_PROSE = re.compile(r"(?:[-*] +\**)?[A-Za-z]")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
 _TABLE_RULE = re.compile(r"\|[ :]*-[-|: ]*")
@@ -60,6 +59,16 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
 _ASCII = bytes(range(128))
 _ASCII_LAYOUT = bytes(code for code in _ASCII if not chr(code).isalnum())
 _JSON = json.JSONDecoder()
+BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)+")
+_AT_ONCE = 5000
+"""The splitter takes quadratic time on some texts, so it is given so many characters at a time."""
+_NOT_ASCII = re.compile(r"[^\x00-\x09\x0b-\x7f]")  # Or a line break.
+_INLINE_MATHS = re.compile(
+    r"\$[^\s$](?:[^$]{0,200}[^\s$])?\$(?!\d)|\\\(.{1,200}?\\\)|`[^`]{1,200}`"
+)
+_OTHER_STOP = regex.compile(r"(?V1)[\p{Sentence_Terminal}--\p{ASCII}]+")
+_CLOSERS = re.compile(r"[*_\"'”’」』)）\]]*")
+_CLAUSE_END = re.compile(r"[;|—，；、،؛]|,(?!\d{3}\b)|[.:!?](?=\s)|\\n")
 
 
 def split_units(
@@ -124,13 +133,12 @@ def _blocks(response: str, calls: set[int], *, whole_lines: bool) -> Iterator[Un
     while ahead:
         block = ahead.popleft()
         line = block.text
-        is_prose = not fenced and _PROSE.match(line)  # As most lines are, which spares the tests.
-        if not is_prose and tries and _OPENS_JSON.match(line):
+        if tries and _OPENS_JSON.match(line):
             try:
                 block = _json_value(response, block, ahead)
             except (ValueError, RecursionError):
                 tries -= 1  # Each failure may read to the end of the response.
-        if is_prose or block.kind == "code":
+        if block.kind == "code":
             pass
         elif block.start in calls:
             fenced, block.kind = False, "code"
@@ -180,23 +188,23 @@ def _wraps(response: str, line: Unit, following: Unit) -> bool:
 
 
 def pieces(whole: Unit, ends: Iterable[int]) -> list[Unit]:
-    units, cut = [], 0
+    units, done = [], 0
     for end in (*ends, len(whole.text)):
-        if rest := whole.text[cut:end].lstrip():
+        if rest := whole.text[done:end].lstrip():
             start, text = whole.start + end - len(rest), rest.rstrip()
             units.append(Unit(text, start, start + len(text), whole.kind))
-        cut = end
+        done = end
     return units
 
 
 def _is_lead_in(text: str) -> bool:
-    return text[-1] in ":：*_" and text.endswith(_LEAD_IN_ENDINGS)
+    return text.endswith(_LEAD_IN_ENDINGS)
 
 
 def _spaced(text: str, left: int) -> list[int]:
     """The ends of clauses, less those that would leave a scrap. `left` is the text's size."""
     ends, start, held = [], 0, 0
-    for end in clause_ends(text, longest=_LONG):
+    for end in _clause_ends(text):
         if left - held < _SHORTEST_PIECE:
             break
         held, start = held + size(text[start:end]), end
@@ -204,6 +212,44 @@ def _spaced(text: str, left: int) -> list[int]:
             ends.append(end)
             held, left = 0, left - held
     return ends
+
+
+def sentence_ends(text: str) -> list[int]:
+    """Where sentences end, in any script. A bullet or a closing `**` stays with its sentence."""
+    ends = {stop.end() for stop in _OTHER_STOP.finditer(text)}
+    first = len(text) - len(_without_bullet(text))
+    if any(stop in text[first:-1] for stop in ".?!"):
+        # The splitter crashes on some characters outside ASCII, so it is shown stand-ins for all.
+        plain = _NOT_ASCII.sub(lambda found: _stand_in(found[0]), text)
+        plain = _INLINE_MATHS.sub(lambda found: "X" * len(found[0]), plain)  # "$3!$" ends nothing.
+        for position in range(first, len(text), _AT_ONCE):
+            for sentence in sentencex.segment("en", plain[position : position + _AT_ONCE])[:-1]:
+                position += len(sentence)
+                ends.add(position)
+    return sorted({_past_closers(text, end) for end in ends if 0 < end < len(text)})
+
+
+def _past_closers(text: str, end: int) -> int:
+    closers = None if text[end - 1].isspace() else _CLOSERS.match(text, end)
+    return closers.end() if closers else end
+
+
+def _stand_in(character: str) -> str:
+    if character.isspace():
+        return " "
+    if character.isalnum():
+        return "0" if character.isdigit() else "x" if character.islower() else "X"
+    return {"“": '"', "”": '"', "‘": "'", "’": "'"}.get(character, "~")
+
+
+def _clause_ends(text: str) -> Iterator[int]:
+    """Clauses end at punctuation. A long stretch without any is split, between words if it can."""
+    start = 0
+    for end in (*map(re.Match.end, _CLAUSE_END.finditer(text)), len(text)):
+        while end - start > _LONG:
+            start = text.rfind(" ", start + _LONG // 2, start + _LONG) + 1 or start + _LONG
+            yield start
+        yield (start := end)
 
 
 def overlapping(units: Sequence[Span], spans: Iterable[Span]) -> tuple[int, ...]:
@@ -219,8 +265,6 @@ def overlapping(units: Sequence[Span], spans: Iterable[Span]) -> tuple[int, ...]
 
 def width(text: str) -> int:
     """Length in English characters. A Chinese, Japanese or Korean one says as much as three."""
-    if text.isascii():
-        return len(text)
     return len(text) + 2 * sum(map(len, _WIDE.findall(text)))
 
 

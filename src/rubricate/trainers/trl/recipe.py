@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from rubricate.checks.files import functions_in
+from rubricate.checks.process import functions_in
 from rubricate.errors import InputError, first_problem, needs_extra
 from rubricate.text.chat_template import HELLO
 from rubricate.trainers.options import Options
