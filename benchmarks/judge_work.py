@@ -14,8 +14,7 @@ from peers import TOKENIZER, uncached
 from transformers import AutoTokenizer
 
 from rubricate import Scorer, read_groups
-from rubricate.judges import Judge, prompts
-from rubricate.judges.recorded import RecordedJudge
+from rubricate.judges import Judge, RecordedJudge, prompts
 from rubricate.judges.server import request_format
 
 

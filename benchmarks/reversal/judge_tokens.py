@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from task import Task
 
 import rubricate
-from rubricate.judges.dry_run.run import DryRun
+from rubricate.judges.dry_run import DryRun
 
 HERE = Path(__file__).parent
 ROLLOUTS_A_STEP, COUNTED = 64, 100

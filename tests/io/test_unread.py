@@ -63,6 +63,8 @@ def test_metadata_passes(weight):
         "created_at": 1700000000,
         "reviewed": True,
         "sub_tasks": [],
+        "sub_category": "safety",
+        "difficulty": 3,
         "penalty": None,
         "height": "tall",
     }

@@ -30,7 +30,7 @@ _WORDS = {
     "scale": "scale options",
     "children": "children sub",
     "check": "pattern regex function",
-    "label": "id index no number version at line step turn",
+    "label": "id index no number version at line page step turn difficulty",
 }
 """What a word in the name of a criterion's field suggests. Only a label is harmless to ignore."""
 _MEANING = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
@@ -225,8 +225,9 @@ def _looks_like(name: str, value: Any, weight: Any, depth: int = 0) -> str | Non
         return None
     if callable(value):
         return "check"
-    is_prose = isinstance(value, str) and " " in value.strip()  # So `key_points` is a note.
-    if meaning in _ADVICE and (meaning == "check" or not is_prose):
+    # A `key_points` that holds prose is a note, and so is a `sub_category` that holds any text.
+    is_note = isinstance(value, str) and (" " in value.strip() or meaning == "children")
+    if meaning in _ADVICE and (meaning == "check" or not is_note):
         return meaning
     if isinstance(value, str):  # A value such as "Negative" must agree with the weight.
         said = _MEANING.get(value.strip().lower())

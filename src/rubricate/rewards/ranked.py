@@ -18,6 +18,10 @@ class Ranked(Reward):
 
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
         rubric = sample.rubric
+        if judge.literal and rubric and all(criterion.check for criterion in rubric):
+            # Such a judge has nothing to rate by, so the checks decide alone.
+            checks = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
+            return asking.additive_score(sample, checks)
         text = (
             f"{SCORE} Go by this rubric:{lines}" if (lines := asking.checklist(rubric)) else SCORE
         )

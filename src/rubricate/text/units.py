@@ -66,6 +66,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x09\x0b-\x7f]")  # Or a line break.
 _INLINE_MATHS = re.compile(
     r"\$[^\s$](?:[^$]{0,200}[^\s$])?\$(?!\d)|\\\(.{1,200}?\\\)|`[^`]{1,200}`"
 )
+_STOP = re.compile("[.?!]")
 _OTHER_STOP = regex.compile(r"(?V1)[\p{Sentence_Terminal}--\p{ASCII}]+")
 _CLOSERS = re.compile(r"[*_\"'”’」』)）\]]*")
 _CLAUSE_END = re.compile(r"[;|—，；、،؛]|,(?!\d{3}\b)|[.:!?](?=\s)|\\n")
@@ -216,9 +217,9 @@ def _spaced(text: str, left: int) -> list[int]:
 
 def sentence_ends(text: str) -> list[int]:
     """Where sentences end, in any script. A bullet or a closing `**` stays with its sentence."""
-    ends = {stop.end() for stop in _OTHER_STOP.finditer(text)}
+    ends = set() if text.isascii() else {stop.end() for stop in _OTHER_STOP.finditer(text)}
     first = len(text) - len(_without_bullet(text))
-    if any(stop in text[first:-1] for stop in ".?!"):
+    if _STOP.search(text, first, len(text) - 1):
         # The splitter crashes on some characters outside ASCII, so it is shown stand-ins for all.
         plain = _NOT_ASCII.sub(lambda found: _stand_in(found[0]), text)
         plain = _INLINE_MATHS.sub(lambda found: "X" * len(found[0]), plain)  # "$3!$" ends nothing.
