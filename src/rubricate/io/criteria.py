@@ -21,6 +21,7 @@ NAMED_WEIGHTS = {"critical": 4, "major": 3, "minor": 2, "additional": 1}
 """Weights that are words become even steps."""
 
 _READ = frozenset({*WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"})
+_VERDICT_FIELDS = {"met", "criteria_met", "fired", "level"}
 _LEVEL_FIELD = re.compile(r"(?i)(?:score|level)[ _]?(\d+)(?:[ _]description)?")
 _VERIFIER_TAGS = ("verifier", "function", "parameters")
 
@@ -263,9 +264,11 @@ def recorded_verdicts(rubric: Rubric, written: list[Any], saved: Evidence) -> Ev
 
     A finding in `saved` has more detail, so it stays unless someone has corrected the verdict.
     """
-    evidence = dict(saved)
+    evidence, items = dict(saved), list(map(as_object, written))
+    if all(map(_VERDICT_FIELDS.isdisjoint, items)):
+        return evidence
     keys = (*rubric.keys, *(evidence_key(d.clause_wording) for d in rubric.dimensions))
-    for index, (key, item) in enumerate(zip(keys, map(as_object, written), strict=True)):
+    for index, (key, item) in enumerate(zip(keys, items, strict=True)):
         found, levels = saved.get(key), len(rubric[index].levels) if index < len(rubric) else 0
         if levels and item.get("level") not in (None, ""):
             level = _Level.model_validate(present(item)).level
@@ -273,7 +276,7 @@ def recorded_verdicts(rubric: Rubric, written: list[Any], saved: Evidence) -> Ev
                 raise ValueError(f"a `level` is {level}, and must be from 0 to {levels - 1}")
             if not (found and found.label == str(level)):
                 evidence[key] = Finding(level / (levels - 1), label=str(level))
-        elif "met" in item or "criteria_met" in item or "fired" in item:
+        elif item.keys() & _VERDICT_FIELDS - {"level"}:
             verdict = _Verdict.model_validate(present(item))
             if verdict.met is not None and not (found and (found.value >= 0.5) == verdict.met):
                 # Someone may have corrected `met`, and left the probability as it was.
