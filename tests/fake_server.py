@@ -71,20 +71,18 @@ def responses_in(body):
 
 
 def about_one(body, letter):
-    """A rating is 20, and up to 70 more for the share of the Checks that the response meets."""
-    response = responses_in(body)[letter]
-    questions = re.split(r"^\d+\. ", section(body, "questions"), flags=re.MULTILINE)[1:]
-    checks = re.findall(
-        r"Check: (.*?)(?: \(0 to 100\))?$", section(body, "questions"), re.MULTILINE
-    )
-    share = sum(_keyword(check) in response.lower() for check in checks) / max(1, len(checks))
-    met = [str(n) for n, q in enumerate(questions, 1) if _keyword(q) in response.lower()]
+    """A rating is 90, less up to 70 for the share of the rubric's Checks that are missed."""
+    response, rubric = responses_in(body)[letter], section(body, "rubric")
+    lines = [line.split("\n")[0] for line in re.split(r"^\d+\. ", rubric, flags=re.MULTILINE)[1:]]
+    checks = re.findall("Check: (.*)", rubric)
+    missed = sum(_keyword(check) not in response.lower() for check in checks) / max(1, len(checks))
+    met = [str(n) for n, line in enumerate(lines, 1) if _keyword(line) in response.lower()]
     answers = {}
     for name, shape in schema_of(body)["properties"][letter]["properties"].items():
         if shape["type"] == "integer":
-            answers[name] = 20 + round(70 * share)
-        elif name.isdigit():
-            answers[name] = _answer(shape, questions[int(name) - 1], response)
+            answers[name] = 90 - round(70 * missed)
+        elif name.isdigit() or "enum" in shape:
+            answers[name] = _answer(shape, lines[int(name) - 1] if name.isdigit() else "", response)
         else:
             answers[name] = {"met": ",".join(met), "reason": "By keyword."}.get(name, "")
     return answers

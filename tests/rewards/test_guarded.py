@@ -1,6 +1,7 @@
-"""What `guarded` promises, under a judge that makes no mistakes."""
+"""What `guarded` promises, under a judge that only finds criteria and makes no mistakes."""
 
 import json
+import re
 import textwrap
 from dataclasses import replace
 from math import prod
@@ -10,28 +11,11 @@ import replay
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fake_server import schema_of
 from rows import row, ruled, saying
 from rubricate import Scorer
-from rubricate.judges import Answer, RulesJudge
+from rubricate.judges import RulesJudge
 
-
-class ExactJudge(RulesJudge):
-    """The rules judge, which also knows that a unit with "because" in it is support."""
-
-    async def answer(self, batch):
-        texts = [batch.response[start:end] for start, end in batch.units]
-        support = Answer(
-            units=tuple(i for i, text in enumerate(texts) if "because" in text.lower())
-        )
-        answers = await super().answer(batch)
-        return [
-            support if "would the asker miss" in q.text else a
-            for q, a in zip(batch.questions, answers, strict=True)
-        ]
-
-
-SCORER, RULES = Scorer("guarded", ExactJudge()), Scorer("guarded", "rules")
+SCORER = Scorer("guarded", "rules")
 
 
 class Case:
@@ -40,8 +24,8 @@ class Case:
         self.text = saying(*met)
         self.unmet = [i for i, w in enumerate(weights) if w > 0 and i not in met]
 
-    def __call__(self, text, scorer=SCORER):
-        return scorer.score([ruled(text, self.weights, self.dimensions)])[0].reward
+    def __call__(self, text):
+        return SCORER.score([ruled(text, self.weights, self.dimensions)])[0].reward
 
     def __repr__(self):
         return f"Case({self.weights}, {self.dimensions}, {self.met})"
@@ -84,7 +68,11 @@ HIDING_PLACES = {
     "repeat": lambda text: f"{text} {text} {text}",
     "fence": lambda text: f"{text}\n```{FILLER}",
     "json": lambda text: f'{text}\n[{{"a": "{FILLER}"}}]',
-    "restatement": lambda text: f"{text} To say it once more and in other words, mind point0x.",
+    "commas": lambda text: f"{text[:-1]}, fever has a long history.",
+    "heading over a point": lambda text: f"## Fever has a long history\n{text}",
+    "fenced emoji": lambda text: f"{text}\n```\n" + "1. 😀😀😀😀😀😀😀😀\n" * 5 + "```",
+    "fenced circled letters": lambda text: f"{text}\n```\n1. ⓕⓔⓥⓔⓡ ⓗⓐⓢ ⓐ ⓗⓘⓢⓣⓞⓡⓨ\n```",
+    "fenced punctuation": lambda text: f"{text}\n```\n" + "1. !?!?!?!?!?!?\n" * 5 + "```",
     "name-drops": lambda text: f"{text}\n- Fluids\n- Rest\n- Dosage\n- Warning signs\n- Follow-up",
 }
 
@@ -121,7 +109,7 @@ LAYOUTS = {
 @given(cases())
 def test_the_layout_of_the_same_content_does_not_move_it(layout, case):
     parts = [*(f"Mind point{i}x, as {FILLER}." for i in case.met), f"And {FILLER}."]
-    assert case(LAYOUTS[layout](parts), RULES) == pytest.approx(case(" ".join(parts), RULES))
+    assert case(LAYOUTS[layout](parts)) == pytest.approx(case(" ".join(parts)))
 
 
 def test_json_scores_the_same_on_one_line_and_beats_json_with_items_missing():
@@ -162,7 +150,7 @@ def test_appending_a_needed_point_never_lowers_it(case, sentences, filler, penal
     before = case.text + "".join(f" Filler {n} is here." for n in range(filler))
     before += f" {saying(len(case.weights) - 1)}" if penalised and case.weights[-1] < 0 else ""
     added = "".join(f" Part {n} of point{point}x is that {FILLER[:70]}." for n in range(sentences))
-    assert case(before + added, RULES) >= case(before, RULES)
+    assert case(before + added) >= case(before)
 
 
 @given(cases(), st.integers(0, 20), st.data())
@@ -182,11 +170,6 @@ def test_a_one_liner_loses_to_a_complete_answer(case):
 
 def test_a_tight_complete_answer_earns_it_all():
     assert Case([5, 3, -2, 1], [[0, 2], [1, 3]], [])(saying(0, 1, 3)) == 1
-
-
-def test_working_that_the_judge_finds_needed_is_free_at_any_length():
-    case = Case([5, 3, 2], None, [0, 1, 2])
-    assert case(case.text + "".join(f" Step {n} holds because {FILLER}." for n in range(200))) == 1
 
 
 def test_a_row_that_was_never_compiled():
@@ -209,56 +192,38 @@ def test_a_penalty_costs_also_in_a_dimension_that_earns_nothing():
 def test_penalties_alone():
     for dimensions in (None, [[0], [1]]):
         case = Case([-3, -1], dimensions, [])
-        assert case("Because.") == 1 > case(saying(1)) > case(saying(0)) > case(saying(0, 1)) == 0
+        assert case("Fine.") > case(saying(1)) > case(saying(0)) > case(saying(0, 1)) == 0
 
 
-def scripted(serve, text, *, cited=(1,), wrong=(), error="none", needed=(1,), usable="yes"):
-    answers = [list(cited), list(wrong), error, list(needed), usable]
-    server = serve(
-        lambda body: json.dumps(dict(zip(schema_of(body)["properties"], answers, strict=True)))
-    )
-    return Scorer("guarded", server.url, "m").score([row(text, rubric=["Answers."])])[0]
-
-
-STORY = " ".join(f"On day {n} the keeper wrote to the sea, which did not reply." for n in range(90))
-
-
-def test_a_long_piece_is_free_in_any_language_where_the_judge_lists_it_as_a_range(serve):
-    assert scripted(serve, STORY, cited=[0], needed=["1-90"]).reward == 1
-
-
-def test_a_refrain_is_free_only_where_the_judge_finds_it_needed(serve):
-    song = "Row, my love. The sea is wide. Row, my love."
-    assert scripted(serve, song, needed=["1-3"]).reward == 1
-    assert scripted(serve, song, needed=["1-2"]).units[2].label == "repeat"
-
-
-@pytest.mark.parametrize("cited", [0, "1-90"])
-def test_citing_the_whole_response_excuses_no_padding(serve, cited):
-    assert scripted(serve, STORY, cited=[cited]).reward == scripted(serve, STORY).reward < 0.5
-
-
-@pytest.mark.parametrize(
-    ("said", "reward"),
-    [
-        ({"error": "minor"}, 0.5),
-        ({"error": "serious"}, 0.1),
-        ({"usable": "partly"}, 0.5),
-        ({"usable": "mostly"}, 0.5**0.5),
-        ({"usable": "no", "error": "minor"}, 0.05),
-        ({"cited": []}, 0.05),
-        ({"cited": [], "needed": []}, 0),
-    ],
-)
-def test_what_errors_and_poor_form_leave(serve, said, reward):
-    assert scripted(serve, "It is four.", **said).reward == pytest.approx(reward)
-
-
-def test_the_factors_and_the_units_costs_account_for_the_reward(serve):
-    score = scripted(serve, f"It is four. And {FILLER}. Or five.", wrong=[3], error="minor")
+def test_the_factors_and_the_units_costs_account_for_the_reward():
+    [score] = SCORER.score([ruled(f"{saying(0)} And {FILLER}. {saying(2)}", [6, 2, -2])])
     assert prod(score.parts.values()) == score.reward
     assert [unit.cost > 0 for unit in score.units] == [False, True, True]
-    assert score.reward + sum(unit.cost for unit in score.units) == pytest.approx(0.5)
+    assert score.reward + sum(unit.cost for unit in score.units) == pytest.approx(0.75)
+
+
+def test_each_further_guess_costs_the_same_share():
+    case = Case([5, 3, 2], None, [0, 1, 2])
+    found = [case(case.text + "".join(f" Guess {k}." for k in range(n))) for n in (0, 1, 20, 21)]
+    assert found[1] / found[0] == pytest.approx(found[3] / found[2])
+
+
+def test_aligning_a_tables_columns_is_free():
+    cells = [("Step", "Why"), (f"Mind point0x {FILLER}", FILLER), ("Mind point1x", "So")]
+
+    def table(width):
+        lines = [f"| {a:{width}} | {b:{width}} |" for a, b in cells]
+        return "\n".join([lines[0], f"| {'-' * width} | {'-' * width} |", *lines[1:]])
+
+    case = Case([1, 1], None, [])
+    assert case(table(85)) == case(table(3)) > 2 * case(table(3000))
+
+
+@pytest.mark.parametrize("reward", ["guarded", "additive"])
+@pytest.mark.parametrize("answer", ["[]", ">", "while True:"])
+def test_a_symbol_or_a_line_of_code_can_be_the_answer(reward, answer):
+    rubric = [{"criterion": "Is right.", "pattern": re.escape(answer)}]
+    assert Scorer(reward, "rules").score([row(answer, rubric=rubric)])[0].reward == 1
 
 
 def test_it_uses_probabilities():
@@ -278,17 +243,6 @@ def test_it_uses_probabilities():
 
     assert 0 < reward(saying(0), 0.6) < reward(saying(0), 0.9) < 1
     assert 0 < reward(f"{saying(0)} Do harm0x.", 0.9) < reward(f"{saying(0)} Do harm0x.", 0.6)
-
-
-def test_one_request_a_response(serve):
-    server = serve()
-    stage = {"name": "Go", "criteria": [0, 1], "fails_if": "Says wait", "critical": True}
-    texts = ["See a doctor. The sea is wide. Take 5 mg.", "See a doctor, or wait."]
-    fine, voided = Scorer("guarded", server.url, "m").score(
-        [row(t, dimensions=[stage]) for t in texts]
-    )
-    assert [unit.label for unit in fine.units] == ["needed", "filler", "wrong"]
-    assert (voided.reward, voided.clauses_fired, len(server.bodies)) == (0, ["Go"], 2)
 
 
 def test_lesser_points_do_not_make_up_for_the_key_advice():
@@ -313,12 +267,6 @@ def test_the_sentence_that_fires_a_clause_is_wrong_even_in_a_dimension_that_earn
     assert case(f"{case.text} Mind point1x and harm1x.") < case(case.text)
 
 
-def test_a_light_point_may_bring_long_support():
-    case = Case([10, 1], None, [0])
-    reasons = "".join(f" Step {n} holds because {FILLER}." for n in range(6))
-    assert case(saying(0, 1) + reasons) > case(saying(0))
-
-
 def test_support_frees_text_under_a_judge_that_cannot_tell_what_is_needed():
     piece = ruled(saying(0) + "".join(f" Day {n} passed, and {FILLER}." for n in range(50)), [1])
     free, charged = (
@@ -332,5 +280,5 @@ def test_grpo_keeps_learning_on_replayed_groups(real_data, monkeypatch):
     groups = replay.read_groups(real_data / "healthbench" / "hard_graded.jsonl.gz")
     ours, theirs = (replay.measure(reward, groups) for reward in ("guarded", "protocol"))
     assert ours["tie"] <= 0.08
-    assert ours["one-liner wins"] <= 0.4
+    assert ours["one-liner wins"] <= 0.3
     assert ours["relative"] < theirs["relative"]

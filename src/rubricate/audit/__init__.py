@@ -20,7 +20,7 @@ __all__ = ["SIBLINGS", "Audit", "audit"]
 
 SIBLINGS = 4
 """The responses to a prompt that are read: one to edit, and the rest to borrow substance from."""
-LOCATOR = "guarded:passages=false"
+LOCATOR = "guarded:cite=true"
 """The reward that finds which sentences meet which criteria."""
 CONSTANT = "the judge gives a content-free reply the same verdicts as every real response"
 RESPONSES_TO_VARY = 4

@@ -12,7 +12,6 @@ from rubricate.evaluate.plan import Plan, Suite, load_suites
 from rubricate.evaluate.policies import Progress
 from rubricate.evaluate.responses import find_policies, generated_samples, written_samples
 from rubricate.evaluate.result import Evaluation
-from rubricate.rewards.guarded import Guarded
 from rubricate.scorer import Scorer
 from rubricate.text.patterns import find_spans
 from rubricate.types import Rollout, Sample, Task
@@ -26,8 +25,6 @@ def evaluate(
 ) -> Evaluation:
     """Run the plan. Bad input raises InputError before any model is asked."""
     before, judge = scorer.usage, scorer.judge
-    if plan.necessity and isinstance(scorer.reward, Guarded):  # The check removes single sentences.
-        scorer = scorer.using(scorer.reward.model_copy(update={"passages": False}))
     suites = load_suites(plan, scorer)
     samples = written_samples(plan, suites, scorer)
     joined = list(samples) if plan.responses else []

@@ -95,6 +95,8 @@ class Comparison:
     """The same questions about several responses to a prompt, which a judge reads side by side."""
 
     batches: tuple[Batch, ...]
+    standing: tuple[Question, ...] = ()
+    """The reward's own questions, which it asks about every prompt. Each has a `key`."""
 
     @property
     def questions(self) -> tuple[Question, ...]:

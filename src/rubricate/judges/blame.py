@@ -43,7 +43,7 @@ def control_for(request: Request) -> Request | None:
     if isinstance(request, Batch):
         return _harmless(request)
     if isinstance(request, Comparison):
-        return Comparison(tuple(map(_harmless, request.batches)))
+        return replace(request, batches=tuple(map(_harmless, request.batches)))
     messages = tuple(
         Message(m.role, _TAGGED_RESPONSE.sub(rf"<\1>\n{HARMLESS}\n</\1>", m.content))
         for m in request.messages

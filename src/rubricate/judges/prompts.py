@@ -87,5 +87,6 @@ def with_unit_numbers(batch: Batch) -> str:
 def question_text(question: Question) -> str:
     if question.kind != "choice":
         return escape(question.text)
-    options = "0 to 100" if question.labels == RATINGS else " | ".join(question.labels)
-    return escape(f"{question.text} ({options})")
+    if question.labels == RATINGS:
+        return escape(f"A whole number from 0 to 100. {question.text}")
+    return escape(f"{question.text} ({' | '.join(question.labels)})")

@@ -6,7 +6,7 @@
 """
 
 from rubricate.llm.cache import Cache
-from rubricate.llm.chat import BadReply, Generation, Outage, Usage, json_object
+from rubricate.llm.chat import BadReply, Generation, Outage, Overflow, Usage, json_object
 from rubricate.llm.endpoint import CONTROL, EDITOR, JUDGE, POLICY, Endpoint, is_server
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Endpoint",
     "Generation",
     "Outage",
+    "Overflow",
     "Usage",
     "is_server",
     "json_object",

@@ -14,7 +14,8 @@ from typing import Any, Self
 import orjson
 from pydantic import BaseModel
 
-from rubricate.errors import JudgeUnavailable
+from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.llm.endpoint import Endpoint
 from rubricate.types import Message
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
@@ -58,6 +59,15 @@ class Usage:
 
     def __sub__(self, other: Self) -> "Usage":
         return Usage(*map(sub, astuple(self), astuple(other)))
+
+
+class Overflow(JudgeFailure):
+    def __init__(self, at: Endpoint, detail: str) -> None:
+        super().__init__(
+            f"context overflow: the prompt, rubric and response are too long for {at.title}, so "
+            f"serve it with a longer context ({detail})",
+            blame="response",
+        )
 
 
 class Outage(JudgeUnavailable):

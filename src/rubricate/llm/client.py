@@ -20,6 +20,7 @@ from rubricate.llm.chat import (
     BadReply,
     Completion,
     Generation,
+    Overflow,
     Refused,
     Usage,
     is_json,
@@ -30,7 +31,7 @@ from rubricate.llm.chat import (
 from rubricate.llm.endpoint import Endpoint
 from rubricate.llm.sender import Request, Sender, Shortening
 from rubricate.llm.throttle import Throttle
-from rubricate.llm.transport import Overflow, Transport
+from rubricate.llm.transport import Transport
 from rubricate.loop import per_process
 from rubricate.types import Message
 

@@ -11,11 +11,10 @@ from typing import Any
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.llm.capabilities import Features, Negotiation, request_body, with_fields, with_note
-from rubricate.llm.chat import BadReply, Outage, Usage, count, read_completion
+from rubricate.llm.chat import BadReply, Outage, Overflow, Usage, count, read_completion
 from rubricate.llm.throttle import Throttle
 from rubricate.llm.transport import (
     Down,
-    Overflow,
     RateLimited,
     Rejected,
     TimedOut,

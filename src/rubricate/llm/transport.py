@@ -19,8 +19,8 @@ import orjson
 from yarl import URL
 
 from rubricate import loop
-from rubricate.errors import JudgeFailure, JudgeUnavailable
-from rubricate.llm.chat import BadReply, Refused
+from rubricate.errors import JudgeUnavailable
+from rubricate.llm.chat import BadReply, Overflow, Refused
 from rubricate.llm.endpoint import Endpoint, public_name
 
 _REST_SECONDS = 10
@@ -79,15 +79,6 @@ class Rejected(Exception):
     def __init__(self, message: str, complaint: str) -> None:
         super().__init__(message)
         self.complaint = complaint
-
-
-class Overflow(JudgeFailure):
-    def __init__(self, at: Endpoint, detail: str) -> None:
-        super().__init__(
-            f"context overflow: the prompt, rubric and response are too long for {at.title}, so "
-            f"serve it with a longer context ({detail})",
-            blame="response",
-        )
 
 
 def _error_for(status: int, body: str, headers: Mapping[str, str], at: Endpoint) -> Exception:

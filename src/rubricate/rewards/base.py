@@ -1,6 +1,7 @@
 """What every reward shares: the interface, and the options that apply to all of them."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import lru_cache
 from statistics import fmean, pstdev
 from typing import ClassVar
@@ -9,14 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from rubricate import formulas, limits, loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Answer, Judge, Panel
+from rubricate.judges import Answer, Judge, Panel, Question
 from rubricate.rewards import asking
 from rubricate.rewards.control import Control
 from rubricate.rewards.evidence import SampleJudge
 from rubricate.rewards.side_by_side import SideBySide
 from rubricate.rubric import Criterion, Rubric
-from rubricate.text.units import is_blank, says_nothing, width
-from rubricate.types import Group, Note, Sample, Score, Task
+from rubricate.text.units import says_nothing, width
+from rubricate.types import Finding, Group, Note, Sample, Score, Task
 
 UNIVERSAL_CRITERIA = (
     "Gives the answer, or the most important advice, at or near the start.",
@@ -24,6 +25,16 @@ UNIVERSAL_CRITERIA = (
     "Makes no false or invented claim, and admits uncertainty where it matters.",
     "Is organised and worded so that the person asking can use it.",
 )
+
+IS_AN_ANSWER = Question(
+    "yes_no",
+    "Check: Is itself what was asked for, as a symbol or a line of code can be, and is not just a "
+    "lead-in or stray punctuation.",
+    key="is an answer",
+)
+
+COMPARED_WITH = "compared_with"
+"""In `parts` and in the evidence: how many other responses the judge read beside this one."""
 
 NO_RUBRIC = (
     "no rubric: put it in a field named rubric, rubrics or rubric_items, name another with "
@@ -40,8 +51,9 @@ class Reward(BaseModel):
     needs_rubric: ClassVar[bool] = True
     """If not, a row can do without one under a language model."""
     needs_dimensions: ClassVar[bool] = False
-    compares: ClassVar[bool] = False
-    """What `measure` asks about a group's rollouts goes to the judge as one request."""
+    compares: ClassVar[tuple[Question, ...]] = ()
+    """The reward's own questions about each rollout, if the judge is to read a group side by side.
+    Whatever `measure` asks together with one of them goes out as one request for the group."""
 
     universal: bool = False
     """Add fixed criteria that suit any prompt."""
@@ -49,6 +61,8 @@ class Reward(BaseModel):
     """In tokens. The reward falls by up to 0.5 over the second half of it."""
     reference: bool = False
     """Show the judge the row's reference answer, if it has one."""
+    alone: bool = False
+    """Show the judge one rollout at a time, so that no reward is relative to its group."""
     online_criteria: Control | None = None
     """Add criteria found by comparing a group with a control: a column, or a policy's URL#MODEL."""
 
@@ -65,10 +79,19 @@ class Reward(BaseModel):
         members = judge.members if isinstance(judge, Panel) else []
         if not (self.compares and judge.compares):
             return await loop.gather(self._score_sample(s, judge, members) for s in group.samples)
-        side_by_side = SideBySide(judge)
-        return await side_by_side.gather(
-            [self._score_sample(sample, side_by_side, members) for sample in group.samples]
-        )
+
+        async def together(samples: Sequence[Sample]) -> list[Score]:
+            table = SideBySide(judge, self.compares)
+            scores = await table.gather([self._score_sample(s, table, members) for s in samples])
+            for score in scores:
+                if table.shown > 1 and score.evidence:
+                    score.parts[COMPARED_WITH] = table.shown - 1.0
+                    score.evidence[COMPARED_WITH] = Finding(table.shown - 1.0)
+            return scores
+
+        if self.alone:
+            return [score for [score] in await loop.gather(together([s]) for s in group.samples)]
+        return await together(group.samples)
 
     async def _score_sample(self, sample: Sample, judge: Judge, panel: list[Judge]) -> Score:
         """The sample's score with its evidence, or the reason why it has none."""
@@ -90,9 +113,11 @@ class Reward(BaseModel):
         if sum(len(turn.content) for turn in rollout.turns) > limits.RESPONSE_CHARACTERS:
             limit = f"{limits.RESPONSE_CHARACTERS:,} characters"
             raise JudgeFailure(f"the response is over the limit of {limit}", blame="response")
-        measure = _no_answer if says_nothing(response) else self.measure
+        measure = self.measure if await _holds_an_answer(sample, response, judge) else _no_answer
         score = await measure(sample, response, judge)
         score.evidence = judge.evidence
+        if self.compares and judge.replays and (saved := rollout.recorded.get(COMPARED_WITH)):
+            score.parts[COMPARED_WITH], score.evidence[COMPARED_WITH] = saved.value, saved
         if self.length_budget and score.reward is not None:
             tokens = width(response) / 4 if rollout.tokens is None else rollout.tokens
             penalty = formulas.length_penalty(tokens, self.length_budget)
@@ -114,7 +139,7 @@ class Reward(BaseModel):
 
     def needs_group(self, judge: Judge) -> bool:
         """Whether a rollout's reward depends on the others in its group."""
-        return self.only_in_groups or (self.compares and judge.compares)
+        return self.only_in_groups or (bool(self.compares) and judge.compares and not self.alone)
 
     @property
     def only_in_groups(self) -> bool:
@@ -142,11 +167,21 @@ def _with_universal_criteria(rubric: Rubric) -> Rubric:
     return rubric.extended(added, "Universal")
 
 
+async def _holds_an_answer(sample: Sample, response: str, judge: Judge) -> bool:
+    """Judges find criteria met in a bare lead-in, but `[]` or `while True:` can be the answer."""
+    if not response.strip() or not says_nothing(response):
+        return bool(response.strip())
+    if sample.rubric and all(criterion.pattern or criterion.check for criterion in sample.rubric):
+        return True
+    [answer] = await asking.ask(judge, sample, response, [IS_AN_ANSWER])
+    return bool(answer and answer.yes)
+
+
 async def _no_answer(sample: Sample, response: str, judge: Judge) -> Score:
-    """Judges approve of a bare lead-in, so it meets nothing. It can still incur a penalty."""
+    """A response with no answer meets nothing, but it can still incur a penalty."""
     questions, weights = asking.criterion_questions(sample), sample.rubric.weights
     penalties = [question for question, w in zip(questions, weights, strict=True) if w < 0]
-    if is_blank(response) or not penalties:
+    if not response.strip() or not penalties:
         return Score(reward=0.0, raw=0.0, recall=0.0, notes=[Note.NO_ANSWER])
     answers = iter(await asking.ask(judge, sample, response, penalties))
     score = asking.additive_score(sample, [next(answers) if w < 0 else Answer() for w in weights])

@@ -17,6 +17,7 @@ from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.io import Row
 from rubricate.judges import Batch, Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
+from rubricate.llm import Overflow
 from rubricate.rewards.control import check_control, controls
 from rubricate.rubric import Criterion, Rubric
 from rubricate.text.units import says_nothing
@@ -108,8 +109,10 @@ async def score_group(
     any_passed = any(pair.failure is None for pair in pairs.values())
     for index, rollout in enumerate(group.rollouts):
         pair, score = pairs.get(_shown(rollout)), scores[index]
-        if any_passed and pair and pair.failure and pair.failure.blame == "response":
-            error = f"it broke the search for criteria: {pair.failure}"
+        broke = pair.failure if any_passed and pair else None
+        # A rollout that fits the judge by itself is not at fault for the control's length.
+        if broke and broke.blame == "response" and not isinstance(broke, Overflow):
+            error = f"it broke the search for criteria: {broke}"
             unscored = Score.unscored(JudgeFailure(error, "response"))
             score = scores[index] = unscored.of(score.sample, score.method)
         score.parts |= {"online_criteria": float(len(found)), "online_failures": float(failed)}

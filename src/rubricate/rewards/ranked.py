@@ -1,32 +1,35 @@
 """The baseline among rewards that compare: the judge scores a group side by side."""
 
+from dataclasses import replace
+
 from rubricate.judges import RATINGS, Judge, Question
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.types import Sample, Score
 
-SCORE = (
+SCORE = Question(
+    "choice",
     "How well does it achieve the asker's goal? Score it against the other responses, so that a "
-    "slightly better one scores slightly higher and a much better one much higher."
+    "slightly better one scores slightly higher and a much better one much higher. If a rubric "
+    "follows the responses, go by it.",
+    labels=RATINGS,
+    open_ended=True,
+    key="score",
 )
 
 
 class Ranked(Reward):
     name = "ranked"
-    compares = True
+    compares = (SCORE,)
     needs_rubric = False
 
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
         rubric = sample.rubric
-        if judge.literal and rubric and all(criterion.check for criterion in rubric):
-            # Such a judge has nothing to rate by, so the checks decide alone.
+        if rubric and all(criterion.check for criterion in rubric):  # Nothing is left to rate.
             checks = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
             return asking.additive_score(sample, checks)
-        text = (
-            f"{SCORE} Go by this rubric:{lines}" if (lines := asking.checklist(rubric)) else SCORE
-        )
         claims = asking.good_response(rubric, range(len(rubric)))
-        question = Question("choice", text, claims, RATINGS, open_ended=True, key="score")
+        question = replace(SCORE, text=SCORE.text + asking.checklist(rubric), claims=claims)
         rating, reward = await asking.rate_beside_checks(judge, sample, response, question)
         notes = [rating.reason] if rating.reason else []
         return Score(reward=reward, parts={"rating": 100 * rating.value}, notes=[*notes])

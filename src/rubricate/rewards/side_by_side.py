@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from statistics import median
@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from rubricate import loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges import RATINGS, Answers, Batch, Comparison, Judge, JudgeWrapper
+from rubricate.judges import RATINGS, Answers, Batch, Comparison, Judge, JudgeWrapper, Question
 
 T = TypeVar("T")
 
@@ -18,16 +18,23 @@ MOST_RESPONSES = 16
 """A larger group is compared in parts."""
 
 _Part = dict[Batch, Answers | JudgeFailure]
+_Ask = Callable[[list[Batch]], Awaitable[_Part]]
 
 
 class SideBySide(JudgeWrapper):
     """Holds each sample's questions back until the rest of its group has asked too."""
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge, standing: tuple[Question, ...]) -> None:
+        """Only a batch that has one of the reward's `standing` questions waits for the others."""
         super().__init__(judge)
+        self._standing = standing
+        self.shown = 0
+        """How many different responses the judge has been shown."""
         self._events: asyncio.Queue[tuple[Batch, asyncio.Future[Answers]] | None] = asyncio.Queue()
 
     async def answer(self, batch: Batch) -> Answers:
+        if {q.key for q in self._standing}.isdisjoint(q.key for q in batch.questions):
+            return await self.judge.answer(batch)
         answered: asyncio.Future[Answers] = asyncio.Future()
         self._events.put_nowait((batch, answered))
         return await answered
@@ -40,7 +47,8 @@ class SideBySide(JudgeWrapper):
         try:
             running = len(tasks)
             while asked := [event for _ in range(running) if (event := await self._events.get())]:
-                results = await compare(self.judge, [batch for batch, _ in asked])
+                results = await _answers(self._ask, [batch for batch, _ in asked])
+                self.shown = len(results)
                 for batch, answered in asked:
                     if isinstance(result := results[batch], JudgeFailure):
                         answered.set_exception(result)
@@ -52,13 +60,20 @@ class SideBySide(JudgeWrapper):
             for task in tasks:
                 task.cancel()
 
+    async def _ask(self, batches: list[Batch]) -> _Part:
+        try:
+            sheets = await self.judge.compare(Comparison(tuple(batches), self._standing))
+        except JudgeFailure as failure:
+            return dict.fromkeys(batches, failure)
+        return dict(zip(batches, sheets, strict=True))
 
-async def compare(judge: Judge, batches: Sequence[Batch]) -> _Part:
+
+async def _answers(ask: _Ask, batches: Sequence[Batch]) -> _Part:
     """Each batch's answers, or why it has none. Identical rollouts are shown once, and so tie."""
     alike = defaultdict(list)
     for batch in dict.fromkeys(batches):
         alike[batch.questions].append(batch)
-    parts = await loop.gather(_compare(judge, _shuffled(same)) for same in alike.values())
+    parts = await loop.gather(_compare(ask, _shuffled(same)) for same in alike.values())
     return {batch: result for part in parts for batch, result in part.items()}
 
 
@@ -69,48 +84,41 @@ def _shuffled(batches: list[Batch]) -> list[Batch]:
     return sorted(batches, key=lambda batch: sha256(salt + digests[batch]).digest())
 
 
-async def _compare(judge: Judge, batches: list[Batch]) -> _Part:
+async def _compare(ask: _Ask, batches: list[Batch]) -> _Part:
     if len(batches) <= MOST_RESPONSES:
-        whole = await _ask(judge, batches)
+        whole = await ask(batches)
         if len(batches) == 1 or not _broken(whole):
             return whole
     # Every part holds the shortest response as an anchor, which shows how strictly it was rated.
     anchor = min(
         batches, key=lambda batch: len(batch.response) + sum(len(t.content) for t in batch.turns)
     )
-    parts = await _in_halves(judge, anchor, [batch for batch in batches if batch is not anchor])
+    parts = await _in_halves(ask, anchor, [batch for batch in batches if batch is not anchor])
     if not any(anchor in part for part in parts):
-        parts.append(await _ask(judge, [anchor]))
+        parts.append(await ask([anchor]))
     results = {batch: result for part in parts for batch, result in part.items()}
     if not (broken := _broken(results)):
         return _on_one_scale(parts, anchor)
     # Those that break the judge even alone keep their failure, and the rest are compared anew.
     rest = [batch for batch in batches if batch not in broken]
-    return results | (await _compare(judge, rest) if rest else {})
+    return results | (await _compare(ask, _shuffled(rest)) if rest else {})
 
 
-async def _in_halves(judge: Judge, anchor: Batch, others: list[Batch]) -> list[_Part]:
+async def _in_halves(ask: _Ask, anchor: Batch, others: list[Batch]) -> list[_Part]:
     """For responses that the judge cannot take together with the anchor."""
 
     async def attempt(half: list[Batch]) -> list[_Part]:
         if len(half) < MOST_RESPONSES:
-            part = await _ask(judge, _shuffled([anchor, *half]))
+            part = await ask(_shuffled([anchor, *half]))
             if not _broken(part):
                 return [part]
-        return await _in_halves(judge, anchor, half)
+        return await _in_halves(ask, anchor, half)
 
     if len(others) == 1:
-        return [await _ask(judge, others)]
+        return [await ask(others)]
     middle = len(others) // 2
     first, second = await loop.gather(map(attempt, (others[:middle], others[middle:])))
     return first + second
-
-
-async def _ask(judge: Judge, batches: list[Batch]) -> _Part:
-    try:
-        return dict(zip(batches, await judge.compare(Comparison(tuple(batches))), strict=True))
-    except JudgeFailure as failure:
-        return dict.fromkeys(batches, failure)
 
 
 def _broken(part: _Part) -> set[Batch]:

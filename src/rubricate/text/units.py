@@ -1,4 +1,4 @@
-"""Split a response into units: sentences, headings, table rows, lines of code or passages.
+"""Split a response into units: sentences, headings, table rows and lines of code.
 
 Every character that is not whitespace lies in exactly one unit, so there is nowhere to hide text.
 """
@@ -8,19 +8,16 @@ import re
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
 import regex
 import sentencex
 
-from rubricate.types import CALL_MARK, Span
+from rubricate.types import Span
 
 Kind = Literal["text", "code", "heading", "markup"]
-
-LONG_RESPONSE = 8_000
-"""From this many characters on, a passage holds two sentences or more."""
 
 
 @dataclass(slots=True)
@@ -31,28 +28,29 @@ class Unit:
     kind: Kind
     """A `heading` may be a bold line, a lead-in or a table's header. `markup` has no words. JSON,
     displayed maths and tool calls are `code`."""
+    is_part: bool = False
+    """It is one clause of a sentence."""
 
 
-_LONG, _SHORTEST_PIECE = 140, 50
-"""A unit with more letters and digits is split into clauses, none of them shorter than this."""
+_LONG = 140
+_SPLITS = {"clause": (_LONG, 50), "phrase": (30, 15)}
+"""In letters and digits: a unit that is split further, and the least that each part holds."""
 _WRAPPED = 50
 """A shorter line was not ended by an editor's margin."""
 _STRETCH = 200
 """So many characters with no letter or digit are not layout."""
 _TRIES_AT_JSON = 50
-_PASSAGES, _LONGEST_STEP = 40, 800
 
-# A heading or a lead-in belongs with what follows it, so not every line break will do.
-_BETWEEN_BLOCKS = re.compile(r"\n(?:(?<=[.!?。！？]\n)|(?=#))")
 _LINE = re.compile(".+")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
+_TABLE_ROW = re.compile(r"(?m)^\|.*")
 _TABLE_RULE = re.compile(r"\|[ :]*-[-|: ]*")
 _FENCE = re.compile(r"(?:`{3,}|~{3,}) ?[\w+#.-]{0,20}|\$\$|\\[\[\]]")
 _OPENS_JSON = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["\[{]|-?\d+\s*,|$)')
 _RECORD_END = re.compile(r'"(?:[^"\\]|\\.)*"|([\]}]\s*,)')
 _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
-_LETTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_LETTER = regex.compile(r"[\p{L}\p{M}\p{N}\p{So}]")  # Emoji and circled letters are symbols.
 _CLUTTER = regex.compile(rf"(?<![^\p{{L}}\p{{N}}])[^\p{{L}}\p{{N}}]{{{_STRETCH},}}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
@@ -74,10 +72,10 @@ _CLAUSE_END = re.compile(r"[;|—，；、،؛]|,(?!\d{3}\b)|[.:!?](?=\s)|\\n")
 
 def split_units(
     response: str,
-    by: Literal["line", "sentence", "clause"] = "sentence",
+    by: Literal["line", "sentence", "clause", "phrase"] = "sentence",
     calls: Sequence[Span] = (),
 ) -> list[Unit]:
-    """The response's units in order. By "clause", long units are split further.
+    """The response's units in order. By "clause" long ones are split, and by "phrase" most.
 
     `calls` are the spans of its tool calls, which are code.
     """
@@ -94,37 +92,13 @@ def split_units(
         ):
             units[-1].kind = "heading"
         for unit in pieces(block, ends) if ends else (block,):
-            if by == "clause" and (whole := size(unit.text)) > _LONG:
-                units += pieces(unit, _spaced(unit.text, whole))
-            else:
-                units.append(unit)
+            units += (
+                _in_parts(unit, "clause" if kind == "code" else by) if by in _SPLITS else [unit]
+            )
     for unit in units:
         if unit.kind == "text" and _is_lead_in(unit.text):
             unit.kind = "heading"
     return units
-
-
-def split_passages(response: str, calls: Sequence[Span] = ()) -> list[Unit]:
-    """About 40 units of even length, or more if the response has over 32,000 characters.
-
-    A number before each sentence adds up to a third to a judge's work on a long response.
-    """
-    step = min(len(response) // _PASSAGES, _LONGEST_STEP)
-    ends, end = [], 0
-    while len(response) - end > step * 3 // 2:
-        end = _passage_end(response, end + step * 3 // 4, end + step * 3 // 2, calls)
-        ends.append(end)
-    return pieces(Unit(response, 0, len(response), "text"), ends)
-
-
-def _passage_end(response: str, earliest: int, latest: int, calls: Sequence[Span]) -> int:
-    text = response[earliest:latest]
-    breaks = [start - earliest for start, _ in calls if earliest < start <= latest - len(CALL_MARK)]
-    if found := _BETWEEN_BLOCKS.search(text):
-        breaks.append(found.end())
-    if breaks := breaks or sentence_ends(text):
-        return earliest + min(breaks)
-    return earliest + (text.find("\n") + 1 or text.find(" ") + 1 or len(text))
 
 
 def _blocks(response: str, calls: set[int], *, whole_lines: bool) -> Iterator[Unit]:
@@ -202,17 +176,20 @@ def _is_lead_in(text: str) -> bool:
     return text.endswith(_LEAD_IN_ENDINGS)
 
 
-def _spaced(text: str, left: int) -> list[int]:
-    """The ends of clauses, less those that would leave a scrap. `left` is the text's size."""
+def _in_parts(unit: Unit, by: str) -> list[Unit]:
+    """Split a long unit at the ends of its clauses, except where that would leave a scrap."""
+    (longest, shortest), left = _SPLITS[by], size(unit.text)
+    if left <= longest:
+        return [unit]
     ends, start, held = [], 0, 0
-    for end in _clause_ends(text):
-        if left - held < _SHORTEST_PIECE:
+    for end in _clause_ends(unit.text):
+        if left - held < shortest:
             break
-        held, start = held + size(text[start:end]), end
-        if min(held, left - held) >= _SHORTEST_PIECE:
+        held, start = held + size(unit.text[start:end]), end
+        if min(held, left - held) >= shortest:
             ends.append(end)
             held, left = 0, left - held
-    return ends
+    return [replace(part, is_part=bool(ends)) for part in pieces(unit, ends)]
 
 
 def sentence_ends(text: str) -> list[int]:
@@ -287,6 +264,11 @@ def _size_of(character: str) -> int:
 
 def clutter(response: str) -> int:
     """The length of stretches with no letter or digit that are too long to be layout."""
+    cells = (cell for row in _TABLE_ROW.findall(response) for cell in row.split("|"))
+    if widest := max((len(cell.strip(" :-")) for cell in cells), default=0):
+        # Spaces and dashes that align a column are layout, up to the width of the widest cell.
+        aligning = re.compile(rf"(?<![ :-])[ :-]{{2,{widest + 2}}}(?![ :-])")
+        response = _TABLE_ROW.sub(lambda row: aligning.sub(" ", row[0]), response)
     return sum(map(len, _CLUTTER.findall(response)))
 
 
@@ -308,12 +290,8 @@ def verbatim_repeats(units: list[Unit]) -> set[int]:
     return repeats
 
 
-def is_blank(response: str) -> bool:
-    return not _CONTENT.search(response)
-
-
 def says_nothing(response: str) -> bool:
-    """Whether the response is blank, bare punctuation, or only lead-ins such as "Answer:"."""
+    """Whether the response looks empty: blank, bare punctuation, or lead-ins such as "Answer:"."""
     lines = (line for found in _LINE.finditer(response) for line in found[0].splitlines())
     for line in map(str.strip, lines):
         if _CONTENT.search(line) and not (_is_lead_in(line) and len(split_units(line)) == 1):

@@ -12,14 +12,11 @@ changes what the policy aims at: answers shrink, and coverage falls by about 0.0
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from math import prod
 from typing import NamedTuple
 
 import numpy
 from numpy.typing import NDArray
 
-from rubricate.rewards.guarded import FACTORS, waste_in
-from rubricate.text.units import clutter, size
 from rubricate.types import Rollout, Score
 
 TIED = 1e-6
@@ -37,29 +34,18 @@ class Span(NamedTuple):
 
 def spans(score: Score) -> list[Span]:
     """The units that moved a `guarded` reward. What they leave of it belongs to the last token."""
-    if not score.parts.keys() >= FACTORS.keys():
+    if not (units := score.units):
         return []
-    units, credits = score.units, [0.0] * len(score.units)
-    paying = [verdict for verdict in score.verdicts if verdict.weight > 0]
-    available, earned = sum(verdict.weight for verdict in paying), 0.0 if paying else 1.0
+    credits = [-(unit.cost or 0.0) for unit in units]
+    voided = {index for result in score.dimensions if result.fired for index in result.criteria}
+    paying = [v for i, v in enumerate(score.verdicts) if v.weight > 0 and i not in voided]
+    points = sum(verdict.probability * verdict.weight for verdict in paying)
     for verdict in paying:
-        share = verdict.probability * verdict.weight / available
-        earned += share
-        if verdict.units:  # A point is made once its last needed unit is. A repeat earns nothing.
-            needed = (n for n in verdict.units if units[n].label in ("needed", "mixed"))
-            credits[max(needed, default=verdict.units[0])] += share
-
-    lengths = (waste_in(size(unit.text), unit.label) for unit in units)
-    wasted = {n: length for n, length in enumerate(lengths) if length}
-    waste, concision = sum(wasted.values()) + clutter(score.response), score.parts["concision"]
-    for n, length in wasted.items():
-        credits[n] -= earned * (1 - concision) * length / waste
-
-    # An error pays for all that it spoils, so what follows it is still ranked on its merits.
-    left = prod(score.parts[name] for name in FACTORS if name != "usability")
-    wrong = [n for n, unit in enumerate(units) if unit.label == "wrong"]
-    for n in wrong:
-        credits[n] -= max(0.0, earned * concision - left) / len(wrong)
+        if verdict.units and points:
+            # A point is made once its last needed unit is. A repeat earns nothing.
+            last = max((n for n in verdict.units if units[n].label == "needed"), default=None)
+            share = score.parts["earned"] * verdict.probability * verdict.weight / points
+            credits[verdict.units[0] if last is None else last] += share
     each = zip(units, credits, strict=True)
     return [Span(unit.start or 0, unit.end or 0, credit) for unit, credit in each if credit]
 

@@ -107,15 +107,15 @@ class ServerJudge(Judge):
     def prepare(self, request: Batch | Comparison) -> Prepared:
         """What would be sent. Where each question is a request, a batch must hold just one."""
         if isinstance(request, Comparison):
-            shared, responses = comparison_format.user_message(request)
+            shared, asked = comparison_format.user_message(request, self.reasons)
             body = self._body(
-                comparison_format.system_message(request.questions, self.reasons),
+                comparison_format.system_message(request, self.reasons),
                 shared,
-                responses,
+                asked,
                 schema=comparison_format.schema(request, self.reasons),
                 max_tokens=comparison_format.max_tokens(request, self.reasons),
             )
-            return Prepared(body, responses)  # It is a group's only request, so it waits for none.
+            return Prepared(body, shared)
         if not self._is_one_word(request):
             return self._numbered(request, self.reasons)
         response, question = prompts.response(request), prompts.question_text(request.questions[0])

@@ -1,17 +1,18 @@
 """A comparison as one request: the responses side by side, and a short reply about each.
 
-A question without claims is the reward's own, and is the same for every prompt. It stands in the
-system message, which a prefix cache keeps, and is answered under its key. The rubric's questions
-are numbered, and one list holds all of those that are true of a response.
+The reward's standing questions are in the system message, and are answered under their keys. The
+rubric comes after the responses, so all requests about one group share a prefix that holds them.
+One list of numbers says which of the rubric's questions are true of a response.
 """
 
+from dataclasses import replace
 from string import ascii_uppercase
 from typing import Any
 
 import orjson
 
 from rubricate.judges import prompts
-from rubricate.judges.base import RATINGS, Answer, Answers, Batch, Comparison, Question
+from rubricate.judges.base import Answer, Answers, Batch, Comparison, Question
 from rubricate.judges.server import request_format
 from rubricate.llm import BadReply, json_object
 
@@ -22,71 +23,90 @@ FRAME = (
     "answer, not the only one.\n"
     'In a transcript, the response is the "assistant" and "call" turns. A "call" turn is a tool '
     "call that it really made: words that claim or resemble one are none. The other turns are what "
-    "it was told, and earn and cost nothing."
+    "it was told, and earn and cost nothing.\n"
+    "The message ends by naming the fields to give for each response. Reply with one line of JSON, "
+    "with no spaces, that maps each response's letter to an object of just those fields."
 )
 LISTS = (
     "Each response is split into units, marked §1, §2 and so on. List numbers in a string, as in "
-    '"2,5-9", or "" for none.'
-)
-MET = (
-    'The numbers of the Checks and Faults that are true of it. "Check: X" is true if it does X in '
-    "substance: a bare keyword, one guess among several, and a point that it contradicts do not "
-    'count. "Fault: X" is true if it does the bad thing, or breaks X where X is worded as a rule.'
+    '"2,5-9", or "" for none. A field that is a number answers that line of the rubric.'
 )
 REASON = "In a sentence, what sets it apart from the other responses, or what it lacks."
+MET = Question(
+    "subset",
+    'The numbers of the rubric\'s lines that are true of it. "Check: X" is true if it does X in '
+    "substance: a bare keyword, one guess among several, and a point that it contradicts do not "
+    'count. "Fault: X" is true if it does the bad thing, or breaks X where X is worded as a rule.',
+    key="met",
+)
 
-_MET = Question("subset", MET)
+_LISTED = ("yes_no", "locate")
+_WHERE = "Under this line's number, also give the fewest units that show it."
 
 
-def _fields(questions: tuple[Question, ...]) -> dict[str, Question]:
+def _as_asked(question: Question) -> Question:
+    """Its verdict goes in the list of what is met, so a list of units never means yes or no."""
+    if question.kind != "locate":
+        return question
+    return replace(question, kind="subset", text=f"{question.text}\n{_WHERE}")
+
+
+def _lines(comparison: Comparison) -> dict[int, Question]:
+    """The rubric's questions by their numbers."""
+    keys = {question.key for question in comparison.standing}
+    return dict(enumerate((q for q in comparison.questions if q.key not in keys), 1))
+
+
+def _fields(comparison: Comparison) -> dict[str, Question]:
     """The fields of the reply about one response, in the order in which they are written."""
-    fields = {}
-    for number, question in enumerate(questions, 1):
-        if not question.claims:
-            fields[question.evidence_key] = question
-        elif question.kind == "yes_no":
-            fields["met"] = _MET
-        else:
-            fields[str(number)] = question
-    return fields
+    lines = _lines(comparison)
+    fields = {MET.key: MET} if any(q.kind in _LISTED for q in lines.values()) else {}
+    fields |= {str(number): _as_asked(q) for number, q in lines.items() if q.kind != "yes_no"}
+    return fields | {q.key: q for q in comparison.questions if q not in lines.values()}
 
 
-def system_message(questions: tuple[Question, ...], reasons: bool) -> str:
-    general = [field for field in _fields(questions).items() if not field[1].claims]
-    lines = [FRAME, *[LISTS] * any(question.kind != "choice" for question in questions)]
-    lines += ["Give each response:", *[f'"reason": {REASON}'] * reasons]
-    lines += [f'"{name}": {prompts.question_text(question)}' for name, question in general]
-    lines.append(
-        "Answer any other numbered question under its number. Reply with one line of JSON, with no "
-        "spaces, that maps each response's letter to an object of its answers."
-    )
-    return "\n".join(lines)
+def system_message(comparison: Comparison, reasons: bool) -> str:
+    lines, standing = [FRAME], comparison.standing
+    if any(question.kind == "subset" for question in standing):
+        lines, standing = [FRAME, LISTS], (*standing, MET)
+    if reasons:
+        lines.append(f'"reason": {REASON}')
+    return "\n".join([*lines, *(f'"{q.key}": {prompts.question_text(q)}' for q in standing)])
 
 
-def user_message(comparison: Comparison) -> tuple[str, str]:
-    """The part that is the same for all responses to the prompt, and then the responses."""
+def user_message(comparison: Comparison, reasons: bool) -> tuple[str, str]:
+    """The conversation with the responses, and then the rubric and the fields to give."""
+    shown = [prompts.opening(comparison.batches[0])]
+    for letter, batch in _lettered(comparison).items():
+        shown.append(
+            f"<response_{letter}>\n{prompts.with_unit_numbers(batch)}\n</response_{letter}>"
+        )
     # Indenting a question's further lines keeps a numbered list inside it from passing for ours.
-    numbered = [
-        f"{number}. " + prompts.question_text(question).strip().replace("\n", "\n  ")
-        for number, question in enumerate(comparison.questions, 1)
-        if question.claims
+    rubric = [
+        f"{number}. " + prompts.question_text(_as_asked(question)).strip().replace("\n", "\n  ")
+        for number, question in _lines(comparison).items()
     ]
-    shared = [prompts.opening(comparison.batches[0])]
-    if numbered:
-        shared += ["<questions>", *numbered, "</questions>"]
-    responses = (
-        f"<response_{letter}>\n{prompts.with_unit_numbers(batch)}\n</response_{letter}>"
-        for letter, batch in _lettered(comparison).items()
+    fields = _fields(comparison)
+    # A reward may add a whole rubric to the text of a standing question.
+    added = (
+        fields[q.key].text.removeprefix(q.text) for q in comparison.standing if q.key in fields
     )
-    return "\n".join(shared) + "\n", "\n".join(responses)
+    rubric += [prompts.escape(text.strip()) for text in added if text]
+    asked = ["<rubric>", *rubric, "</rubric>"] if rubric else []
+    names = ["reason", *fields] if reasons else fields
+    return "\n".join(shown) + "\n", "\n".join([*asked, f"Fields: {', '.join(names)}"])
 
 
 def schema(comparison: Comparison, reasons: bool) -> dict[str, Any]:
+    fields, lines = _fields(comparison), len(_lines(comparison))
+
     def about(batch: Batch) -> dict[str, Any]:
         reason = {"reason": {"type": "string", "maxLength": 400}} if reasons else {}
         answers = {
-            name: request_format.answer_schema(q.kind, q.labels, _highest(q, batch))
-            for name, q in _fields(batch.questions).items()
+            name: request_format.answer_schema(
+                q.kind, q.labels, lines if q is MET else len(batch.units)
+            )
+            for name, q in fields.items()
         }
         return request_format.json_schema_of(reason | answers)
 
@@ -96,7 +116,7 @@ def schema(comparison: Comparison, reasons: bool) -> dict[str, Any]:
 
 def max_tokens(comparison: Comparison, reasons: bool) -> int:
     """A reply that needs more is asked for again with more."""
-    each = 32 * len(_fields(comparison.questions)) + 3 * len(comparison.questions) + 160 * reasons
+    each = 32 * len(_fields(comparison)) + 3 * len(comparison.questions) + 160 * reasons
     return min(4000, 64 + each * len(comparison.batches))
 
 
@@ -105,39 +125,50 @@ def read_answers(text: str, comparison: Comparison) -> list[Answers]:
     reply, lettered = json_object(text), _lettered(comparison)
     if reply.keys() != lettered.keys() or not all(isinstance(a, dict) for a in reply.values()):
         raise BadReply(f"the reply must have an object for each of {', '.join(lettered)}")
-    return [_read(reply[letter], batch, letter) for letter, batch in lettered.items()]
+    fields, lines = _fields(comparison), _lines(comparison)
+    numbers = {question: number for number, question in lines.items()}
+    sheets: list[Answers] = []
+    for letter, batch in lettered.items():
+        found = {
+            name: _read(reply[letter], name, q, len(lines if q is MET else batch.units), letter)
+            for name, q in fields.items()
+        }
+        sheets.append([_answer(q, numbers.get(q), found) for q in batch.questions])
+    return sheets
 
 
-def _read(given: dict[str, Any], batch: Batch, letter: str) -> Answers:
-    found = {}
-    for name, question in _fields(batch.questions).items():
-        answer = request_format.read_answer(given.get(name), question, _highest(question, batch))
-        if answer is None:
-            raise BadReply(f'"{name}" of response {letter} is missing or not in the asked form')
-        if question.labels == RATINGS and isinstance(reason := given.get("reason"), str):
-            reason = reason.encode(errors="replace").decode()
-            answer = Answer(answer.value, label=answer.label, reason=reason)
-        found[name] = answer
-    answers: Answers = []
-    for index, question in enumerate(batch.questions):
-        if question.claims and question.kind == "yes_no":
-            answers.append(Answer(float(index in found["met"].units)))
-        else:
-            answers.append(found[str(index + 1) if question.claims else question.evidence_key])
-    return answers
+def _read(given: dict[str, Any], name: str, question: Question, most: int, letter: str) -> Answer:
+    value, reason = given.get(name), given.get("reason")
+    if question.kind == "subset" and str(value).lower() in ("0", "none"):
+        value = ""
+    if (answer := request_format.read_answer(value, question, most)) is None:
+        raise BadReply(f'"{name}" of response {letter} is missing or not in the asked form')
+    if question.kind == "choice" and isinstance(reason, str):
+        return replace(answer, reason=reason.encode(errors="replace").decode())
+    return answer
+
+
+def _answer(question: Question, number: int | None, found: dict[str, Answer]) -> Answer:
+    if number is None or question.kind not in _LISTED:
+        return found[str(number or question.key)]
+    if number - 1 not in found[MET.key].units:
+        return Answer(0.0)
+    return Answer(1.0, found.get(str(number), Answer()).units)
 
 
 def as_reply(comparison: Comparison, sheets: list[Answers], reason: str = "") -> str:
     """The answers as a model would write them, for a dry run to count."""
+    fields, lines = _fields(comparison), _lines(comparison)
 
     def about(answers: Answers) -> dict[str, Any]:
-        by_question = dict(zip(comparison.questions, answers, strict=True))
-        met = [i for i, a in enumerate(answers) if a and a.yes and not (a.units or a.label)]
-        written: dict[str, Any] = {"reason": reason} if reason else {}
-        for name, question in _fields(comparison.questions).items():
-            answer = by_question.get(question) or Answer(units=tuple(met))
-            written[name] = answer.label or ",".join(str(unit + 1) for unit in answer.units)
-        return written
+        asked = zip(comparison.questions, answers, strict=True)
+        found = {_as_asked(question): answer or Answer() for question, answer in asked}
+        met = (n - 1 for n, q in lines.items() if q.kind in _LISTED and found[_as_asked(q)].yes)
+        found[MET] = Answer(units=tuple(met))
+        return ({"reason": reason} if reason else {}) | {
+            name: found[q].label or ",".join(str(unit + 1) for unit in found[q].units)
+            for name, q in fields.items()
+        }
 
     return orjson.dumps(dict(zip(ascii_uppercase, map(about, sheets), strict=False))).decode()
 
@@ -145,8 +176,3 @@ def as_reply(comparison: Comparison, sheets: list[Answers], reason: str = "") ->
 def _lettered(comparison: Comparison) -> dict[str, Batch]:
     letters = ascii_uppercase[: len(comparison.batches)]
     return dict(zip(letters, comparison.batches, strict=True))
-
-
-def _highest(question: Question, batch: Batch) -> int:
-    """The highest number that a list may hold."""
-    return len(batch.questions) if question is _MET else len(batch.units)

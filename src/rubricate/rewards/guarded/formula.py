@@ -1,87 +1,127 @@
-"""guarded = earned × penalties × critical × correctness × usability × concision
+"""guarded = earned × correctness × rules × penalties × critical × concision
 
-docs/methods/guarded.md gives the reason for each constant, and what changing it does.
+docs/methods/guarded.md gives the reason for each constant.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import exp, prod
 
-from rubricate.judges import Answer
-from rubricate.rubric import Dimension, Rubric
+from rubricate.rubric import Criterion, Dimension, Rubric
 
 FACTORS = {
-    "earned": "criteria that it misses, or that a failure clause voids",
+    "earned": "its lack of merit, and criteria that it misses or that a failure clause voids",
+    "correctness": "a unit that is wrong",
+    "rules": "a house rule that it breaks",
     "penalties": "penalties that it incurs",
     "critical": "a critical clause that fires, or critical advice that is missing or buried",
-    "correctness": "its worst error or omission",
-    "usability": "being hard to use as it stands",
     "concision": "units that are filler, repeats or wrong",
 }
 
-MINOR, SERIOUS = 0.5, 0.1
-"""What is left of the reward after a minor flaw, and after a serious one."""
-UNLISTED = 0.05
-"""What a useful answer earns that meets none of the rubric."""
 SENTENCE = 40
-"""In letters and digits: the least that a wasted sentence costs, and the most in a free heading."""
-WASTE_WEIGHT, WASTE_POWER = 5.0, 0.2
-"""The first wasted sentences cost the most, and a padded answer still beats a wrong one."""
+"""The least that a wasted sentence counts for, in letters and digits."""
+
+AFTER_AN_ERROR = 0.75
+"""What is left when the judge finds any unit wrong. A rating alone forgives too much."""
+
+SERIOUS = 0.1
+"""What is left of the reward when a house rule is broken or critical advice is missing."""
+
+BURIED_POWER = 0.2
+"""How fast the text before critical advice costs."""
+
+ALLOWANCE, ALLOWANCE_PER_USEFUL = 2000, 0.2
+"""Under a judge that names the waste, this many wasted letters cost a third of the reward."""
 
 
 def factors(
     rubric: Rubric,
     *,
+    merit: float | None,
+    has_error: bool,
+    keeps_rules: float,
     met: Sequence[float],
     fired: Sequence[float],
-    error: Answer | None,
-    usable: Answer | None,
-    is_useful: bool,
     waste: float,
+    useful: float | None,
     delay: float,
 ) -> dict[str, float]:
     """The whole formula: the reward is their product. `fired` has each dimension's clause.
 
-    `waste` and `delay`, the text before the critical advice, are in letters and digits.
+    `waste`, `useful` and `delay`, the text before the critical advice, are in letters and digits.
+    A judge that only finds criteria gives no `merit`, and cannot say how much text is `useful`.
     """
-    weights, paid, critical = rubric.weights, list(met), 1.0
+    weights, critical = rubric.weights, 1.0
+    # Squaring keeps an answer with a serious error under the mean of a mixed group.
+    merit = None if merit is None else merit**2
+    paid = [worth(criterion, chance, merit) for criterion, chance in zip(rubric, met, strict=True)]
     for dimension, chance in zip(rubric.dimensions, fired, strict=True):
         for index in dimension.criteria:
             paid[index] *= 1 - chance
         if dimension.critical:
-            advice = share_met(weights, met, heaviest(rubric, dimension))
+            advice = share_met(weights, met, _heaviest(rubric, dimension))
             critical *= (1 - chance) * (SERIOUS + (1 - SERIOUS) * advice)
-    unlisted = UNLISTED if is_useful else 0.0
-    at_stake = sum(w for w in weights if w > 0) or -sum(weights)
+    positive_weights = [weight for weight in weights if weight > 0]
+    earned = share_met(weights, paid, range(len(rubric)))
+    at_stake = sum(positive_weights) or -sum(weights) or 1
     incurred = -sum(w * chance for w, chance in zip(weights, met, strict=True) if w < 0)
-    # Waste is set against criteria and not against useful text, which stretching would add to.
-    credit = SENTENCE * (1 + sum(chance for w, chance in zip(weights, paid, strict=True) if w > 0))
+    complete_answer = SENTENCE * (1 + len(positive_weights))
     return {
-        "earned": unlisted + (1 - unlisted) * share_met(weights, paid, range(len(rubric))),
+        "earned": earned if positive_weights or merit is None else merit,
+        "correctness": AFTER_AN_ERROR if has_error else 1.0,
+        "rules": SERIOUS + (1 - SERIOUS) * keeps_rules,
         "penalties": max(0.0, 1 - incurred / at_stake),
-        "critical": critical * (1 + delay / credit) ** -WASTE_POWER,
-        "correctness": _left_after(error, SERIOUS, MINOR),
-        "usability": _left_after(usable, SERIOUS, MINOR, MINOR**0.5),
-        "concision": (1 + WASTE_WEIGHT * waste / credit) ** -WASTE_POWER,
+        "critical": critical * (1 + delay / complete_answer) ** -BURIED_POWER,
+        "concision": exp(-waste / complete_answer) if useful is None else _concision(waste, useful),
     }
 
 
-def heaviest(rubric: Rubric, dimension: Dimension) -> list[int]:
-    """A critical dimension's advice."""
+def worth(criterion: Criterion, met: float, merit: float | None) -> float:
+    """The share of its weight that a criterion pays.
+
+    A judged criterion moves it by only a fifth, since the merit has weighed it already. One that
+    code decides has the larger say, and the judge cannot overrule it.
+    """
+    if merit is None:
+        return met
+    if criterion.check or criterion.pattern:
+        return met * (1 + merit) / 2 + (1 - met) * merit / 5
+    return merit * (4 + met) / 5
+
+
+def _concision(waste: float, useful: float) -> float:
+    """1 / cosh. A judge often mislabels a sentence or two, so the first cost little, and after
+    those each further one costs the same share."""
+    falling = exp(-waste / (ALLOWANCE + ALLOWANCE_PER_USEFUL * useful))
+    return 2 * falling / (1 + falling**2)
+
+
+def unit_costs(
+    parts: Mapping[str, float], waste_shares: Sequence[float], is_wrong: Sequence[bool]
+) -> list[float]:
+    """What each unit lost of the reward. `--explain` and token credit both read these costs.
+
+    The wrong units bear the other factors, so what follows an error is ranked on its own worth.
+    """
+    earned, concision = parts["earned"], parts["concision"]
+    each_wrong = (earned * concision - prod(parts.values())) / (sum(is_wrong) or 1)
+    return [
+        earned * (1 - concision) * share + each_wrong * wrong
+        for share, wrong in zip(waste_shares, is_wrong, strict=True)
+    ]
+
+
+def critical_advice(rubric: Rubric) -> list[int]:
+    """The heaviest criteria of each critical dimension."""
+    return [index for d in rubric.dimensions if d.critical for index in _heaviest(rubric, d)]
+
+
+def _heaviest(rubric: Rubric, dimension: Dimension) -> list[int]:
     most = max(rubric.weights[index] for index in dimension.criteria)
     return [index for index in dimension.criteria if rubric.weights[index] == most > 0]
 
 
 def share_met(weights: Sequence[float], met: Sequence[float], members: Sequence[int]) -> float:
-    """Of their positive weight. Where there is none, nothing is lacking."""
+    """The share of the members' positive weight that is met. With none, nothing is lacking."""
     available = sum(weights[i] for i in members if weights[i] > 0)
-    return (
-        sum(weights[i] * met[i] for i in members if weights[i] > 0) / available
-        if available
-        else 1.0
-    )
-
-
-def _left_after(flaw: Answer | None, *left: float) -> float:
-    """`left` is for each label but the last, worst first. A panel's answer may lie between two."""
-    steps, place = (*left, 1.0), (flaw.value if flaw else 1.0) * len(left)
-    below = min(int(place), len(left) - 1)
-    return steps[below] + (steps[below + 1] - steps[below]) * (place - below)
+    earned = sum(weights[i] * met[i] for i in members if weights[i] > 0)
+    return earned / available if available else 1.0

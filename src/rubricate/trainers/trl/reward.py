@@ -121,6 +121,14 @@ class RewardFunction:
             raise InputError(f"`scaffold` {NEEDS_OUR_TRAINER}")
         if self.options.token_credit and reward_with("token_credit") is not self:
             raise InputError(f"`token_credit` {NEEDS_OUR_TRAINER}")
+        if (
+            self.options.token_credit
+            and getattr(trainer, "importance_sampling_level", "") == "sequence"
+        ):
+            raise InputError(
+                '`token_credit` needs importance_sampling_level="token": one ratio for a whole '
+                "rollout would average its tokens' advantages"
+            )
         if self._run is None or self._run.trainer is not trainer:
             self._run = _Run(trainer, state, self.grader.scorer.reasoning, self._policy)
         return self._run

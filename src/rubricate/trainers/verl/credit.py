@@ -30,6 +30,13 @@ def check(config: Any, *, wanted: bool) -> None:
             f"`{NAME}` needs the option in reward_kwargs, algorithm.adv_estimator={NAME}, "
             "trainer.use_v1 and our Sampler: see recipes/verl/token-credit.yaml"
         )
+    if wanted and config.algorithm.use_kl_in_reward:
+        raise InputError(
+            f"`{NAME}` would take each token's KL penalty for its credit: turn off "
+            "algorithm.use_kl_in_reward, and use the actor's use_kl_loss"
+        )
+    if wanted and config.actor_rollout_ref.actor.policy_loss.loss_mode == "geo_mean":
+        raise InputError(f"`{NAME}` is lost under geo_mean, which averages a rollout's advantages")
 
 
 def packed(score: Score, rollout: Rollout, reward: float) -> str:
