@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from rubricate.checks import DEFAULT_TIMEOUT, Checks, GivenChecks
 from rubricate.errors import InputError, JudgeFailure, input_at
 from rubricate.grouping import Spool, group_key
 from rubricate.io import Dataset, Row, parse_row
-from rubricate.io.rows import NO_RESPONSE
+from rubricate.io.rows import NO_RESPONSE, refuse_unread_rubric
 from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge, with_own_keys
 from rubricate.rewards import Reward, make_reward, online_criteria
 from rubricate.rewards.evidence import require_checks
@@ -35,6 +36,11 @@ _SERVER_OPTIONS = {
     "headers",
     "instructions",
 }
+
+_WITHOUT_RUBRIC = (
+    "{:,} of {:,} rows have no rubric, so they are scored without one. If it is under another "
+    "name, pass --field rubric=PATH."
+)
 
 
 class Scorer:
@@ -74,6 +80,7 @@ class Scorer:
         self.reward = make_reward(reward)
         self.reasoning = reasoning
         self._alone = False
+        self._warned: set[str] = set()  # The copies that `using` and `alone` make share it.
         self.judge_was_chosen = bool(judge or os.environ.get("RUBRICATE_JUDGE"))
         specs: Sequence[str | Judge | None]
         specs = [judge] if isinstance(judge, str | Judge) else judge or [None]
@@ -134,15 +141,14 @@ class Scorer:
 
     def samples(self, rows: Rows) -> Iterator[Sample]:
         """Each row's sample, checked."""
-        for row in self._read(rows):
+        for row in self._checked(rows):
             if isinstance(row, Task):
                 raise InputError(f"{_place(row)}: {NO_RESPONSE}")
-            self._check_row(row)
             yield row
 
     def check(self, rows: Rows) -> int:
         """Count the rows, or raise InputError at the first bad one. A task needs no response."""
-        return sum(1 for _ in map(self._check_row, self._read(rows)))
+        return sum(1 for _ in self._checked(rows))
 
     async def score_group(self, group: Group) -> list[Score]:
         """The scores of samples that have been checked. It runs on the judges' loop."""
@@ -172,11 +178,23 @@ class Scorer:
             else:
                 yield parse_row(row, number, reasoning=self.reasoning)
 
+    def _checked(self, rows: Rows) -> Iterator[Sample | Task]:
+        """Each row, checked. The first time that any have no rubric, it warns at their end."""
+        total = bare = 0
+        for row in self._read(rows):
+            self._check_row(row)
+            total, bare = total + 1, bare + (not row.rubric)
+            yield row
+        if bare and _WITHOUT_RUBRIC not in self._warned:
+            self._warned.add(_WITHOUT_RUBRIC)
+            logging.getLogger("rubricate").warning(_WITHOUT_RUBRIC.format(bare, total))
+
     def _check_row(self, row: Sample | Task) -> None:
         task, rollout = (row, None) if isinstance(row, Task) else (row.task, row.rollout)
         with input_at(_place(task)):
             if control := self.reward.online_criteria:
                 online_criteria.check_row(row.columns, control, self.judge)
+            refuse_unread_rubric(task)
             self.reward.check(task, self.judge)
             rubric = self.reward.judged_rubric(task.rubric)
             require_checks(self.judge, rubric)

@@ -111,7 +111,7 @@ def test_the_model_sees_calls_and_no_reasoning_and_text_stays_text(serve):
 def test_an_unusable_reply_is_never_a_rubric(serve, criteria):
     [row] = generated(serve(lambda body: json.dumps({"criteria": criteria})), [ROW])
     assert (row["rubric"], bool(row["generated_rubric"]["error"])) == ([], True)
-    with pytest.raises(InputError, match="rubric is empty"):
+    with pytest.raises(InputError, match="failed to generate"):
         Compiler().compile([row])
 
 
@@ -143,3 +143,11 @@ def test_the_command_resumes_and_keeps_rubrics_that_exist(serve, cli, jsonl, tmp
 def test_it_takes_a_model_that_writes():
     with pytest.raises(InputError, match="--judge URL"):
         RubricWriter(Scorer(judge="rules").judge)
+
+
+def test_a_row_that_failed_is_not_scored_until_it_has_a_rubric(serve, no_backoff):
+    failed = generated(serve(lambda body: "No idea."), [ROW | {"response": "Lima."}])
+    scorer = Scorer("guarded", serve().url, "m")
+    with pytest.raises(InputError, match="run `rubricate generate` on this file again"):
+        scorer.score(failed)
+    assert scorer.score(generated(serve(writes), failed))[0].verdicts[0].met

@@ -1,7 +1,7 @@
 """Write rubrics for the rows that have none, and keep everything else in them."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from rubricate.generate.writing import Material, write_rubric
 from rubricate.io import Row, parse_row, response_of, to_task
 from rubricate.io.dataset import Key, join, last_asked
 from rubricate.io.extending import Located, RowExtender, with_id, with_parts
+from rubricate.io.rows import GENERATE_ERROR
 from rubricate.judges import Judge
 from rubricate.text.reasoning import Reasoning
 from rubricate.types import Message, Sample, Task
@@ -58,11 +59,12 @@ class RubricWriter(RowExtender):
     def stream(self, rows: Located) -> Iterator[dict[str, Any]]:
         """Like `generate`, one at a time, for the rows that `collect` was given."""
         numbered = enumerate(rows, 1)
-        read = ((to_task(row, n, where), with_id(row, n)) for n, (where, row) in numbered)
+        read = ((to_task(_afresh(row), n, where), with_id(row, n)) for n, (where, row) in numbered)
         return loop.stream(lambda pair: self._generate_row(*pair), read)
 
     def _read(self, number: int, where: str, row: Row) -> tuple[Key, Sample | Task]:
         """The response of a row that keeps its rubric is not needed, so it is not read."""
+        row = _afresh(row)
         task = to_task(row, number, where)
         key = Key(str(task.id), task.where, asked=last_asked(task.prompt))
         return key, task if task.rubric else parse_row(row, number, where, self.reasoning)
@@ -85,3 +87,8 @@ class RubricWriter(RowExtender):
         added = await self._once(id(material), lambda: write_rubric(material, self.judge))
         self._count(task, "generated", added["generated_rubric"]["error"])
         return with_parts(row, rubric=added["rubric"]) | added
+
+
+def _afresh(row: Row) -> Row:
+    """An earlier failure must not stop a row from being tried again."""
+    return {**row, GENERATE_ERROR: None} if isinstance(row, Mapping) else row

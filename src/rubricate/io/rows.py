@@ -4,11 +4,13 @@ The formats differ mostly in what they call things, so to support another, add i
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 from rubricate.errors import InputError, input_at
+from rubricate.io.checklists import starts_as_a_list
 from rubricate.io.criteria import parse_rubric, parse_tags, recorded_verdicts, rubric_items
 from rubricate.io.messages import parse_prompt, parse_text, parse_turns, split_chat
 from rubricate.io.nested import Row, as_list, decoded, expected_field, pick, present
@@ -49,6 +51,7 @@ REFERENCE = (
 )
 HELD_OUT = ("held_out", "extra_info.held_out")
 TAGS = ("tags", "example_tags")
+GENERATE_ERROR = "generated_rubric.error"
 
 NO_RESPONSE = (
     "no response: put it in a field `response`, or pass --responses FILE or --field response=PATH. "
@@ -59,6 +62,8 @@ _STRAY_PART = re.compile(
     r"(?i)(?P<dimensions>dimensions?)|(?P<held_out>held.?out)"
     r"|(?P<weights>((rubrics?|criteri(on|a)).?)?(weights?|points))"
 )
+
+_NAMES_OF_A_RUBRIC = ("rubric", "rubrics", "checklist", "criteria", "criterion")
 
 _Turns = tuple[Message, ...]
 
@@ -172,6 +177,11 @@ def _conversation(row: Row) -> tuple[_Turns, _Turns | None]:
 def _rubric(row: Row) -> tuple[Rubric, list[Any]]:
     """The rubric, and its criteria and then its dimensions as they were written."""
     items, clauses = rubric_items(pick(row, RUBRIC)), as_list(pick(row, DIMENSIONS), "dimensions")
+    if not items and pick(row, (GENERATE_ERROR,)):
+        raise ValueError(
+            "its rubric failed to generate: run `rubricate generate` on this file again, or take "
+            "the row out"
+        )
     if not clauses and pick(row, ("compiled.error",)):
         raise ValueError(
             "it failed to compile, so it has no dimensions or clauses: run `rubricate compile` on "
@@ -211,6 +221,38 @@ def refuse_stray_parts(row: Row, rubric: Rubric) -> None:
                 )
         elif found.lastgroup not in row and (found["held_out"] or isinstance(items[0], Mapping)):
             raise ValueError(f"{name!r} is not read: rename it {found.lastgroup!r}")
+
+
+def refuse_unread_rubric(task: Task) -> None:
+    """Refuse a task that would go without a rubric, though one of its columns plainly holds one."""
+    if not task.rubric and (name := next(_columns_of_criteria(task.columns), None)):
+        raise ValueError(
+            f"no rubric is read, though {name!r} looks like one: pass --field rubric={name}, or "
+            "rename it 'rubric'. To go without a rubric, remove the field"
+        )
+
+
+def _columns_of_criteria(row: Row, outer: str = "") -> Iterator[str]:
+    """The columns, and the fields of those that are objects, that hold criteria."""
+    for name, written in row.items():
+        path, value = f"{outer}{name}", decoded(written)
+        if isinstance(value, Mapping) and not outer:
+            yield from _columns_of_criteria(value, f"{path}.")
+        if path not in HELD_OUT and _holds_criteria(str(name), value):
+            yield path
+
+
+def _holds_criteria(name: str, value: Any) -> bool:
+    """A list may be named as in `grading_criteria`. Prose counts only under the bare name."""
+    words = re.findall(r"[a-z]+", name.lower())
+    is_named = bool(words and get_close_matches(words[-1], _NAMES_OF_A_RUBRIC, 1, 0.8))
+    if isinstance(value, str):
+        return is_named and (starts_as_a_list(value) or (len(words) == 1 and " " in value.strip()))
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    if isinstance(value[0], Mapping):
+        return is_named or "criterion" in value[0]
+    return is_named and isinstance(value[0], str)
 
 
 def _own_columns(row: Row) -> dict[str, Any]:

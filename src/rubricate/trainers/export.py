@@ -7,11 +7,11 @@ from typing import Any
 
 import orjson
 
-from rubricate.errors import InputError
+from rubricate.errors import InputError, input_at
 from rubricate.io import Layout, Row, as_chat, as_template_chat, is_score, pick, to_task
 from rubricate.io.files import file_type
 from rubricate.io.nested import structure
-from rubricate.io.rows import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC
+from rubricate.io.rows import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC, refuse_unread_rubric
 from rubricate.trainers.grader import ALL_HELD_OUT
 from rubricate.types import Task
 
@@ -29,6 +29,8 @@ def read(data: Path, layout: Layout, limit: int | None = None) -> Iterator[tuple
     left_out, number = set(), 0
     for number, where, row in layout.rows(data, limit):
         task = to_task(row, number, where)
+        with input_at(task.where):
+            refuse_unread_rubric(task)
         if task.rubric and not task.rubric.trained:
             left_out.add(number)  # A row with several responses comes once for each.
         else:
