@@ -1,12 +1,14 @@
 """Files that earlier versions wrote open whole. Each name ends in its format's version."""
 
 import json
+from math import prod
 from pathlib import Path
 
 import pytest
 
 from rubricate import Scorer
-from rubricate.io import read_scores, score_json
+from rubricate.io import read_scores, score_json, to_score
+from rubricate.report.scores import terms_of
 
 RELEASED = Path(__file__).parent / "released"
 FILES = sorted(path.name for path in RELEASED.glob("*-[12].*"))
@@ -56,3 +58,18 @@ def test_a_fired_clause_is_replayed(version, ending):
         [s.sample for s in read_scores(RELEASED / f"scores-{version}.{ending}") if s.dimensions]
     )
     assert [(score.id, score.reward) for score in scores] == [("plain", 1), ("fired", 0)]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_stored_factor_is_explained(version):
+    scores = [score for score in read_scores(RELEASED / f"scores-{version}.jsonl") if score.parts]
+    for score in scores:
+        *factors, reward = terms_of(score)
+        assert prod(factor.value for factor in factors) == pytest.approx(reward.value)
+        assert version == 1 or [factor.name for factor in factors] == list(score.parts)
+    assert version == 1 or "worst error" in terms_of(scores[0])[3].note
+
+
+def test_a_truncated_column_in_an_older_score_counts():
+    saved = json.loads((RELEASED / "scores-1.jsonl").read_text("utf-8").splitlines()[0])
+    assert to_score("", saved | {"truncated": True}).sample.rollout.truncated

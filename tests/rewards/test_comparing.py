@@ -224,7 +224,7 @@ def test_the_charge_for_waste_starts_gently_and_does_not_flatten(score):
     ]
     clean, one, *padded = rewards(score(texts))
     assert 0.99 < one / clean < 1
-    assert padded[3] / padded[2] <= padded[1] / padded[0] < 0.7
+    assert padded[3] / padded[2] <= padded[1] / padded[0] < (one / clean) ** 100
 
 
 def test_a_search_that_finds_little_is_nearly_free_even_if_it_is_called_waste(score):
@@ -244,6 +244,15 @@ def test_explain_and_token_credit_charge_the_same_costs(score):
     assert prod(found.parts[name] for name in FACTORS) == found.reward
     assert [unit.label for unit in found.units] == ["support", "filler", "wrong", "filler"]
     assert [-span.credit for span in credit.spans(found)] == [u.cost for u in found.units[1:]]
+
+
+@pytest.mark.parametrize("fields", [{}, {"rubric": None}])
+def test_explain_and_the_page_show_the_merit_with_no_cited_units(serve, cli, jsonl, fields):
+    data = jsonl([row(text, **fields) for text in rated(64, 80)])
+    flags = "--judge", serve(judging()).url, "--model", "m", "--out", "scores.jsonl"
+    run = cli("score", data, "--explain", *flags)
+    assert (run.returncode, "merit 64 of 100" in " ".join(run.stdout.split())) == (0, True)
+    assert cli("report", "scores.jsonl", "--out", "page.html").returncode == 0
 
 
 @pytest.mark.parametrize("reward", ["guarded", "additive"])

@@ -16,6 +16,12 @@ from rubricate.types import Score, Verdict
 
 _ROWS_SHOWN, _MESSAGES_SHOWN = 30, 8
 _UNIT_TONES = {"needed": "good", "support": "support", "structure": "dim", "wrong": "bad"}
+_FACTORS_OF_0_2 = FACTORS | {
+    "earned": "criteria that it misses, or that a failure clause voids",
+    "correctness": "its worst error or omission",
+    "usability": "being hard to use as it stands",
+}
+"""The factors in the scores that version 0.2.0 stored."""
 
 
 class Summary:
@@ -78,6 +84,7 @@ class Summary:
 def _figures(score: Score) -> dict[str, float | None]:
     return {
         "reward": score.reward,
+        "merit": score.parts.get("merit"),
         "recall": score.recall,
         "precision": score.precision,
         "noise": score.parts.get("noise"),
@@ -136,13 +143,17 @@ def _factors(score: Score) -> list[Term]:
         values = parts["safety"], score.recall or 0, parts["brevity"], parts["coverage"], concision
         names = "safety", "dimensions' pay", "brevity", "weight met", "concision"
         return [Term("×", name, value) for name, value in zip(names, values, strict=True)]
-    return [Term("×", name, parts[name], _cause(score, name)) for name in parts if name in FACTORS]
+    causes = _FACTORS_OF_0_2 if "usability" in parts else FACTORS
+    return [Term("×", n, parts[n], causes[n] + _said(score, n)) for n in parts if n in causes]
 
 
-def _cause(score: Score, factor: str) -> str:
+def _said(score: Score, factor: str) -> str:
+    """What the judge said about a factor, in brackets. The merit is not a factor of its own."""
+    if factor == "earned" and "merit" in score.parts:
+        return f" (the judge: merit {100 * score.parts['merit']:.0f} of 100)"
     found = score.evidence.get(factor)
     said = ". ".join(filter(None, (found.label, found.reason))) if found else ""
-    return f"{FACTORS[factor]} (the judge: {said})" if said else FACTORS[factor]
+    return f" (the judge: {said})" if said else ""
 
 
 def outcome(verdict: Verdict, method: str) -> Cell:
@@ -175,7 +186,7 @@ def explain(score: Score) -> None:
         result = outcome(verdict, score.method)
         cited = " ".join(str(unit + 1) for unit in verdict.units)
         criteria.add(name, f"{verdict.weight:+g}", result, cited, tone=result.tone)
-    print_table(criteria)
+    print_table(criteria, hidden=() if any(v.units for v in score.verdicts) else ["units"])
 
     dimensions = Table("", ["dimension", "earned", "clause"])
     for dimension in score.dimensions:
