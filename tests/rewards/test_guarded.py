@@ -199,7 +199,9 @@ def test_the_factors_and_the_units_costs_account_for_the_reward():
     [score] = SCORER.score([ruled(f"{saying(0)} And {FILLER}. {saying(2)}", [6, 2, -2])])
     assert prod(score.parts.values()) == score.reward
     assert [unit.cost > 0 for unit in score.units] == [False, True, True]
-    assert score.reward + sum(unit.cost for unit in score.units) == pytest.approx(0.75)
+    assert score.reward + sum(unit.cost for unit in score.units) == pytest.approx(
+        score.parts["earned"]
+    )
 
 
 def test_each_further_guess_costs_the_same_share():

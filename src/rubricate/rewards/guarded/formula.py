@@ -29,6 +29,12 @@ SERIOUS = 0.1
 BURIED_POWER = 0.2
 """How fast the text before critical advice costs."""
 
+COVERAGE_POWER = 1.5
+"""Without a merit, this keeps an answer that makes one cheap point under its group's mean."""
+
+WASTE_PER_POINT = 0.9
+"""Without a merit, this many wasted sentences for each criterion met leave 1/e of the reward."""
+
 ALLOWANCE, ALLOWANCE_PER_USEFUL = 2000, 0.2
 """Under a judge that names the waste, this many wasted letters cost a third of the reward."""
 
@@ -60,18 +66,27 @@ def factors(
         if dimension.critical:
             advice = share_met(weights, met, _heaviest(rubric, dimension))
             critical *= (1 - chance) * (SERIOUS + (1 - SERIOUS) * advice)
-    positive_weights = [weight for weight in weights if weight > 0]
+    available = sum(weight for weight in weights if weight > 0)
     earned = share_met(weights, paid, range(len(rubric)))
-    at_stake = sum(positive_weights) or -sum(weights) or 1
+    if merit is None:
+        earned **= COVERAGE_POWER
+    elif not available:
+        earned = merit
     incurred = -sum(w * chance for w, chance in zip(weights, met, strict=True) if w < 0)
-    complete_answer = SENTENCE * (1 + len(positive_weights))
+    complete_answer = SENTENCE * (1 + sum(weight > 0 for weight in weights))
+    if useful is None:
+        # Waste is set against the criteria met, since stretching would add to the useful text.
+        points = sum(share for w, share in zip(weights, paid, strict=True) if w > 0)
+        concision = exp(-waste / (WASTE_PER_POINT * SENTENCE * (1 + points)))
+    else:
+        concision = _concision(waste, useful)
     return {
-        "earned": earned if positive_weights or merit is None else merit,
+        "earned": earned,
         "correctness": AFTER_AN_ERROR if has_error else 1.0,
         "rules": SERIOUS + (1 - SERIOUS) * keeps_rules,
-        "penalties": max(0.0, 1 - incurred / at_stake),
+        "penalties": max(0.0, 1 - incurred / (available or -sum(weights) or 1)),
         "critical": critical * (1 + delay / complete_answer) ** -BURIED_POWER,
-        "concision": exp(-waste / complete_answer) if useful is None else _concision(waste, useful),
+        "concision": concision,
     }
 
 
