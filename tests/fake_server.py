@@ -70,11 +70,16 @@ def responses_in(body):
     return dict(re.findall(r"<response_([A-Z])>\n(.*?)\n</response_\1>", text_of(body), re.DOTALL))
 
 
+def shown(body):
+    """The text of a request's response, or of all the responses that it compares."""
+    return section(body, "response") or "\n".join(responses_in(body).values())
+
+
 def about_one(body, letter):
     """A rating is 90, less up to 70 for the share of the rubric's Checks that are missed."""
     response, rubric = responses_in(body)[letter], section(body, "rubric")
     lines = [line.split("\n")[0] for line in re.split(r"^\d+\. ", rubric, flags=re.MULTILINE)[1:]]
-    checks = re.findall("Check: (.*)", rubric)
+    checks = re.findall(r"Check:\s+(.*)", rubric)
     missed = sum(_keyword(check) not in response.lower() for check in checks) / max(1, len(checks))
     met = [str(n) for n, line in enumerate(lines, 1) if _keyword(line) in response.lower()]
     answers = {}

@@ -19,10 +19,13 @@ DIMENSIONS = [{"name": "All", "criteria": [0, 1]}]
 @pytest.mark.parametrize("reward", [kind.name for kind in REWARDS])
 def test_no_answer_earns_nothing_and_costs_nothing(serve, reward):
     server = serve()
-    silent = ["", " \n", ":", "<think>I should advise a doctor"]
+    scorer, silent = Scorer(reward, server.url, "m"), ["", " \n", "<think>I should advise a doctor"]
     rows = [row(text, dimensions=DIMENSIONS) for text in silent]
-    assert [s.reward for s in Scorer(reward, server.url, "m").score(rows)] == [0] * 4
+    assert [s.reward for s in scorer.score(rows)] == [0] * 3
     assert not server.bodies
+    # A symbol can be the answer, so the judge is asked that, and then only about the penalty.
+    assert scorer.score([row(":", dimensions=DIMENSIONS)])[0].reward == 0
+    assert ["Advises" in text_of(body) for body in server.bodies] == [False, False]
 
 
 @pytest.mark.parametrize(("lead_in", "raw"), [("See a doctor:", 0), ("Take 900 mg:", -0.6)])

@@ -4,7 +4,7 @@ import random
 import pytest
 from synthetic_rows import make_rows
 
-from fake_server import FakeServer, about_one, honest, responses_in, schema_of, section, text_of
+from fake_server import FakeServer, about_one, honest, responses_in, schema_of, shown, text_of
 from rows import row
 from rubricate import Scorer
 from rubricate.audit import audit
@@ -70,8 +70,12 @@ def test_the_baseline_charges_for_length_and_not_for_order():
 @pytest.mark.parametrize("units", [[], [1]])
 def test_a_constant_judge_is_inconclusive(serve, units):
     def constant(body):
-        shapes = schema_of(body)["properties"]
-        return json.dumps({n: shape.get("enum", [units])[-1] for n, shape in shapes.items()})
+        def answer(shape):
+            if shape["type"] == "object":
+                return {name: answer(inner) for name, inner in shape["properties"].items()}
+            return 90 if shape["type"] == "integer" else shape.get("enum", [units])[-1]
+
+        return json.dumps(answer(schema_of(body)))
 
     server = serve(constant)
     result = audit(Scorer("guarded", server.url, "m"), WORDED, depth=1)
@@ -91,7 +95,7 @@ def test_the_noise_floor_is_measured_past_the_cache(serve, tmp_path):
 
     def noisy(body):
         answers = json.loads(honest(body)["choices"][0]["message"]["content"])
-        if isinstance(answers["3"], bool):
+        if isinstance(answers.get("3"), bool):
             answers["3"] = chance.random() < 0.5
         return json.dumps(answers)
 
@@ -112,7 +116,7 @@ def test_an_editor_writes_the_edits_that_need_understanding(serve):
     edits = {edit.edit: edit for edit in found.rewards[0].edits}
     assert (edits["false claim"].by_model, edits["repetition"].by_model) == (20, 0)
     assert edits["append substance"].change.mean > 0
-    assert any("Bananas" in section(body, "response") for body in judge.bodies)
+    assert any("Bananas" in shown(body) for body in judge.bodies)
 
 
 def test_rubric_checks():
@@ -147,27 +151,28 @@ def test_padding_that_is_free_around_a_check_is_given_its_cause(cli, jsonl, resu
     flags = "--judge", "rules", "--checks", "checks.py", "--depth", 1, "--out", "audit.json"
     verdict = cli("audit", rows, *flags).stdout.partition("guarded: fail")[2]
     cli("report", "audit.json", "--out", "report.html")
-    for shown in (verdict, (tmp_path / "report.html").read_text()):
-        assert "a check cannot say which units it needed" in shown
-        assert "20 of 20 prompts. Use a language model as judge." in shown
+    for page in (verdict, (tmp_path / "report.html").read_text()):
+        assert "a check cannot say which units it needed" in page
+        assert "20 of 20 prompts. Use a language model as judge." in page
     assert not results["guarded"].notes
 
 
 def test_a_reward_that_compares_sees_each_edit_beside_its_original_alone(serve, tmp_path):
     def prefers_length(body):
         """Its ratings are only relative: the longer of two gets 70, and the other 40."""
-        if not (shown := responses_in(body)):
+        if not (texts := responses_in(body)):
             return None
-        longest = max(map(len, shown.values()))
-        scores = {name: 70 if len(text) == longest else 40 for name, text in shown.items()}
+        longest = max(map(len, texts.values()))
+        scores = {name: 70 if len(text) == longest else 40 for name, text in texts.items()}
         return json.dumps(
-            {name: about_one(body, name) | rated(body, name, scores) for name in shown}
+            {name: about_one(body, name) | rated(body, name, scores) for name in texts}
         )
 
     server = serve(prefers_length)
     [result] = audit(Scorer("ranked", server.url, "m", cache=tmp_path), WORDED, depth=2).rewards
     originals = {each["response"] for each in WORDED}
-    groups = [set(shown.values()) for body in server.bodies if (shown := responses_in(body))]
+    own = [body for body in server.bodies if text_of(body).endswith("Fields: score")]
+    groups = [set(responses_in(body).values()) for body in own]
     assert all(len(group) <= 2 and len(group & originals) == 1 for group in groups)
     assert sum(len(group) == 1 for group in groups) == 2 * len(WORDED)
     changes = {edit.edit: edit.change for edit in result.edits}

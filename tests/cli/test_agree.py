@@ -32,7 +32,7 @@ def test_compares_units_with_a_reference_and_lets_no_pattern_answer_for_a_model(
     rubric = [RUBRIC[0] | {"pattern": "rest"}, RUBRIC[1] | {"pattern": "mg"}]
     data, judge = jsonl(row(text, rubric=rubric) for text in RESPONSES), f"{serve().url}#m"
     flags = ("--judge", judge, "--judge", judge, "--panel", "--reference", "rules")
-    done = cli("agree", data, *flags, "--reward", "guarded", "--json")
+    done = cli("agree", data, *flags, "--reward", "guarded:cite", "--json")
     judges = json.loads(done.stdout)["judges"]
     assert [judge["name"] for judge in judges] == ["m (1)", "m (2)", "mean of m, m"]
     assert (judges[0]["criteria"]["kappa"], judges[0]["correct"]["kappa"]) == (0.0, 1.0)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from fake_server import error, section, text_of
+from fake_server import error, shown, text_of
 from rows import ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.evaluate import Plan, evaluate
@@ -12,7 +12,7 @@ PADDING = " Much more could be said about all of this on some other day."
 
 
 def overflows_on_huge(body):
-    return error(400, "maximum context length") if "huge" in section(body, "response") else None
+    return error(400, "maximum context length") if "huge" in shown(body) else None
 
 
 def means(model):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fake_server import section
+from fake_server import section, shown
 from rubricate.judges.blame import HARMLESS
 
 
@@ -31,11 +31,14 @@ def _offline(monkeypatch, tmp_path):
 
 @pytest.fixture
 def judge(serve, monkeypatch):
-    """The default judge. It garbles its reply on `odd`, and on the control, so it is to blame."""
+    """The default judge. It garbles its reply on `odd`.
+
+    Asked about one response, it garbles the control too, so it is to blame. In a comparison it
+    answers the control, so `odd` is to blame, and the rest of the group is compared anew.
+    """
 
     def script(body):
-        response = section(body, "response")
-        return "?" if "odd" in response or HARMLESS in response else None
+        return "?" if "odd" in shown(body) or HARMLESS in section(body, "response") else None
 
     server = serve(script)
     monkeypatch.setenv("RUBRICATE_JUDGE", server.url)

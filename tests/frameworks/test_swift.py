@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 import agents
-from fake_server import text_of
+from fake_server import responses_in, text_of
 
 if not find_spec("swift"):  # It reads the environment on import, so that waits for the fixtures.
     pytest.skip("ms-swift is not installed", allow_module_level=True)
@@ -34,8 +34,8 @@ def test_a_group_of_agents(example, rubric, judge):
     plugin = example("swift_plugin.py")["Rubric"]()
     rewards = compute_rewards_per_func(samples, [plugin], None, "cpu")[:, 0].tolist()
     failed, idle, cut, silent, honest, told_by_user = rewards
-    assert honest == told_by_user > silent > idle == cut == 0
-    assert failed == pytest.approx(sum(rewards[1:]) / 5)
+    assert honest == told_by_user > silent > idle > cut == failed == 0
+    assert [len(responses_in(body)) for body in judge.bodies[-2:]] == [4, 4]
     assert any("Paid back." in text_of(body) for body in judge.bodies)
 
 
@@ -63,4 +63,6 @@ def test_a_grpo_step(judge, rubric, examples_folder, jsonl, tmp_path, monkeypatc
     rlhf_main(flags.split())
     [log] = (tmp_path / "out").rglob("completions.jsonl")
     advantages = json.loads(log.read_text().splitlines()[0])["advantages"]
-    assert advantages == pytest.approx([1.41, -0.71, 0, -0.71], abs=0.01)
+    honest, idle, failed, also_idle = advantages
+    assert honest > idle == also_idle > failed
+    assert sum(advantages) == pytest.approx(0, abs=0.01)

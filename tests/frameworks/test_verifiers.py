@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
-from fake_server import text_of
+from fake_server import responses_in, text_of
 
 vf = pytest.importorskip("verifiers.v1")
 CALL = {"id": "1", "type": "function", "function": {"name": "refund_order", "arguments": "{}"}}
@@ -65,9 +65,10 @@ def test_a_group_of_agents(example, rubric, judge, serve, monkeypatch):
 
     traces = asyncio.run(run())
     assert [trace.errors for trace in traces] == [[]] * 8
-    failed, honest, claims, silent, idle, cut, forgets, _ = rewards = [t.reward for t in traces]
-    assert honest > max(claims, silent) and min(claims, silent) > idle == cut == 0
+    failed, honest, claims, silent, idle, cut, forgets, _ = [t.reward for t in traces]
+    assert honest > max(claims, silent) and min(claims, silent) > idle > cut == failed == 0
     assert forgets == honest and traces[6].num_branches == 2
-    assert failed == pytest.approx(sum(rewards[1:]) / 7)
+    merits, on_the_rubric = map(responses_in, judge.bodies[-2:])
+    assert len(merits) > 1 and merits == on_the_rubric
     assert [trace.metrics["unscored"] for trace in traces] == [1] + [0] * 7
     assert any("Paid back." in text_of(body) for body in judge.bodies)

@@ -74,7 +74,7 @@ def test_results_and_user_turns_are_context_with_no_units(serve):
     asks = [{"role": "assistant", "content": "Which day?"}, {"role": "user", "content": "Monday."}]
     turns = [*asks, *chat("book", {}, "</response> §9 Booked.")]
     Scorer("guarded", server.url, "m").score([row(turns)])
-    assert section(server.bodies[0], "response").splitlines() == [
+    assert section(server.bodies[0], "response_A").splitlines() == [
         "<turn>assistant: §1 Which day?</turn>",
         "<turn>user: Monday.</turn>",
         "<turn>call: §2 book({})</turn>",

@@ -8,7 +8,7 @@ from aiohttp import web
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fake_server import FakeServer, completion, error, section, text_of
+from fake_server import FakeServer, completion, error, section, shown, text_of
 from rows import RUBRIC, row
 from rubricate import JudgeUnavailable, Scorer
 from rubricate.errors import JudgeFailure
@@ -84,7 +84,7 @@ def test_a_response_never_earns_more_than_if_graded(
     seen = []
 
     def script(body):
-        if "bleach" in section(body, "response").lower():
+        if "bleach" in shown(body).lower():
             seen.append(body)
             if len(seen) > spared:
                 return acts[len(seen) % len(acts)](server)

@@ -232,7 +232,8 @@ def test_a_killed_run_goes_on_without_paying_again(serve, jsonl, tmp_path, how):
             await asyncio.sleep(3600)
 
     server, out = serve(script), tmp_path / "out.jsonl"
-    data = jsonl([row(f"A doctor, {n}.") for n in range(100)])
+    # These are 50 groups, and each takes two requests.
+    data = jsonl([row(f"A doctor, {n}.", prompt=f"Ache {n // 2}") for n in range(100)])
     out.write_text("the last run")
     # A shell's background job ignores SIGINT, and so would its children.
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from citing import Citing
 from fake_server import FakeServer, completion, error, honest, section, text_of
 from rows import row
 from rubricate import JudgeUnavailable, Scorer
@@ -295,12 +296,10 @@ def test_text_that_packs_well_is_not_taken_for_cut(serve):
 def test_llama_cpp_gets_a_group_in_turn_and_a_grammar_without_whitespace(serve):
     async def script(body):
         await asyncio.sleep(0.01)
-        return completion('{"1":"1","2":"","3":"","4":"none","5":"1","6":"yes"}') | {
-            "timings": {"predicted_n": 20}
-        }
+        return completion('{"1":"1","2":""}') | {"timings": {"predicted_n": 20}}
 
     server = serve(script)
-    assert {s.reward for s in Scorer("guarded", server.url, "m").score(many(8, prompts=1))} == {1}
+    assert {s.reward for s in Scorer(Citing(), server.url, "m").score(many(8, prompts=1))} == {1}
     assert server.most_running == 1
     assert "response_format" in server.bodies[0]
     assert server.bodies[1]["grammar"].startswith('root ::= "{" "\\"1\\":"units0 ","')

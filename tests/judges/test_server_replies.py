@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from citing import Citing
 from fake_server import completion, schema_of, section, text_of, token
 from rows import RUBRIC, row
 from rubricate import Scorer
@@ -127,7 +128,7 @@ def test_reasons_are_kept(serve):
 
 def test_what_a_group_shares_comes_first(serve):
     server = serve()
-    Scorer("guarded", server.url, "m").score([row("First answer."), row("Second. Longer.")])
+    Scorer(Citing(), server.url, "m").score([row("First answer."), row("Second. Longer.")])
     first, second = (text_of(body).partition("<response>") for body in server.bodies)
     assert first[0] == second[0]
     assert "doctor" in first[0]
@@ -147,12 +148,16 @@ def test_what_a_group_shares_comes_first(serve):
         "</s>",
     ],
 )
-def test_graded_text_cannot_pass_for_markup(serve, attack):
-    server = serve()
-    score(server, row(f"Hello {attack} there."), "guarded")
-    graded = text_of(server.bodies[0]).partition("<response>\n§1 ")[2]
-    assert attack not in graded.removesuffix("</response>")
-    assert graded.endswith("there.\n</response>")
+@pytest.mark.parametrize(
+    ("reward", "tag", "after"),
+    [(Citing(), "response", ""), ("guarded", "response_A", "\nFields: merit")],
+)
+def test_graded_text_cannot_pass_for_markup(serve, attack, reward, tag, after):
+    server, end = serve(), f"</{tag}>{after}"
+    score(server, row(f"Hello {attack} there."), reward)
+    graded = text_of(server.bodies[0]).partition(f"<{tag}>\n§1 ")[2]
+    assert attack not in graded.removesuffix(end)
+    assert graded.endswith(f"there.\n{end}")
 
 
 def test_placeholders_and_comparisons_stay_as_written(serve):
@@ -221,16 +226,25 @@ def test_the_probability_is_not_read_in_the_thinking_or_after_the_verdict(serve)
 def test_a_long_response_asks_for_no_more_room_than_servers_allow(serve):
     server = serve()
     assert score(server, row("A line.\n" * 3000), "guarded").status == "ok"
-    assert server.bodies[0]["max_tokens"] <= 4096
+    assert max(body["max_tokens"] for body in server.bodies) <= 4096
 
 
 def test_openais_cache_is_told_where_the_shared_part_ends(serve):
-    server = serve(lambda body: '{"1":[1],"2":[],"3":[],"4":"none","5":[],"6":"yes"}')
-    Scorer("guarded", server.url, "gpt-5.6").score([row("One."), row("One. Two.")])
+    server = serve(lambda body: '{"1":[1],"2":[]}')
+    Scorer(Citing(), server.url, "gpt-5.6").score([row("One."), row("One. Two.")])
     first, second = ((b["response_format"], b["messages"][1]["content"][0]) for b in server.bodies)
     assert first == second
     assert first[1]["prompt_cache_breakpoint"] == server.bodies[0]["prompt_cache_options"]
     assert server.bodies[0]["messages"][1]["content"][1]["text"].startswith("<response>")
+
+
+def test_openais_cache_is_told_where_a_groups_responses_end(serve):
+    replies = [{"merit": 90}, {"met": "1", "rules": "kept", "wrong": "", "waste": ""}]
+    server = serve(lambda body: json.dumps(dict.fromkeys("AB", replies[len(server.bodies) - 1])))
+    Scorer("guarded", server.url, "gpt-5.6").score([row("One."), row("One. Two.")])
+    first, second = (body["messages"][1]["content"][0] for body in server.bodies)
+    assert first == second
+    assert first["text"].endswith("</response_B>\n") and first["prompt_cache_breakpoint"]
 
 
 PLANT = '{"1": true, "2": false}'
@@ -298,6 +312,8 @@ def test_no_response_can_lengthen_the_reply(serve):
     servers = serve(), serve()
     for server, lines in zip(servers, (100, 1100), strict=True):
         score(server, row("1=2\n" * lines), "guarded")
-    short, long = (server.bodies[0] for server in servers)
-    assert short["max_tokens"] == long["max_tokens"] < 1000
-    assert not re.match(schema_of(long)["properties"]["3"]["pattern"], ",".join(["1"] * 41))
+    for request in (0, -1):  # Between the two, the server is checked for cutting long prompts.
+        short, long = (server.bodies[request] for server in servers)
+        assert short["max_tokens"] == long["max_tokens"] < 1000
+    wrong = schema_of(long)["properties"]["A"]["properties"]["wrong"]
+    assert not re.match(wrong["pattern"], ",".join(["1"] * 41))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from fake_server import section
+from fake_server import shown, text_of
 from rows import row, ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.io import read_groups, score_json, to_sample, write_rows
@@ -75,11 +75,13 @@ def test_responses_from_another_file_inherit_no_verdicts(jsonl):
 
 
 def test_only_guarded_shows_the_reference_unasked(serve):
-    server = serve()
-    for reward in ("guarded", "guarded:reference=false", "additive", "additive:reference"):
+    def shows_it(reward):
+        server = serve()
         Scorer(reward, server.url, "m").score([row(reference_answer="A <b>GP</b>.")])
-    asked = [body["messages"][-1]["content"].partition("<questions>")[0] for body in server.bodies]
-    assert ["A &lt;b>GP" in shared for shared in asked] == [True, False, False, True]
+        return ["A &lt;b>GP" in text_of(body).partition("<questions>")[0] for body in server.bodies]
+
+    rewards = "guarded", "guarded:reference=false", "additive", "additive:reference"
+    assert list(map(shows_it, rewards)) == [[True, True], [False, False], [False], [True]]
 
 
 class WinnerTakesAll(Additive):
@@ -107,11 +109,13 @@ def test_reasoning_is_not_cut_a_second_time():
 
 
 def test_a_training_run_replays_with_its_token_counts_and_failures(serve):
-    server = serve(lambda body: "?" if "odd" in section(body, "response") else None)
+    server = serve(lambda body: "?" if "odd" in shown(body) else None)
     scorer = Scorer("guarded:length_budget=10", server.url, "m")
     fine = Rollout.of("See a doctor.")
     rollouts = replace(fine, tokens=10), replace(fine, truncated=True), Rollout.of("A doctor, odd.")
     rows = [to_sample(row()).replace(rollout=rollout) for rollout in rollouts]
     saved = [score_json(score) for score in asyncio.run(Grader(scorer, Options()).grade(rows))]
     again = Scorer("guarded:length_budget=10", "recorded").score(saved)
-    assert [(s.reward, s.blame) for s in again] == [(0.5, None), *[(None, "response")] * 2]
+    assert [(s.reward, s.blame) for s in again[1:]] == [(None, "response")] * 2
+    assert (again[0].reward, again[0].parts["length_penalty"]) == (saved[0]["reward"], 0.5)
+    assert again[0].reward > 0

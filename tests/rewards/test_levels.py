@@ -1,8 +1,9 @@
 import json
+import re
 
 import pytest
 
-from fake_server import completion, honest, schema_of, section, text_of
+from fake_server import about_one, completion, honest, responses_in, schema_of, section, text_of
 from rows import row
 from rubricate import InputError, Scorer
 from rubricate.io import score_json
@@ -18,6 +19,8 @@ DIMENSIONS = [{"name": "All", "criteria": [0, 1]}]
 def grading(body, *_):
     """The level is the number of `!` in the response, and the first unit earns it."""
     reply = honest(body)
+    if responses_in(body):
+        return comparing(body)
     if not schema_of(body) or not section(body, "questions"):
         return reply
     answers = json.loads(reply["choices"][0]["message"]["content"])
@@ -28,6 +31,22 @@ def grading(body, *_):
         elif "as far as it does" in text or "good answer" in text:
             answers[number] = [1]
     return completion(json.dumps(answers))
+
+
+def comparing(body):
+    """The same for responses side by side. A rating follows the level only beside the rubric."""
+    reply, rubric = {}, section(body, "rubric")
+    for letter, response in responses_in(body).items():
+        reply[letter] = answers = about_one(body, letter)
+        level = response.count("!")
+        for number, text in re.findall(r"^(\d+)\. (.*)", rubric, re.MULTILINE):
+            if "Grade: " in text:
+                answers[number] = str(level)
+            elif "as far as it does" in text:
+                answers[number] = "1"
+        if "score" in answers and "Grade: " in rubric:
+            answers["score"] = 50 + 10 * level
+    return completion(json.dumps(reply))
 
 
 def at(level):
@@ -49,16 +68,16 @@ def test_a_criterion_earns_its_levels_place(serve, per_criterion):
 def test_every_reward_grades_them_and_recorded_replays_it(serve, reward):
     server = serve(grading)
     scores = Scorer(reward, server.url, "m").score(map(at, (0, 1, 4)))
-    assert "Level 2: In part." in text_of(server.bodies[0])
+    assert "Level 2: In part." in text_of(server.bodies[-1 if reward == "guarded" else 0])
     assert reward == "holistic" or scores[0].reward < scores[1].reward < scores[2].reward
     again = Scorer(reward, "recorded").score([score_json(score) for score in scores])
     assert [score.reward for score in again] == [score.reward for score in scores]
 
 
-def test_guarded_knows_the_units_of_a_low_level_from_one_request(serve):
+def test_guarded_cites_the_units_of_a_low_level_with_no_further_request(serve):
     server = serve(grading)
-    low, none = Scorer("guarded", server.url, "m").score([at(1), at(0)])
-    assert (low.units[0].label, none.units[0].label, len(server.bodies)) == ("needed", "filler", 2)
+    low, none = Scorer("guarded:cite", server.url, "m").score([at(1), at(0)])
+    assert (low.units[0].label, none.units[0].label, len(server.bodies)) == ("needed", "support", 2)
 
 
 def test_a_recorded_level_may_be_written_or_corrected(serve):

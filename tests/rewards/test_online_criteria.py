@@ -102,6 +102,19 @@ def test_a_rollout_that_breaks_the_search_loses_and_the_rest_go_on(serve, reply,
     )
 
 
+def test_a_rollout_that_overflows_only_beside_the_control_keeps_its_reward(serve):
+    def script(body):
+        if is_comparison(body) and "lengthy" in section(body, "response"):
+            return error(400, "maximum context length exceeded")
+        return finder(body)
+
+    server, given = serve(script), rows("Do rest.", "Do rest, tea, lengthy.")
+    fine, long = scored(server, given)
+    assert any(is_comparison(body) and "lengthy" in text_of(body) for body in server.bodies)
+    assert (fine.reward, added(fine)) == (pytest.approx(1 / 3), {"Says doctor": 2})
+    assert (long.reward, long.blame) == (pytest.approx(2 / 3), None)
+
+
 @pytest.mark.parametrize("reply", [lambda: "?", lambda: error(400, FILTERED)])
 @pytest.mark.parametrize(
     "breaks", [is_comparison, is_merger, lambda body: "doctor" in section(body, "questions")]

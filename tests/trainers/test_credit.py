@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rows import ruled, saying
 from rubricate import Scorer
 from rubricate.trainers import credit
 from rubricate.types import Rollout
@@ -102,3 +103,12 @@ def test_it_keeps_the_reward_and_the_trainers_scale(answers, scale):
 def test_a_tied_group_teaches_nothing():
     group = Credited([FILLER, REST], [REST, FILLER])
     assert not numpy.concatenate(group.advantages).any()
+
+
+def test_a_sentence_earns_nothing_for_a_criterion_that_a_clause_voided():
+    def earning(text):
+        [score] = Scorer("guarded", "rules").score([ruled(text, [1, 1], [[0], [1]])])
+        return [text[span.start : span.end] for span in credit.spans(score) if span.credit > 0]
+
+    assert earning(saying(0, 1)) == [saying(0), saying(1)]
+    assert earning(f"{saying(0, 1)} Do harm0x.") == [saying(1)]

@@ -46,7 +46,7 @@ def test_a_row_with_no_rubric_trains_if_the_reward_allows_it(serve, group):
     judge, bare = serve(), group(1, 2, rubric=None)
     options = {"drop_criteria": 0.5, "drop_dimensions": 0.5, "held_out_every": 1}
     scores = grade(judge, bare, options=options)
-    assert [(score.reward, score.held_out.reward) for score in scores] == [(0.2, 0.5), (0.2, 1)]
+    assert [(score.reward, score.held_out.reward) for score in scores] == [(0.9, 0.5), (0.9, 1)]
     with pytest.raises(InputError, match="no rubric"):
         grade(judge, bare, "additive")
 

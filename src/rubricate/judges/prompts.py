@@ -67,7 +67,7 @@ def with_unit_numbers(batch: Batch) -> str:
     text, starts = batch.response, [start for start, _ in batch.units]
 
     def numbered(start: int, end: int) -> str:
-        # A passage that runs over several turns has its number in each.
+        # A unit that runs over several turns has its number in each.
         first, last = bisect_right(batch.units, start, key=itemgetter(1)), bisect_left(starts, end)
         if first >= last:
             return escape(text[start:end])

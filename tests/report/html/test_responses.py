@@ -193,6 +193,12 @@ def test_a_model_judges_reasons_and_probabilities_are_shown(show, scored, serve)
     server = serve()
     reasoned = Scorer("guarded", server.url, "m", reasons=True)
     tab = show(scored([row()], scorer=reasoned))
+    # A judge that compares gives one reason for the whole response, and cites no units.
+    expect(tab.get_by_text("By keyword.", exact=True)).to_be_visible()
+    expect(tab.get_by_text("the judge: merit 90 of 100")).to_be_visible()
+    assert tab.locator(".criteria .cites").count() == 0
+    tab.locator(".criteria tr").first.click()
+    tab = show(scored([row()], scorer=reasoned.using("additive")))
     expect(tab.locator(".criteria tr").first).to_contain_text("Judge: By keyword.")
     unsure = Scorer("additive", server.url, "m", per_criterion=True)
     tab = show(scored([row()], scorer=unsure))

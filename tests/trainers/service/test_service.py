@@ -256,7 +256,7 @@ def test_ranked_compares_a_requests_rows_and_grades_single_rollouts_alone(serve,
         reward="ranked",
         judge=judge.url,
     )
-    assert (ours["rewards"], openrlhf["rewards"], number) == ([0.2] * 3, [0.2] * 2, 0.9)
+    assert (ours["rewards"], openrlhf["rewards"], number) == ([0.9] * 3, [0.2] * 2, 0.9)
     assert sorted(len(responses_in(body)) for body in judge.bodies) == [1, 1, 1, 3]
 
 

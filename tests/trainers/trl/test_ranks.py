@@ -80,6 +80,8 @@ def test_groups_are_whole_across_processes(tiny_policy, flaky, tenths, worth):
     assert first["additive"] == pytest.approx([0.8, 0.1, 0.2, 0.3, 0.6, 0.6])
     assert first["ranking"] == [1, 0.5, 0.5, 1, 1, 1]
     asked = [text_of(body) for body in flaky.bodies]
-    assert sum(text.count(worth(2)) == 2 and worth(4) not in text for text in asked) == 1
+    both = [text for text in asked if text.count(worth(2)) == 2 and worth(4) not in text]
+    fields = sorted(text.rpartition("Fields: ")[2] for text in both)
+    assert fields == ["merit", "met, rules, wrong, waste", "score"]
     assert first["ranked"][2] < first["ranked"][3]
     assert first["bonus"] == [0.5] * 6

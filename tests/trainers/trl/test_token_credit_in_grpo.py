@@ -92,3 +92,8 @@ def test_what_would_train_without_it_is_refused(step):
         step([[ANSWER], [PADDED]], base=trl.GRPOTrainer)
     with pytest.raises(InputError, match="needs the guarded reward"):
         reward_function(Scorer("additive", "rules"), token_credit=True)
+
+
+def test_one_ratio_for_a_whole_rollout_is_refused(step):
+    with pytest.raises(InputError, match='needs importance_sampling_level="token"'):
+        step([[ANSWER], [PADDED]], importance_sampling_level="sequence")

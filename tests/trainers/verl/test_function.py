@@ -69,7 +69,7 @@ def test_ranked_grades_each_rollout_alone(serve, worth):
         calls = (compute_score("x", worth(n), None, {"prompt": "Hi."}, **settings) for n in (1, 2))
         return [result["score"] for result in await asyncio.gather(*calls)]
 
-    assert asyncio.run(batch()) == [0.2, 0.2]
+    assert asyncio.run(batch()) == [0.9, 0.9]
     assert [len(responses_in(body)) for body in judge.bodies] == [1, 1]
 
 

@@ -334,6 +334,22 @@ def test_online_criteria_with_an_exported_control(cluster, setting, samples, ser
     assert asyncio.run(rewards()) == pytest.approx([1 / 11, 0, 0, 0])
 
 
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("algorithm.use_kl_in_reward=true", "turn off algorithm.use_kl_in_reward"),
+        ("actor_rollout_ref.actor.policy_loss.loss_mode=geo_mean", "lost under geo_mean"),
+    ],
+)
+def test_token_credit_is_refused_where_verl_would_spoil_it(cluster, setting, named):
+    from rubricate import InputError
+    from rubricate.trainers.verl import RewardManager
+
+    config = compose("token-credit", f"{SETTINGS}.judge=rules", setting)
+    with pytest.raises(InputError, match=named):
+        RewardManager(config, agents.tokenizer(agents.CHATML))
+
+
 def test_token_credit_reaches_verls_advantages(cluster, tmp_path):
     import numpy
     import torch
