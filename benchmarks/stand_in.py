@@ -1,7 +1,7 @@
 """A judge server on loopback with no model: it answers any JSON schema at once.
 
 An answer depends only on the graded response and the question's place, so a run can be repeated.
-Its lists of units have about as many entries as a strong model's had.
+In a comparison, a response meets 40% of the rubric and wastes one unit in ten.
 It can fail on purpose, and it keeps what it was sent and what it wrote, for counting tokens.
 """
 
@@ -12,7 +12,6 @@ import re
 import socket
 import urllib.request
 from contextlib import contextmanager
-from itertools import pairwise
 from zlib import crc32
 
 import orjson
@@ -24,7 +23,7 @@ REASON = (
 )
 FAULTS = ("429", "500", "503", "hang", "drop", "html", "prose", "partial", "empty", "cut", "null")
 MET = 0.4
-SENTENCE_CHARACTERS = 80
+WASTED, WRONG, MOST_LISTED = 0.1, 0.2, 39
 
 
 def fill(schema, root, chance, place=0):
@@ -46,6 +45,8 @@ def fill(schema, root, chance, place=0):
         starts = sorted(chance.sample(range(1, units + 1), min(units, chance.randint(1, 2))))
         spans = [(start, min(units, start + (chance.random() < 0.3))) for start in starts]
         return written(spans * (chance.random() < MET))
+    if schema["type"] == "integer" and "maximum" in schema:
+        return chance.randint(schema.get("minimum", 0), schema["maximum"])
     if schema["type"] == "array":
         return [fill(schema["items"], root, chance, n) for n in range(root["criteria"])]
     return chance.random() < MET if schema["type"] == "boolean" else REASON
@@ -55,8 +56,41 @@ def written(spans):
     return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans)
 
 
-def all_but(gaps, units):
-    return written((a + 1, b - 1) for a, b in pairwise([0, *gaps, units + 1]) if b - a > 1)
+def count_units(response):
+    return int(response.rpartition("§")[2].split()[0]) if "§" in response else 0
+
+
+def compared(schema, response, rubric_lines):
+    """The fields about one response. Its neighbours do not sway them."""
+    chance, units = random.Random(crc32(response.encode())), count_units(response)
+
+    def some(count, share):
+        numbers = [number for number in range(1, count + 1) if chance.random() < share]
+        return ",".join(map(str, sorted(chance.sample(numbers, min(len(numbers), MOST_LISTED)))))
+
+    known = {
+        "merit": chance.randint(30, 95),
+        "met": some(rubric_lines, MET),
+        "rules": "kept",
+        "wrong": some(units, WRONG / (units or 1)),
+        "waste": some(units, WASTED),
+    }
+    return {
+        name: known[name] if name in known else fill(part, {"units": units}, chance)
+        for name, part in schema["properties"].items()
+    }
+
+
+def comparison(schema, asked):
+    lines = len(re.findall(r"^\d+\. ", asked.partition("\n<rubric>\n")[2], re.MULTILINE))
+    return {
+        letter: compared(about, tagged(f"response_{letter}", asked), lines)
+        for letter, about in schema["properties"].items()
+    }
+
+
+def tagged(tag, text):
+    return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0]
 
 
 def count_criteria(body):
@@ -90,19 +124,11 @@ def answer(body):
     if "criteria" in schema["properties"] or "draft" in schema["properties"]:
         return written_rubric(schema)
     asked = body["messages"][-1]["content"]
-    graded = asked.partition("<response>")[2].partition("</response>")[0]
-    chance = random.Random(crc32(graded.encode()))
-    units = int(graded.rpartition("§")[2].split()[0]) if "§" in graded else 0
-    answers = fill(schema, schema | {"criteria": criteria, "units": units}, chance)
-    # Under `guarded`, one sentence in ten is not needed, and they are scattered.
-    numbers, asks = range(1, units + 1), list(answers)
-    if "would not miss" in asked:
-        is_clean = 0.9 ** (len(graded) / units / SENTENCE_CHARACTERS)
-        clean = [number for number in numbers if chance.random() < is_clean]
-        answers |= {asks[-4]: all_but([], units), asks[-2]: all_but(clean, units), asks[-1]: ""}
-    elif "would the asker miss" in asked:
-        answers[asks[-2]] = all_but(sorted(chance.sample(numbers, min(39, units // 10))), units)
-    return orjson.dumps(answers).decode()
+    if "A" in schema["properties"]:
+        return orjson.dumps(comparison(schema, asked)).decode()
+    graded = tagged("response", asked)
+    root = schema | {"criteria": criteria, "units": count_units(graded)}
+    return orjson.dumps(fill(schema, root, random.Random(crc32(graded.encode())))).decode()
 
 
 def reply(content, finish="stop"):
