@@ -146,7 +146,6 @@ def serve(
     Example: rubricate serve --judge http://localhost:8000/v1 --model NAME --reasoning none
     """
     import asyncio
-    import gc
 
     from rubricate.report.terminal import out
     from rubricate.trainers.service import Service
@@ -154,7 +153,4 @@ def serve(
 
     service = Service(flags.scorer(reward), max_failures=max_failures, end_tokens=end_token or ())
     token = os.environ.get("RUBRICATE_SERVE_TOKEN", "").strip() or None
-    # With thousands of requests in flight, collecting at the usual pace took a third of the time.
-    gc.freeze()
-    gc.set_threshold(50_000, 100)
     asyncio.run(listen(service, host, port, token, lambda url: out.print(f"Serving on {url}")))
