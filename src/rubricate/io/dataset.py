@@ -15,7 +15,7 @@ from rubricate.io.layout import Layout
 from rubricate.io.messages import parse_prompt, parse_turns, split_chat
 from rubricate.io.nested import Row, pick
 from rubricate.io.scores import SavedInput, is_score
-from rubricate.text.reasoning import Reasoning
+from rubricate.text.reasoning import Reasoning, cut_reasoning
 from rubricate.types import Group, Message, Rollout, Sample, Score, Task
 
 _RESPONSE_FILE_FIELDS = (*rows.RESPONSE, "answer", "output", "messages")
@@ -184,7 +184,7 @@ def response_of(where: str, row: Row, reasoning: Reasoning | None) -> tuple[Key,
             if turns is None and any(message.role == "user" for message in prompt):
                 raise ValueError("the response holds no message from the assistant")
         turns = turns or parse_turns(response)
-        rollout = rows.rollout_in(row, turns, "none" if saved else reasoning)
+        rollout = rows.flagged(row, cut_reasoning(turns, "none" if saved else reasoning))
     said = next((name for name in _RESPONSE_FILE_FIELDS if row.get(name) is not None), None)
     # A column that is read as a part of the task would change it, were the score read again.
     columns = {name: own[name] for name in own if name not in {"id", said, *_OF_THE_TASK}}

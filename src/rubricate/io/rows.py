@@ -4,9 +4,10 @@ The formats differ mostly in what they call things, so to support another, add i
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from typing import Any
 
 from rubricate.errors import InputError, input_at
@@ -66,6 +67,8 @@ _STRAY_PART = re.compile(
 _NAMES_OF_A_RUBRIC = ("rubric", "rubrics", "checklist", "criteria", "criterion")
 
 _Turns = tuple[Message, ...]
+Cut = Callable[[_Turns, Reasoning | None], Rollout]
+"""Sets a response's reasoning aside. A trainer's fails the rollout where a file's would raise."""
 
 
 def to_task(row: Row, number: int = 1, where: str = "") -> Task:
@@ -75,17 +78,25 @@ def to_task(row: Row, number: int = 1, where: str = "") -> Task:
 
 
 def to_sample(
-    row: Row, number: int = 1, where: str = "", reasoning: Reasoning | None = None
+    row: Row,
+    number: int = 1,
+    where: str = "",
+    reasoning: Reasoning | None = None,
+    cut: Cut = cut_reasoning,
 ) -> Sample:
     """A row that must hold a response. `reasoning` says how to find the reasoning in it."""
-    found = parse_row(row, number, where, reasoning)
+    found = parse_row(row, number, where, reasoning, cut)
     if isinstance(found, Task):
         raise InputError(f"{found.where}: {NO_RESPONSE}")
     return found
 
 
 def parse_row(
-    row: Row, number: int = 1, where: str = "", reasoning: Reasoning | None = None
+    row: Row,
+    number: int = 1,
+    where: str = "",
+    reasoning: Reasoning | None = None,
+    cut: Cut = cut_reasoning,
 ) -> Sample | Task:
     """The row's sample, or its task if it holds no response. The row may be a saved score."""
     where = where or f"row {number}"
@@ -99,9 +110,18 @@ def parse_row(
         where += f" (id {str(identifier)[:80]})"
     with input_at(where):
         if not is_score(row):
-            return _read(row, identifier, where, reasoning, _own_columns(row), {})
+            return _read(
+                row, identifier, where, lambda turns: cut(turns, reasoning), _own_columns(row), {}
+            )
         saved = SavedInput(row)
-        sample = _read(saved.row, identifier, where, "none", saved.columns, saved.evidence)
+        sample = _read(
+            saved.row,
+            identifier,
+            where,
+            partial(cut_reasoning, stated="none"),
+            saved.columns,
+            saved.evidence,
+        )
     assert isinstance(sample, Sample)  # A score always has a response.
     return Sample(sample.task, saved.restored(sample.rollout), saved.group)
 
@@ -115,9 +135,9 @@ def to_score(where: str, row: Row) -> Score:
     return score.of(to_sample(row, where=where), score.method)
 
 
-def rollout_in(row: Row, turns: _Turns, reasoning: Reasoning | None) -> Rollout:
-    """The rollout of these turns, which their row may say was truncated."""
-    rollout, flag = cut_reasoning(turns, reasoning), str(row.get("truncated")).lower()
+def flagged(row: Row, rollout: Rollout) -> Rollout:
+    """The rollout, marked as truncated if its row says that it was."""
+    flag = str(row.get("truncated")).lower()
     if flag in ("true", "1", "1.0") or str(row.get("finish_reason")) == "length":
         return replace(rollout, truncated=True)
     return rollout
@@ -143,7 +163,12 @@ def parse_id(row: Row) -> str | int | None:
 
 
 def _read(
-    row: Row, id: str | int, where: str, reasoning: Reasoning | None, columns: Row, saved: Evidence
+    row: Row,
+    id: str | int,
+    where: str,
+    cut: Callable[[_Turns], Rollout],
+    columns: Row,
+    saved: Evidence,
 ) -> Sample | Task:
     prompt, turns = _conversation(row)
     rubric, written = _rubric(row)
@@ -153,7 +178,7 @@ def _read(
     task = Task(id, prompt, rubric, text or None, tuple(tools), tuple(tags), columns, where)
     if turns is None:
         return task
-    rollout = rollout_in(row, turns, reasoning)
+    rollout = flagged(row, cut(turns))
     if recorded := recorded_verdicts(rubric, written, saved):
         rollout = replace(rollout, recorded=recorded)
     return Sample(task, rollout, group_in(row, task))

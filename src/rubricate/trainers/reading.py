@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from jinja2 import TemplateError
 
-from rubricate.io import Row, parse_rollout
+from rubricate.io import Row, parse_rollout, parse_turns
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import (
     CHANNELS,
@@ -81,26 +81,21 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])?")
 _NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?")
 
 
-def from_messages(whole: Rollout, reasoning: Reasoning | None) -> Rollout:
-    """Set aside the reasoning in a rollout that was read whole, with the reasoning "none"."""
-    if not reasoning and any(opening_mark(t.content) for t in whole.turns if t.role == "assistant"):
-        return replace(whole, failure=MAY_THINK)
-    turns = list(whole.turns)
-    for index, text in reversed(whole.reasoning):
-        turns.insert(index, Message(REASONING, text))
+def from_messages(turns: Sequence[Message], reasoning: Reasoning | None) -> Rollout:
+    """The rollout of these turns. It fails if there is any doubt about where its reasoning ends."""
+    if not reasoning and any(opening_mark(t.content) for t in turns if t.role == "assistant"):
+        return replace(cut_reasoning(turns, "none"), failure=MAY_THINK)
     try:
-        answer = cut_reasoning(turns, reasoning)
+        return cut_reasoning(turns, reasoning)
     except ValueError as doubt:
-        return replace(whole, failure=str(doubt))
-    return replace(whole, turns=answer.turns, reasoning=answer.reasoning)
+        return replace(cut_reasoning(turns, "none"), failure=str(doubt))
 
 
 def from_decoded(text: str, reasoning: Reasoning | None) -> Rollout:
     """The rollout of a completion that the trainer decoded, which must be a single turn."""
-    whole = parse_rollout(text, "none")
     if _NEXT_TURN.search(text):
-        return replace(whole, failure=SEVERAL_TURNS)
-    return from_messages(whole, reasoning)
+        return replace(parse_rollout(text, "none"), failure=SEVERAL_TURNS)
+    return from_messages(parse_turns(text), reasoning)
 
 
 class TokenTurn(NamedTuple):

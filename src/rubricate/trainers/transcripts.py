@@ -59,5 +59,4 @@ class TranscriptReward:
         return Ranks(share=True)
 
     def _sample(self, row: Row, number: int = 1) -> Sample:
-        sample = to_sample(row, number, reasoning="none")
-        return sample.replace(rollout=from_messages(sample.rollout, self._grader.scorer.reasoning))
+        return to_sample(row, number, reasoning=self._grader.scorer.reasoning, cut=from_messages)

@@ -75,14 +75,12 @@ class Reader:
         """The samples, and each one's response as it was sent, if it was sent as text."""
         request, samples, texts = _parsed(_Ours, body), [], []
         for number, row in enumerate(request.rows, 1):
-            sample = _sample(row, number)
+            sample = _sample(row, number, request.reasoning or self._reasoning)
             with input_at(sample.task.where):
                 said = _Generated.model_validate(row)
-            rollout = from_messages(sample.rollout, request.reasoning or self._reasoning)
-            truncated = rollout.truncated or bool(said.truncated)
-            samples.append(
-                _screened(sample, replace(rollout, truncated=truncated, tokens=said.tokens))
-            )
+            truncated = sample.rollout.truncated or bool(said.truncated)
+            rollout = replace(sample.rollout, truncated=truncated, tokens=said.tokens)
+            samples.append(_screened(sample, rollout))
             sent = pick(row, RESPONSE)
             texts.append(sent if isinstance(sent, str) else None)
         return samples, texts
@@ -126,11 +124,11 @@ def _parsed(shape: type[B], body: bytes) -> B:
         raise InputError(f"{first_problem(error)}. Send a JSON object with {fields}") from None
 
 
-def _sample(row: dict[str, Any], number: int) -> Sample:
-    """The sample with its reasoning still in it. An unreadable chat fails only its own row."""
+def _sample(row: dict[str, Any], number: int, reasoning: Reasoning | None = None) -> Sample:
+    """The row's sample. An unreadable chat fails only its own row."""
     compile_in_time(row)
     try:
-        found = parse_row(row, number, reasoning="none")
+        found = parse_row(row, number, reasoning=reasoning, cut=from_messages)
     except InputError as error:
         blank = row | {"response": ""}
         try:

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from rubricate.errors import InputError
-from rubricate.io import Row, parse_rollout, to_task
+from rubricate.io import Row, parse_rollout, parse_turns, to_task
 from rubricate.scorer import Scorer
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import Reasoning
@@ -176,7 +176,7 @@ class _Run:
         if not ids:
             reasoning = self._stated or (None if is_chat else reasoning_after(prompt))
             whole = [_unparsed(message, reasoning) for message in completion]
-            return from_messages(parse_rollout(whole, "none"), reasoning)
+            return from_messages(parse_turns(whole), reasoning)
         if not (reader := self._reader):
             raise InputError(
                 "the trainer passed no `log_metric`, through which the policy is found: pass it on "
