@@ -169,6 +169,8 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
             value = [value]
     if not isinstance(value, list | tuple):
         return (Message(speaker, parse_text(value, field)),)
+    if all(map(_is_plain, value)):
+        return tuple(Message(m["role"], parse_text(m["content"], field)) for m in value)
     value = list(map(_as_dict, value))
     if not all(isinstance(m, Mapping) and pick(m, ("role", "type")) for m in value):
         raise ValueError(f"each message of the {field} needs a `role` and a `content`")
@@ -179,6 +181,17 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
         else:
             turns += _parts(list(items), speaker, field)
     return tuple(turns)
+
+
+def _is_plain(message: Any) -> bool:
+    """Most messages are, and need none of the work that calls and parts take."""
+    return (
+        isinstance(message, dict)
+        and len(message) == 2
+        and isinstance(message.get("content"), str)
+        and isinstance(role := message.get("role"), str)
+        and role in ("system", "user", "assistant")
+    )
 
 
 def _as_dict(value: Any) -> Any:

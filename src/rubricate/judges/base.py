@@ -50,6 +50,10 @@ class Question:
     key: str = ""
     """Where `Evidence` keeps the answer, if not under the question's text."""
 
+    def __hash__(self) -> int:
+        """A group's questions are hashed often, and a rating has 101 labels."""
+        return hash(self.text)
+
     @property
     def evidence_key(self) -> str:
         return self.key or evidence_key(self.text)
@@ -88,6 +92,10 @@ class Batch:
     """The transcript, if `response` is the policy's part of one."""
     recorded: Evidence | None = field(default=None, compare=False)
     """What was said of it before, which only the `recorded` judge reads."""
+
+    def __hash__(self) -> int:
+        """A string remembers its hash, and the spans of a long response do not."""
+        return hash((self.response, self.turns))
 
 
 @dataclass(frozen=True)

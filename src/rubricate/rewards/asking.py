@@ -54,11 +54,11 @@ def good_response(rubric: Rubric, members: Iterable[int]) -> tuple[Claim, ...]:
 
 
 def criterion_questions(sample: Sample, kind: YesOrNo = "yes_no") -> list[Question]:
-    return list(_criterion_questions(sample.rubric, kind))
+    return list(rubric_questions(sample.rubric, kind))
 
 
 @lru_cache(maxsize=256)  # A group asks the same questions of each of its responses.
-def _criterion_questions(rubric: Rubric, kind: YesOrNo) -> list[Question]:
+def rubric_questions(rubric: Rubric, kind: YesOrNo) -> list[Question]:
     return [
         _level_question(criterion, claim)
         if criterion.levels

@@ -54,7 +54,10 @@ _LETTER = regex.compile(r"[\p{L}\p{M}\p{N}\p{So}]")  # Emoji and circled letters
 _CLUTTER = regex.compile(rf"(?<![^\p{{L}}\p{{N}}])[^\p{{L}}\p{{N}}]{{{_STRETCH},}}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
+_ASCII_WORD = re.compile(r"[a-z0-9]+|[-+<>=]")
+"""A faster `_WORD`, for casefolded ASCII."""
 _ASCII = bytes(range(128))
+_ALNUM_AS_ONE = bytes(bytes([code]).isalnum() for code in range(256))
 _ASCII_LAYOUT = bytes(code for code in _ASCII if not chr(code).isalnum())
 _JSON = json.JSONDecoder()
 BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)+")
@@ -178,8 +181,8 @@ def _is_lead_in(text: str) -> bool:
 
 def _in_parts(unit: Unit, by: str) -> list[Unit]:
     """Split a long unit at the ends of its clauses, except where that would leave a scrap."""
-    (longest, shortest), left = _SPLITS[by], size(unit.text)
-    if left <= longest:
+    longest, shortest = _SPLITS[by]
+    if (len(unit.text) <= longest and unit.text.isascii()) or (left := size(unit.text)) <= longest:
         return [unit]
     ends, start, held = [], 0, 0
     for end in _clause_ends(unit.text):
@@ -264,6 +267,8 @@ def _size_of(character: str) -> int:
 
 def clutter(response: str) -> int:
     """The length of stretches with no letter or digit that are too long to be layout."""
+    if bytes(_STRETCH) not in response.encode(errors="replace").translate(_ALNUM_AS_ONE):
+        return 0
     cells = (cell for row in _TABLE_ROW.findall(response) for cell in row.split("|"))
     if widest := max((len(cell.strip(" :-")) for cell in cells), default=0):
         # Spaces and dashes that align a column are layout, up to the width of the widest cell.
@@ -283,7 +288,8 @@ def verbatim_repeats(units: list[Unit]) -> set[int]:
     for index, unit in enumerate(units):
         if unit.kind in ("markup", "code"):
             continue
-        words = tuple(_WORD.findall(_without_bullet(unit.text).casefold()))
+        text = _without_bullet(unit.text).casefold()
+        words = tuple((_ASCII_WORD if text.isascii() else _WORD).findall(text))
         if words in seen:
             repeats.add(index)
         seen.add(words)

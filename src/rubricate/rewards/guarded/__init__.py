@@ -8,7 +8,7 @@ mislead a judge. The second shows the same text, which a prefix cache has kept, 
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 
 from pydantic import Field
@@ -18,6 +18,7 @@ from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
 from rubricate.rewards.guarded import formula, labels
 from rubricate.rewards.guarded.formula import FACTORS
+from rubricate.rubric import Rubric
 from rubricate.text.units import clutter, size, split_units
 from rubricate.types import Note, Sample, Score, UnitResult, call_spans
 
@@ -77,7 +78,7 @@ class Guarded(Reward):
         units = [unit for unit in units if unit.kind != "markup"]
 
         cites = self.cite or not (judge.compares or judge.replays)
-        criteria = _criterion_questions(sample, cites)
+        criteria = _criterion_questions(rubric, cites)
         clauses = asking.clause_questions(rubric.dimensions, "locate")
         clauses = [question if cites else _uncited(question) for question in clauses]
         of_levels = asking.level_unit_questions(rubric) if cites else []
@@ -141,14 +142,14 @@ class Guarded(Reward):
         return score
 
 
-def _criterion_questions(sample: Sample, cites: bool) -> list[Question]:
+@lru_cache(maxsize=256)  # A group asks the same questions of each of its responses.
+def _criterion_questions(rubric: Rubric, cites: bool) -> tuple[Question, ...]:
     """The judge sees each weight. It always says where critical advice stands."""
-    rubric, questions = sample.rubric, []
-    advice = formula.critical_advice(rubric)
-    for index, question in enumerate(asking.criterion_questions(sample, "locate")):
+    advice, questions = formula.critical_advice(rubric), []
+    for index, question in enumerate(asking.rubric_questions(rubric, "locate")):
         question = replace(question, text=f"[{rubric[index].weight:+g}] {question.text}")
         questions.append(question if cites or index in advice else _uncited(question))
-    return questions
+    return tuple(questions)
 
 
 def _uncited(question: Question) -> Question:
