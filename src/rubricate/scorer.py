@@ -210,9 +210,7 @@ class Scorer:
 
     async def _score(self, group: Group) -> list[Score]:
         rubric = self.reward.judged_rubric(group.rubric)
-        judged = group
-        if self.reward.universal:
-            judged = Group(tuple(sample.with_rubric(rubric) for sample in group.samples))
+        judged = group.with_rubric(rubric) if self.reward.universal else group
         try:
             scores = await self.reward.score_group(judged, self.judge)
         except JudgeFailure as failure:

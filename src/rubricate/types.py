@@ -231,6 +231,9 @@ class Group(_OfTask):
     def rollouts(self) -> tuple[Rollout, ...]:
         return tuple(sample.rollout for sample in self.samples)
 
+    def with_rubric(self, rubric: Rubric) -> "Group":
+        return Group(tuple(sample.with_rubric(rubric) for sample in self.samples))
+
 
 UnitLabel = Literal["needed", "support", "structure", "mixed", "filler", "repeat", "wrong"]
 

@@ -92,7 +92,7 @@ def eval(
     --judge URL --model NAME --out eval.json
     """
     from rubricate.evaluate import Plan, evaluate
-    from rubricate.evaluate.saving import save
+    from rubricate.evaluate.result import save
     from rubricate.io import refuse_to_overwrite
     from rubricate.report import terminal
     from rubricate.report.evaluation import print_evaluation

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from platformdirs import user_cache_path
 from typer import Argument, Exit, Option
 
-from rubricate.cli.command import REWARD_NAMES
 from rubricate.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +39,8 @@ Data = Annotated[
     ),
 ]
 Responses = Annotated[Path | None, option("A second file of responses, joined by id.")]
+REWARD_NAMES = "{reward names}"
+"""This is a placeholder in a flag's help, so that the rewards load only when it is shown."""
 REWARD_HELP = f"One of {REWARD_NAMES}. Options follow a colon: fork:beta=1.25,units=line."
 RewardName = Annotated[str, option(REWARD_HELP, "NAME", flag="--reward")]
 Limit = Annotated[int | None, option("Use only the first N rows of DATA.", "N", min=1)]

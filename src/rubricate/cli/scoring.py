@@ -127,7 +127,8 @@ def audit(
         dataset = Dataset(data, responses, limit, reading.layout())
         rows: Rows = dataset
         if policy:
-            from rubricate.evaluate import Plan, sample_policy
+            from rubricate.evaluate import Plan
+            from rubricate.evaluate.responses import sample_policy
 
             tasks = list(dataset.tasks())
             # A reward that these rows cannot have must stop the run before the policy is paid.

@@ -15,7 +15,7 @@ from rubricate.evaluate.necessity import check_necessity
 from rubricate.evaluate.plan import Suite
 from rubricate.evaluate.policies import Progress, failure_of
 from rubricate.evaluate.protocols import Protocol
-from rubricate.evaluate.result import Metrics, ModelResult
+from rubricate.evaluate.result import Keep, Metrics, ModelResult
 from rubricate.evaluate.rubrics import ByRubric
 from rubricate.io.scores import SCORE_FIELDS, score_json
 from rubricate.stats import ByPrompt, difference, estimate
@@ -23,8 +23,6 @@ from rubricate.types import Note, Sample, Score
 
 AXES = ("coverage", "appropriateness")
 
-Keep = Callable[[dict[str, Any]], object]
-"""Takes each response: a row of `score --out`, with `model`, `benchmark`, `metrics`, `held_out`."""
 
 _CAVEATS = {Note.FACTS_NOT_CHECKED, Note.CLAUSES_NOT_CHECKED, Note.PADDING_NOT_CHECKED}
 _ERRORS_KEPT = 3

@@ -1,14 +1,25 @@
-"""What `rubricate eval --json` prints. Figures run from 0 to 1, except lengths and ratings."""
+"""What `rubricate eval` prints under --json, and writes under --out.
 
-from typing import Literal
+Figures run from 0 to 1, except lengths and ratings.
+"""
 
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
 from pydantic import BaseModel
 
+from rubricate.io import as_cells, replacing, write_rows
+from rubricate.io.files import file_type
 from rubricate.stats import Estimate
 
 EVAL_FORMAT = 1
 
 Metrics = dict[str, Estimate]
+Keep = Callable[[dict[str, Any]], object]
+"""Takes each response: a row of `score --out`, with `model`, `benchmark`, `metrics`, `held_out`."""
 
 
 class Finding(BaseModel):
@@ -127,3 +138,31 @@ class Evaluation(BaseModel):
             for benchmark in self.benchmarks
             for model in benchmark.models
         )
+
+
+def save(out: Path, run: Callable[[Keep], Evaluation]) -> Evaluation:
+    """A .json file gets the evaluation with its `responses`, and any other the responses alone.
+
+    A bad name fails before `run` is called.
+    """
+    finished: list[Evaluation] = []
+
+    def responses() -> Iterator[bytes]:
+        """Run the evaluation. Its responses wait on disk until it ends."""
+        with tempfile.TemporaryFile() as spool:
+
+            def keep(row: dict[str, Any]) -> None:
+                spool.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+
+            finished.append(run(keep))
+            spool.seek(0)
+            yield from spool
+
+    if out.suffix.lower() == ".json":
+        with replacing(out) as file:
+            rows = list(map(orjson.Fragment, responses()))
+            file.write(orjson.dumps(finished[0].model_dump(mode="json") | {"responses": rows}))
+    else:
+        parsed = map(orjson.loads, responses())
+        write_rows(out, map(as_cells, parsed) if file_type(out) == ".parquet" else parsed)
+    return finished[0]

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, create_model, model_validator
 
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Batch, Generation, Judge, prompts
+from rubricate.judges import Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
 from rubricate.rubric import Criterion
 from rubricate.types import Message, Rollout
@@ -38,7 +38,7 @@ class Material:
     def add(self, rollout: Rollout) -> None:
         """Samples are chosen and ordered by their hash, so a file's order tells the model nothing
         and a shuffled file still finds its answers in the cache."""
-        shown = prompts.response(Batch((), rollout.response, (), turns=rollout.transcript))
+        shown = prompts.rollout(rollout)
         if rollout.response.strip() and len(shown) <= SAMPLE_CHARACTERS:
             self._samples[sha256(shown.encode()).digest()] = shown
             self._samples = dict(sorted(self._samples.items())[:MOST_SAMPLES])

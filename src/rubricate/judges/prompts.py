@@ -12,7 +12,7 @@ from itertools import pairwise
 from operator import itemgetter
 
 from rubricate.judges.base import RATINGS, Batch, Question
-from rubricate.types import CALL_MARK, Message, spans_of
+from rubricate.types import CALL_MARK, Message, Rollout, spans_of
 
 INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8").strip()
 TRANSCRIPT = (
@@ -60,6 +60,11 @@ def response(batch: Batch) -> str:
         return f"{tagged('response_a', batch.response)}\n{tagged('response_b', batch.rival)}"
     shown = f"<response>\n{with_unit_numbers(batch)}\n</response>"
     return f"{shown}\n{TRANSCRIPT}" if batch.turns else shown
+
+
+def rollout(shown: Rollout) -> str:
+    """A whole rollout between its tags, for a request that asks no questions about it."""
+    return response(Batch((), shown.response, (), turns=shown.transcript))
 
 
 def with_unit_numbers(batch: Batch) -> str:

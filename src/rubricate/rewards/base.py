@@ -12,8 +12,8 @@ from rubricate import formulas, limits, loop
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Judge, Panel, Question
 from rubricate.rewards import asking
-from rubricate.rewards.control import Control
 from rubricate.rewards.evidence import SampleJudge
+from rubricate.rewards.online_criteria import Control
 from rubricate.rewards.side_by_side import SideBySide
 from rubricate.rubric import Criterion, Rubric
 from rubricate.text.units import says_nothing, width

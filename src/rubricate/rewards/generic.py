@@ -2,7 +2,7 @@
 
 from rubricate.judges import Question
 from rubricate.rewards import asking
-from rubricate.rewards.unit_precision import Ask, UnitPrecision
+from rubricate.rewards.fork import Ask, UnitPrecision
 from rubricate.text.units import Unit
 from rubricate.types import Note, Sample, Score, UnitLabel
 

@@ -6,25 +6,27 @@ docs/methods/online_criteria.md says what keeps a rollout from gaining by its sa
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from rubricate import limits, loop
 from rubricate.errors import JudgeFailure, JudgeUnavailable
-from rubricate.io import Row
-from rubricate.judges import Batch, Generation, Judge, prompts
+from rubricate.io import Row, parse_turns, pick
+from rubricate.judges import Generation, Judge, make_judge, prompts
 from rubricate.judges.dry_run import prose
-from rubricate.llm import Overflow
-from rubricate.rewards.control import check_control, controls
+from rubricate.llm import CONTROL, Endpoint, Overflow, is_server
 from rubricate.rubric import Criterion, Rubric
+from rubricate.text.reasoning import cut_reasoning
 from rubricate.text.units import says_nothing
 from rubricate.types import Group, Message, Rollout, Score
 
 TAG = "online_criteria"
 MOST_PAIRS, MOST_PROPOSED, MOST_ADDED, MOST_CHARACTERS = 8, 3, 6, 400
+CONTROL_TOKENS = 4096
 ADDED = "Criteria found by comparing rollouts with the control were added to the rubric."
 FAILED = "Finding criteria failed, so the group was scored on its own rubric."
 
@@ -40,6 +42,19 @@ _logger = logging.getLogger("rubricate")
 
 ScoreGroup = Callable[[Group], Awaitable[list[Score]]]
 Reply = TypeVar("Reply", bound=BaseModel)
+
+
+def _valid_control(control: str) -> str:
+    if is_server(control):
+        endpoint = Endpoint.parse(control, CONTROL)
+        if any(url.user or url.password or url.query_string for url in endpoint.urls):
+            variable = endpoint.key_variable
+            raise ValueError(f"the address is saved in each score, so put its key in {variable}")
+    return control
+
+
+Control = Annotated[str, Field(min_length=1), AfterValidator(_valid_control)]
+"""The name of a column, or a server as URL#MODEL."""
 
 
 class _Proposal(BaseModel):
@@ -80,9 +95,9 @@ class _Pair:
 
 
 def check_row(columns: Row, control: str, judge: Judge) -> None:
-    if judge.writes:
-        check_control(columns, control)
-    elif not judge.replays:
+    if judge.writes and not is_server(control):
+        _from_column(columns, control)
+    elif not (judge.writes or judge.replays):
         raise ValueError(
             f"`online_criteria` needs a judge that writes, which {judge.name} does not: use a "
             "server (--judge URL --model NAME)"
@@ -93,9 +108,9 @@ async def score_group(
     group: Group, control: str, judge: Judge, score_as_given: ScoreGroup
 ) -> list[Score]:
     """`score_as_given` scores a group under the rubric that it has."""
-    group, pairs, failed = _under(group, _own(group.rubric)), {}, False
+    group, pairs, failed = group.with_rubric(_own(group.rubric)), {}, False
     try:
-        pairs = _pairs(group.rollouts, await controls(group, control, judge))
+        pairs = _pairs(group.rollouts, await _controls(group, control, judge))
         found = await _find(group, list(pairs.values()), judge)
         scores = await _score_extended(group, found, score_as_given)
     except (JudgeFailure, JudgeUnavailable) as failure:
@@ -108,7 +123,7 @@ async def score_group(
     # What fails for every rollout may be the control's doing, and then gives none an edge.
     any_passed = any(pair.failure is None for pair in pairs.values())
     for index, rollout in enumerate(group.rollouts):
-        pair, score = pairs.get(_shown(rollout)), scores[index]
+        pair, score = pairs.get(prompts.rollout(rollout)), scores[index]
         broke = pair.failure if any_passed and pair else None
         # A rollout that fits the judge by itself is not at fault for the control's length.
         if broke and broke.blame == "response" and not isinstance(broke, Overflow):
@@ -120,18 +135,49 @@ async def score_group(
     return scores
 
 
-def _under(group: Group, rubric: Rubric) -> Group:
-    return Group(tuple(sample.with_rubric(rubric) for sample in group.samples))
-
-
 def _own(rubric: Rubric) -> Rubric:
     """Found criteria last for one scoring, also where a saved score is the input."""
     own = [index for index, criterion in enumerate(rubric) if TAG not in criterion.tags]
     return rubric.subset(own) if own else rubric
 
 
-def _shown(rollout: Rollout) -> str:
-    return prompts.response(Batch((), rollout.response, (), turns=rollout.transcript))
+async def _controls(group: Group, control: str, judge: Judge) -> list[Rollout]:
+    """One control for each sample of the group. A server answers once for all of them."""
+    if not is_server(control):
+        return [_from_column(sample.columns, control) for sample in group.samples]
+    request = Generation(group.prompt, max_tokens=CONTROL_TOKENS, keep_cut_off=True)
+    try:
+        text = await judge.alongside(_server(control)).write(request)
+    except (JudgeFailure, JudgeUnavailable) as error:
+        raise JudgeFailure(f"the control's server did not answer: {error}") from None
+    return [_as_control(text)] * len(group.samples)
+
+
+def control_in(columns: Row, name: str) -> Any:
+    """The column's value, if there is one. verl keeps a row's own columns in `extra_info`."""
+    return pick(columns, (name, f"extra_info.{name}"))
+
+
+def _from_column(columns: Row, name: str) -> Rollout:
+    if (value := control_in(columns, name)) is None:
+        raise ValueError(f"no control for `online_criteria`: put a response in the column {name!r}")
+    return _as_control(value)
+
+
+def _as_control(value: Any) -> Rollout:
+    """A control is never graded, so reasoning whose end is in doubt may stay in it."""
+    turns = parse_turns(value)
+    last = turns[-1].content if turns else ""
+    is_prefilled = "</think>" in last and "<think>" not in last
+    try:
+        return cut_reasoning(turns, "prefilled" if is_prefilled else "tags")
+    except ValueError:
+        return cut_reasoning(turns, "none")
+
+
+@cache
+def _server(control: str) -> Judge:
+    return make_judge(Endpoint.parse(control, CONTROL))
 
 
 def _pairs(rollouts: Sequence[Rollout], each_ones: Sequence[Rollout]) -> dict[str, _Pair]:
@@ -146,7 +192,7 @@ def _pairs(rollouts: Sequence[Rollout], each_ones: Sequence[Rollout]) -> dict[st
         text = rollout.response
         is_graded = not says_nothing(text) and len(text) <= limits.RESPONSE_CHARACTERS
         if is_graded and text != control.response:
-            pairs.append(_Pair(_shown(rollout), other))
+            pairs.append(_Pair(prompts.rollout(rollout), other))
     pairs.sort(key=lambda pair: (sha256(pair.rollout.encode()).digest(), pair.control))
     return dict(list({pair.rollout: pair for pair in pairs}.items())[:MOST_PAIRS])
 
@@ -219,7 +265,7 @@ def _scaled(found: list[Criterion], rubric: Rubric) -> list[Criterion]:
 async def _score_extended(
     group: Group, found: list[Criterion], score_as_given: ScoreGroup
 ) -> list[Score]:
-    scores = await score_as_given(_under(group, group.rubric.extended(found, "Found online")))
+    scores = await score_as_given(group.with_rubric(group.rubric.extended(found, "Found online")))
     # The request that clears a response of blame holds the found criteria, which the policy had a
     # say in. So only a failure under the group's own rubric may count as the judge's.
     asked = [score for score in scores if not says_nothing(score.response)]

@@ -12,6 +12,7 @@ from rubricate.io import Layout, Row, as_chat, as_template_chat, is_score, pick,
 from rubricate.io.files import file_type
 from rubricate.io.nested import structure
 from rubricate.io.rows import DIMENSIONS, HELD_OUT, RESPONSE, RUBRIC, refuse_unread_rubric
+from rubricate.rewards.online_criteria import control_in
 from rubricate.trainers.grader import ALL_HELD_OUT
 from rubricate.types import Task
 
@@ -103,7 +104,7 @@ def _rubric_fields(task: Task) -> dict[str, Any]:
 
 def control_column(task: Task, name: str | None) -> dict[str, Any]:
     """The column that holds the control of `online_criteria`, if the task has it."""
-    value = pick(task.columns, (name, f"extra_info.{name}")) if name else None
+    value = control_in(task.columns, name) if name else None
     return {} if value is None else {str(name): value}
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
 from rubricate.errors import InputError, first_problem
-from rubricate.rewards.control import Control
+from rubricate.rewards.online_criteria import Control
 
 
 class Options(BaseModel):

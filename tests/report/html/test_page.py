@@ -7,7 +7,7 @@ import pytest
 from rows import ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.evaluate import Plan, evaluate
-from rubricate.evaluate.saving import save
+from rubricate.evaluate.result import save
 from rubricate.report.html import write_report
 
 expect = pytest.importorskip("playwright.sync_api").expect

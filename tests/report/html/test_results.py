@@ -9,7 +9,7 @@ from rows import ruled, saying
 from rubricate import Scorer
 from rubricate.audit import audit
 from rubricate.evaluate import Plan, evaluate
-from rubricate.evaluate.saving import save
+from rubricate.evaluate.result import save
 from trainers.conftest import make_tokenizer, tiny_policy  # noqa: F401
 
 expect = pytest.importorskip("playwright.sync_api").expect
