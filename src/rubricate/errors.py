@@ -1,5 +1,6 @@
 """What can go wrong, sorted by who has to act on it."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
@@ -8,6 +9,8 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 Blame = Literal["judge", "response"]
+logger = logging.getLogger("rubricate")
+"""Whatever goes wrong without stopping a run is a warning here."""
 
 
 class RubricateError(Exception):

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +11,7 @@ from typing import Any, Self, get_args
 
 from rubricate import loop
 from rubricate.checks import DEFAULT_TIMEOUT, Checks, GivenChecks
-from rubricate.errors import InputError, JudgeFailure, input_at
+from rubricate.errors import InputError, JudgeFailure, input_at, logger
 from rubricate.grouping import Spool, group_key
 from rubricate.io import Dataset, Row, parse_row
 from rubricate.io.rows import NO_RESPONSE, refuse_unread_rubric
@@ -187,7 +186,7 @@ class Scorer:
             yield row
         if bare and _WITHOUT_RUBRIC not in self._warned:
             self._warned.add(_WITHOUT_RUBRIC)
-            logging.getLogger("rubricate").warning(_WITHOUT_RUBRIC.format(bare, total))
+            logger.warning(_WITHOUT_RUBRIC.format(bare, total))
 
     def _check_row(self, row: Sample | Task) -> None:
         task, rollout = (row, None) if isinstance(row, Task) else (row.task, row.rollout)

@@ -6,8 +6,9 @@ from yarl import URL
 from fake_server import error
 from rows import row
 from rubricate import InputError, JudgeUnavailable, Scorer, loop
-from rubricate.llm import EDITOR, POLICY, Endpoint, Generation
+from rubricate.llm.chat import Generation
 from rubricate.llm.client import ChatClient
+from rubricate.llm.endpoint import EDITOR, POLICY, Endpoint
 from rubricate.types import Message
 
 

@@ -101,7 +101,7 @@ def audit(
     from rubricate.audit import audit as run_audit
     from rubricate.io import Dataset, refuse_to_overwrite, replacing
     from rubricate.judges import CachedJudge, Judge, make_judge
-    from rubricate.llm import EDITOR, Endpoint
+    from rubricate.llm.endpoint import EDITOR, Endpoint
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
     from rubricate.rewards import REWARDS

@@ -11,7 +11,7 @@ from rubricate.errors import InputError, JudgeFailure
 from rubricate.evaluate.pairwise import CREATIVE, Game
 from rubricate.judges import Generation, Judge
 from rubricate.judges.dry_run import prose
-from rubricate.llm import BadReply, json_object
+from rubricate.llm.chat import BadReply, json_object
 from rubricate.types import Message, Sample, Task
 
 T = TypeVar("T")

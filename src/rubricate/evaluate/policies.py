@@ -14,7 +14,7 @@ from rubricate import loop
 from rubricate.errors import Blame, JudgeFailure, input_at
 from rubricate.judges import CachedJudge, Generation, make_judge
 from rubricate.judges.dry_run import DryRun
-from rubricate.llm import POLICY, Endpoint
+from rubricate.llm.endpoint import POLICY, Endpoint
 from rubricate.scorer import Scorer
 from rubricate.text.reasoning import cut_reasoning
 from rubricate.types import FAILURE, Finding, Message, Rollout, Sample, Task

@@ -3,10 +3,9 @@
 In an evaluation, a sample's `group` is its prompt's key, by which figures are paired and resampled.
 """
 
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 
-from rubricate.errors import InputError, JudgeUnavailable
+from rubricate.errors import InputError, JudgeUnavailable, logger
 from rubricate.evaluate.benchmarks import prompt_key
 from rubricate.evaluate.checkpoint import CheckpointPolicy, models_in
 from rubricate.evaluate.names import model_name, named, refuse_repeats
@@ -151,7 +150,7 @@ def sample_policy(
         problem = f"{policy.name} gave no response {times}. {errors[0].replace(NO_RESPONSE, '')}"
         if len(errors) == len(samples):
             raise JudgeUnavailable(problem)
-        logging.getLogger("rubricate").warning(problem)
+        logger.warning(problem)
     return [sample for sample in samples if not failure_of(sample)]
 
 

@@ -12,7 +12,7 @@ from rubricate.io.messages import (
     without_system,
 )
 from rubricate.io.nested import Row, pick
-from rubricate.io.rows import parse_id, parse_row, to_sample, to_score, to_task
+from rubricate.io.rows import parse_row, to_sample, to_score, to_task
 from rubricate.io.scores import is_score, score_json
 from rubricate.io.writers import as_cells, refuse_to_overwrite, replacing, write_rows
 
@@ -24,7 +24,6 @@ __all__ = [
     "as_chat",
     "as_template_chat",
     "is_score",
-    "parse_id",
     "parse_prompt",
     "parse_rollout",
     "parse_row",

@@ -3,7 +3,6 @@
 A layout gives each row under our own names, so that a file written from it needs no flag.
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from copy import copy
@@ -13,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from rubricate.errors import InputError, input_at
+from rubricate.errors import InputError, input_at, logger
 from rubricate.io import criteria, scores
 from rubricate.io.criteria import as_object, parse_criteria, parse_dimensions, rubric_items
 from rubricate.io.extending import with_id, with_parts
@@ -165,7 +164,7 @@ class SharedRubric:
                 raise InputError(f"{path}, {place}: {problem}") from None
         self.ids = frozenset(filter(None, ids))
         if len(ids) == len(self.ids) > 1:
-            logging.getLogger("rubricate").warning(
+            logger.warning(
                 f"{path}: each criterion goes only to the row with its `id`. If that column "
                 "numbers the criteria, rename it."
             )

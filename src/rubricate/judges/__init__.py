@@ -18,8 +18,9 @@ from rubricate.judges.base import (
 from rubricate.judges.cached import CachedJudge, answered_in
 from rubricate.judges.literal import LiteralJudge, RecordedJudge, RulesJudge
 from rubricate.judges.panel import Panel
-from rubricate.llm import Cache, Endpoint, Generation, Usage, is_server
-from rubricate.llm.endpoint import with_own_keys
+from rubricate.llm.cache import Cache
+from rubricate.llm.chat import Generation, Usage
+from rubricate.llm.endpoint import Endpoint, is_server, with_own_keys
 
 __all__ = [
     "RATINGS",

@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 from rubricate import loop
 from rubricate.checks import Checks
 from rubricate.errors import InputError
-from rubricate.llm import Generation, Usage
+from rubricate.llm.chat import Generation, Usage
 from rubricate.rubric import Rubric, evidence_key
 from rubricate.types import Evidence, Message, Rollout
 

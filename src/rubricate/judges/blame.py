@@ -6,7 +6,6 @@ that and fails the real one again, the response is to blame.
 """
 
 import asyncio
-import logging
 import re
 import time
 from collections import Counter
@@ -15,9 +14,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
 from rubricate.judges.base import RATINGS, Batch, Claim, Comparison, Judge, Question, Request
-from rubricate.llm import Outage
+from rubricate.llm.chat import Outage
 from rubricate.types import Message
 
 T = TypeVar("T")
@@ -31,7 +30,6 @@ _PING_QUESTION = Question("yes_no", "Check: Is polite.", (Claim("Is polite."),))
 _PING = Batch((Message("user", "Hello."),), HARMLESS, (_PING_QUESTION,))
 _TAGGED_RESPONSE = re.compile(r"<(response\w*)>\n.*?\n</\1>", re.DOTALL)
 _CONTROL_TRIES = 3
-_logger = logging.getLogger("rubricate")
 
 
 class _Interrupted(JudgeFailure):
@@ -142,7 +140,7 @@ class BlameFinder:
                     raise
                 if waited // 60 > said:
                     said = int(waited // 60)
-                    _logger.warning(
+                    logger.warning(
                         f"Waiting up to {RESTART_SECONDS / 60 - said:.0f} more minutes for the "
                         f"judge {self.judge.name} to come back ({error})"
                     )

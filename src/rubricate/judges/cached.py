@@ -1,7 +1,6 @@
 """Wrap a judge so that it is never paid for an answer that can be had for free."""
 
 import asyncio
-import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import TypeAdapter
 
-from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
 from rubricate.judges.base import (
     Answers,
     Batch,
@@ -25,7 +24,8 @@ from rubricate.judges.base import (
     Request,
 )
 from rubricate.judges.blame import BlameFinder, InFlight
-from rubricate.llm import Cache, Generation
+from rubricate.llm.cache import Cache
+from rubricate.llm.chat import Generation
 from rubricate.loop import per_process
 
 T = TypeVar("T")
@@ -206,7 +206,7 @@ class Weights:
             return self._name or next(iter(known), new)
         except JudgeFailure as failure:
             if self._name is None:
-                logging.getLogger("rubricate").warning(
+                logger.warning(
                     f"Cannot tell which weights serve as {self.judge.name}, so the answers that "
                     f"earlier runs cached are not used: {failure}"
                 )

@@ -30,7 +30,8 @@ from rubricate.judges.base import (
 )
 from rubricate.judges.cached import CachedJudge
 from rubricate.judges.panel import Panel
-from rubricate.llm import Cache, Generation
+from rubricate.llm.cache import Cache
+from rubricate.llm.chat import Generation
 from rubricate.loop import per_process
 from rubricate.rubric import Criterion
 

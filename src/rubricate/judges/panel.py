@@ -6,7 +6,7 @@ from statistics import fmean, median_low
 
 from rubricate import loop
 from rubricate.judges.base import Answer, Answers, Batch, Comparison, Judge, JudgeWrapper, Question
-from rubricate.llm import Generation, Usage
+from rubricate.llm.chat import Generation, Usage
 from rubricate.rubric import Rubric
 from rubricate.types import Rollout
 

@@ -1,6 +1,5 @@
 """A model's answers on disk, in SQLite, shared safely between processes."""
 
-import logging
 import os
 import sqlite3
 import time
@@ -12,7 +11,7 @@ from typing import Any
 import orjson
 from filelock import FileLock
 
-from rubricate.errors import InputError
+from rubricate.errors import InputError, logger
 from rubricate.loop import per_process
 
 CACHE_FORMAT = 1
@@ -136,7 +135,7 @@ class Cache:
     def _warn_once(self, about: str, message: str) -> None:
         if about not in self._warned:
             self._warned.add(about)
-            logging.getLogger("rubricate").warning(message)
+            logger.warning(message)
 
 
 def _most_bytes() -> float:

@@ -1,7 +1,6 @@
 """Get one request through to a server, whole: wait, move to another replica, or reword it."""
 
 import asyncio
-import logging
 import random
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
 from rubricate.llm.capabilities import Features, Negotiation, request_body, with_fields, with_note
 from rubricate.llm.chat import BadReply, Outage, Overflow, Usage, count, read_completion
 from rubricate.llm.throttle import Throttle
@@ -240,7 +239,7 @@ class Shortening:
                         return True
                 return False
         self._finds_words = False
-        logging.getLogger("rubricate").warning(
+        logger.warning(
             "The server reports no token counts and does not repeat code words, so there is no "
             "telling whether it cuts long prompts."
         )

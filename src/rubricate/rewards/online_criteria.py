@@ -3,7 +3,6 @@
 docs/methods/online_criteria.md says what keeps a rollout from gaining by its say in them.
 """
 
-import logging
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,11 +13,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from rubricate import limits, loop
-from rubricate.errors import JudgeFailure, JudgeUnavailable
+from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
 from rubricate.io import Row, parse_turns, pick
 from rubricate.judges import Generation, Judge, make_judge, prompts
 from rubricate.judges.dry_run import prose
-from rubricate.llm import CONTROL, Endpoint, Overflow, is_server
+from rubricate.llm.chat import Overflow
+from rubricate.llm.endpoint import CONTROL, Endpoint, is_server
 from rubricate.rubric import Criterion, Rubric
 from rubricate.text.reasoning import cut_reasoning
 from rubricate.text.units import says_nothing
@@ -38,7 +38,6 @@ _TYPICAL = [
     {"criterion": f"{prose(20)} {n}", "weight": 3, "proposals": [n], "in_alternative": True}
     for n in (1, 2)
 ]
-_logger = logging.getLogger("rubricate")
 
 ScoreGroup = Callable[[Group], Awaitable[list[Score]]]
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -116,9 +115,9 @@ async def score_group(
     except (JudgeFailure, JudgeUnavailable) as failure:
         # A judge that is down stops the run here.
         found, failed, scores = [], True, await score_as_given(group)
-        _logger.warning(f"{FAILED} Id {group.id}: {failure}")
+        logger.warning(f"{FAILED} Id {group.id}: {failure}")
     if found:
-        _logger.info(f"Criteria added for id {group.id}:\n{_listed(found)}")
+        logger.info(f"Criteria added for id {group.id}:\n{_listed(found)}")
 
     # What fails for every rollout may be the control's doing, and then gives none an edge.
     any_passed = any(pair.failure is None for pair in pairs.values())

@@ -1,13 +1,12 @@
 """Write tasks in the shape that each trainer loads, and read them back from a trainer's label."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from rubricate.errors import InputError, input_at
+from rubricate.errors import InputError, input_at, logger
 from rubricate.io import Layout, Row, as_chat, as_template_chat, is_score, pick, to_task
 from rubricate.io.files import file_type
 from rubricate.io.nested import structure
@@ -21,8 +20,6 @@ EXPORT_FORMAT = 1
 _REWRITTEN = {"id", "prompt", "messages", "compiled", "extra_info.id", "extra_info.prompt"}
 _REWRITTEN |= {*RESPONSE, *RUBRIC, *DIMENSIONS, *HELD_OUT}
 """An export has these in its own form. A second copy of the rubric could be read in its place."""
-
-logger = logging.getLogger("rubricate")
 
 
 def read(data: Path, layout: Layout, limit: int | None = None) -> Iterator[tuple[int, Task]]:

@@ -1,13 +1,12 @@
 """What every adapter does with a rollout: vary its rubric, score it, and make that a reward."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from random import Random
 from statistics import mean
 
-from rubricate.errors import InputError, JudgeFailure
+from rubricate.errors import InputError, JudgeFailure, logger
 from rubricate.rewards.guarded import Guarded
 from rubricate.rubric import Dimension
 from rubricate.scorer import Scorer
@@ -121,7 +120,7 @@ class Grader:
     def _draw_for_held_out(self, samples: Sequence[Sample], step: int, step_size: int) -> list[int]:
         found = [n for n, sample in enumerate(samples) if sample.rubric.held_out]
         if not found and not self._has_checked_held_out:
-            logging.getLogger("rubricate").warning(
+            logger.warning(
                 "`held_out_every` skips a batch like this one, where no row has held-out criteria."
             )
         self._has_checked_held_out = True

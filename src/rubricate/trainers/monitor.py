@@ -1,13 +1,12 @@
 """Watch a run: its figures, the alarm for reward hacking, its failures, and its rollouts."""
 
-import logging
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from math import hypot, sqrt
 from pathlib import Path
 from statistics import StatisticsError, correlation, fmean, stdev
 
-from rubricate.errors import RubricateError
+from rubricate.errors import RubricateError, logger
 from rubricate.io import write_rows
 from rubricate.trainers.grader import REWARD_ALONE, by_group
 from rubricate.types import Note, Score
@@ -18,8 +17,6 @@ ALARM_ERRORS = 3
 RECENT, FEWEST = 512, 64
 """The share of failures is taken over at most and at least so many rollouts."""
 TRUNCATED_IN_A_ROW = 32
-
-logger = logging.getLogger("rubricate")
 
 
 def rollout_metrics(score: Score) -> dict[str, float | None]:

@@ -5,7 +5,6 @@ With text alone, a rollout fails wherever a guess could be gamed.
 """
 
 import json
-import logging
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 from jinja2 import TemplateError
 
+from rubricate.errors import logger
 from rubricate.io import Row, parse_rollout, parse_turns
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import (
@@ -220,7 +220,7 @@ class TokenReader:
             mark = opening_mark(text) or unknown_mark(text)
             if mark:
                 self._warned = True
-                logging.getLogger("rubricate").warning(
+                logger.warning(
                     f"A completion opens with `{mark}`, which the chat template does not mark as "
                     "reasoning, so it is graded. If this policy thinks in <think> blocks, set "
                     "`reasoning` to tags."

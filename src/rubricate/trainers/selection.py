@@ -7,10 +7,10 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from rubricate.errors import InputError
+from rubricate.errors import InputError, logger
 from rubricate.io import Layout, as_template_chat, is_score, parse_row, to_score
 from rubricate.io.scores import output_name
-from rubricate.trainers.export import logger, users_columns, with_columns
+from rubricate.trainers.export import users_columns, with_columns
 from rubricate.types import Message, Rollout, Sample, Score, Task
 
 _ROUNDING = 1e-9

@@ -5,7 +5,6 @@ it has arrived, and a rollout that the judge failed on waits for the group's mea
 """
 
 import asyncio
-import logging
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,7 @@ from math import inf
 from time import monotonic
 from typing import NamedTuple
 
-from rubricate.errors import InputError, RubricateError
+from rubricate.errors import InputError, RubricateError, logger
 from rubricate.trainers.grader import Grader, neutral
 from rubricate.trainers.monitor import RECENT
 from rubricate.types import LOWEST, Sample, Score
@@ -130,7 +129,7 @@ class Singles:
                 group.grading = asyncio.create_task(self._grade(group.samples, place, alone=False))
             elif is_stalled:
                 group.alone = True
-                logging.getLogger("rubricate").warning(
+                logger.warning(
                     f"Only {len(group.samples)} of a group's {place.group_size} rollouts arrived "
                     "in time, so each is graded alone. Let a whole group ask at once."
                 )

@@ -12,10 +12,9 @@ from rubricate.judges import prompts
 from rubricate.judges.base import Answer, Answers, Batch, Comparison, Fingerprint, Judge, Question
 from rubricate.judges.blame import HARMLESS
 from rubricate.judges.server import comparison_format, request_format
-from rubricate.llm import Endpoint, Generation
-from rubricate.llm.chat import Completion, own_json, yes_or_no
+from rubricate.llm.chat import Completion, Generation, own_json, yes_or_no
 from rubricate.llm.client import ChatClient
-from rubricate.llm.endpoint import without_keys
+from rubricate.llm.endpoint import Endpoint, without_keys
 from rubricate.types import Message
 
 T = TypeVar("T")

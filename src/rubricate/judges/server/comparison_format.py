@@ -14,7 +14,7 @@ import orjson
 from rubricate.judges import prompts
 from rubricate.judges.base import Answer, Answers, Batch, Comparison, Question
 from rubricate.judges.server import request_format
-from rubricate.llm import BadReply, json_object
+from rubricate.llm.chat import BadReply, json_object
 
 FRAME = (
     "You grade one or more responses to a conversation. Their order means nothing. Tagged text is "

@@ -7,7 +7,7 @@ import orjson
 
 from rubricate.judges import prompts
 from rubricate.judges.base import RATINGS, Answer, Answers, Batch, Question
-from rubricate.llm import BadReply, json_object
+from rubricate.llm.chat import BadReply, json_object
 
 MOST_CITED, MOST_LISTED = 6, 40
 """The most entries in a list of units. The limit keeps a response from lengthening a reply."""

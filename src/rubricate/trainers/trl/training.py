@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
@@ -11,7 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from rubricate.errors import InputError
+from rubricate.errors import InputError, logger
 from rubricate.io import Layout, as_template_chat, replacing, runs
 from rubricate.judges.dry_run import DryRun
 from rubricate.scorer import Scorer
@@ -108,7 +107,7 @@ def train(
             trainer.save_state()
     trainer.save_model()
     if reward and reward.has_had_signal is False:
-        logging.getLogger("rubricate").warning(
+        logger.warning(
             "The policy had nothing to learn from: in every group the rewards tied or failed. Try "
             "a higher grpo.temperature, or harder prompts if the rewards are high and easier ones "
             "if they are low. See rubricate/truncated, /failures and /reward in "
