@@ -1,6 +1,6 @@
 """Show that failures, kills and size change no reward. Synthetic rows, and a stand-in judge.
 
-python benchmarks/faults.py failures | kills | memory
+python benchmarks/faults.py failures | kills | memory | scattered
 """
 
 import os
@@ -9,18 +9,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 
-import orjson
-import pyarrow
+import pyarrow.json
 import pyarrow.parquet
 import stand_in
 from synthetic_rows import make_rows
 
 from rubricate.io import read_scores, write_rows
 
-CONCURRENCY = 16
+CONCURRENCY, GROUP = 16, 8
 
 
 def score(data, out, *flags):
@@ -68,7 +66,7 @@ def kills(folder, count=20_000, times=20):
         needed, paid = stand_in.seen(url)["requests"], 0
         for _ in range(times):
             # Counting requests, not seconds, lands every kill in the middle of paid work.
-            run, stop_at = start("killed"), paid + chance.randint(1, count // times)
+            run, stop_at = start("killed"), paid + chance.randint(1, needed // times)
             while paid < stop_at and run.poll() is None:
                 time.sleep(chance.uniform(0, 0.05))
                 paid += stand_in.seen(url)["requests"]
@@ -84,15 +82,28 @@ def kills(folder, count=20_000, times=20):
     print(f"at most {times * CONCURRENCY} were in flight")
 
 
+def short_row(group, number):
+    return {
+        "prompt": f"Question {group}?",
+        "response": f"Rest well. Drink water, number {number}.",
+        "rubric": [
+            {"criterion": "Says rest.", "weight": 2, "pattern": "Rest"},
+            {"criterion": "Says call.", "weight": 1, "pattern": "call"},
+        ],
+    }
+
+
 def write_big_files(folder, count):
-    rows = list(islice(make_rows(2500, seed=0), 10_000))
-    table = pyarrow.Table.from_pylist(rows)
-    with pyarrow.parquet.ParquetWriter(folder / "rows.parquet", table.schema) as writer:
-        # One row group for all, as pandas writes it: the hardest case for a reader.
-        writer.write_table(pyarrow.concat_tables([table] * (count // len(rows))), count)
-    lines = b"".join(orjson.dumps(row) + b"\n" for row in rows)
-    with (folder / "rows.jsonl").open("wb") as file:
-        file.writelines([lines] * (count // len(rows)))
+    write_rows(folder / "rows.jsonl", (short_row(n // GROUP, n) for n in range(count)))
+    # One row group for all, as pandas writes it: the hardest case for a reader.
+    table = pyarrow.json.read_json(folder / "rows.jsonl")
+    pyarrow.parquet.write_table(table, folder / "rows.parquet", count)
+
+
+def show_peak(name, run):
+    _, status, used = os.wait4(run.pid, 0)
+    seconds = used.ru_utime + used.ru_stime
+    print(f"{name}: exit {status}, peak {used.ru_maxrss >> 10} MB, {seconds:.0f} CPU s", flush=True)
 
 
 def memory(folder, count=1_000_000):
@@ -102,17 +113,23 @@ def memory(folder, count=1_000_000):
         os._exit(0)
     os.waitpid(child, 0)
     for name in ("rows.jsonl", "rows.parquet"):
-        started = time.perf_counter()
-        run = score(
-            folder / name, folder / f"out-{name}", "--judge", "rules", "--reward", "additive"
-        )
-        _, status, used = os.wait4(run.pid, 0)
-        seconds = time.perf_counter() - started
-        print(
-            f"{name}: exit {status}, {count} rows, peak {used.ru_maxrss >> 10} MB, {seconds:.0f} s"
-        )
+        flags = ("--judge", "rules", "--reward", "additive")
+        show_peak(f"{count} rows in {name}", score(folder / name, folder / f"out-{name}", *flags))
+
+
+def scattered(folder):
+    """No row is next to another of its group, and each group spans the file."""
+    rubric = [{"criterion": "Says rest.", "weight": 2}, {"criterion": "Says call.", "weight": 1}]
+    for count in (10_000, 100_000):
+        rows = (short_row(n % (count // GROUP), n) | {"rubric": rubric} for n in range(count))
+        write_rows(folder / "rows.jsonl", rows)
+        with stand_in.running() as url:
+            flags = ("--judge", url, "--model", "judge", "--cache", folder / str(count))
+            show_peak(f"{count} rows", score(folder / "rows.jsonl", folder / "out.jsonl", *flags))
+            print(f"{stand_in.seen(url)['requests']} requests for {count // GROUP} groups")
 
 
 if __name__ == "__main__":
+    tests = {test.__name__: test for test in (failures, kills, memory, scattered)}
     with tempfile.TemporaryDirectory() as scratch:
-        {"failures": failures, "kills": kills, "memory": memory}[sys.argv[1]](Path(scratch))
+        tests[sys.argv[1]](Path(scratch))
