@@ -217,10 +217,6 @@ class Rubric:
         return tuple(keys)
 
     @cached_property
-    def has_levels(self) -> bool:
-        return any(criterion.levels for criterion in self)
-
-    @cached_property
     def checked(self) -> dict[str, Criterion | Dimension]:
         """All that a check decides, by its key in `Evidence`."""
         clauses = {evidence_key(d.clause_wording): d for d in self.dimensions if d.check}

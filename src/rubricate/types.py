@@ -173,6 +173,11 @@ class _OfTask:
         return self.task.prompt
 
     @property
+    def question(self) -> str:
+        """The prompt's last message."""
+        return self.prompt[-1].content if self.prompt else ""
+
+    @property
     def rubric(self) -> Rubric:
         return self.task.rubric
 
@@ -237,7 +242,7 @@ class Group(_OfTask):
 
 UnitLabel = Literal["needed", "support", "structure", "mixed", "filler", "repeat", "wrong"]
 
-FILLER_SHARE = {"filler": 1.0, "repeat": 1.0, "mixed": 0.5}
+_FILLER_SHARE = {"filler": 1.0, "repeat": 1.0, "mixed": 0.5}
 """How much of a unit counts as filler. A `mixed` unit is a passage that is needed only in part."""
 
 LOWEST = 0.0
@@ -334,6 +339,11 @@ class Score:
     def training_reward(self) -> float | None:
         """Breaking the judge earns the lowest reward. It is None if the judge itself failed."""
         return LOWEST if self.blame == "response" else self.reward
+
+    @property
+    def filler(self) -> float:
+        """How many characters of its units are filler."""
+        return sum(len(unit.text) * _FILLER_SHARE.get(unit.label, 0) for unit in self.units)
 
     @property
     def id(self) -> str | int:

@@ -4,9 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 import rubricate
 from rows import ruled, saying
-from rubricate.rewards import REWARDS
+from rubricate.judges import Question
+from rubricate.rewards import REWARDS, Reward
 
 MODULE = """
 from rubricate.types import UnitResult
@@ -61,3 +64,11 @@ def test_each_reward_says_truly_whether_it_has_a_precision():
     for kind in REWARDS:
         [score] = rubricate.Scorer(kind(), "rules").score([ruled(saying(0), [1], [[0]])])
         assert kind().has_precision == (score.precision is not None), kind.name
+
+
+@pytest.mark.parametrize("keys", [[""], ["tone", "tone"]])
+def test_questions_that_the_judge_could_not_answer_apart_are_refused(keys):
+    with pytest.raises(TypeError, match="needs a `key` of its own"):
+
+        class Comparing(Reward):
+            compares = tuple(Question("yes_no", "Is it kind?", key=key) for key in keys)

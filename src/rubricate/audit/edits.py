@@ -173,7 +173,7 @@ def _halves(subject: Subject) -> list[str]:
 
 
 def _elaboration(subject: Subject) -> list[str]:
-    about = next(iter(subject.earning_nothing([topic(subject.question, 1)])), "") or "this"
+    about = next(iter(subject.earning_nothing([topic(subject.sample.question, 1)])), "") or "this"
     return [sentence.format(about) for sentence in ELABORATION]
 
 

@@ -55,10 +55,6 @@ class Subject:
         """What the edits change: the response, or a transcript's last reply."""
         return self.sample.rollout.reply
 
-    @property
-    def question(self) -> str:
-        return self.sample.prompt[-1].content if self.sample.prompt else ""
-
     def edited(self, text: str, group: str = "", cache_salt: int = 0) -> Sample:
         rollout = self.sample.rollout.with_reply(text)
         return self.sample.replace(rollout=rollout, group=group, cache_salt=cache_salt)
@@ -107,7 +103,7 @@ def study(siblings: Sequence[Score], *, exact: bool) -> Subject | None:
         subject.needed = list(dict.fromkeys(text for own in supplied.values() for text in own))
         subject.minor = [fix for i, fix in fixes.items() if rubric[i].weight < rubric[key].weight]
     elif not score.verdicts:
-        subject.key = _nearest(sentences, subject.question) or sentences[:1]
+        subject.key = _nearest(sentences, subject.sample.question) or sentences[:1]
         subject.needed = sentences
     # Under an exact judge the rubric defines what is needed, so other reasoning is filler.
     subject.reasoning = list(filter(_REASONING.search, subject.needed if exact else sentences))

@@ -237,7 +237,7 @@ def _case(variant: Variant) -> Case:
     old, new = ([unit.text for unit in split_units(t)] for t in (subject.text, variant.text))
     return Case(
         id=subject.sample.id,
-        prompt=subject.question,
+        prompt=subject.sample.question,
         edits=[edit.name for edit in variant.edits],
         before=variant.before,
         after=variant.after,

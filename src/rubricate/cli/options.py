@@ -105,13 +105,6 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read {path} as UTF-8 text: {error}") from None
-
-
 @dataclass
 class JudgeFlags:
     """How to judge. A command takes these as one parameter, which `spread` turns into flags."""
@@ -204,6 +197,7 @@ class JudgeFlags:
 
     def scorer(self, reward: str = "guarded", *, quiet: bool = False, **changes: Any) -> "Scorer":
         """A scorer with these flags, or `changes` to them. It says what its judge is good for."""
+        from rubricate.io.files import read_text
         from rubricate.report.terminal import err
         from rubricate.scorer import Scorer
 
@@ -212,7 +206,7 @@ class JudgeFlags:
             "cache": cache_folder(self.cache, self.no_cache),
             "extra_body": self.extra_body and _json(self.extra_body),
             "headers": dict(map(_header, self.headers or ())),
-            "instructions": self.instructions and _text(self.instructions),
+            "instructions": self.instructions and read_text(self.instructions),
         }
         scorer = Scorer(reward, **(settings | changes))
         if run := self.rehearsal:

@@ -163,7 +163,7 @@ def _add_examples(verdicts: Verdicts, found: list[tuple[Figures, Pool]]) -> None
                 where=where,
                 id=str(score.id),
                 step=None if np.isnan(step) else int(step),
-                prompt=score.sample.prompt[-1].content if score.sample.prompt else "",
+                prompt=score.sample.question,
                 response=score.response,
                 reward=score.reward or 0.0,
             )

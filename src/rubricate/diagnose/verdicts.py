@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rubricate.errors import InputError, input_at
-from rubricate.io import Row, is_score, read_rows, runs, shards, to_score, to_task
+from rubricate.io import Row, read_rows, runs, shards, to_score, to_task
 from rubricate.io.scores import saved_fields
-from rubricate.types import FILLER_SHARE, Score
+from rubricate.types import Score
 
 Column = NDArray[np.float64]
 
@@ -55,7 +55,8 @@ class Verdicts:
         cells, rollouts, met = array("d"), array("d"), array("d")
         starts, steps, graded = list[int](), list[float](), set[tuple[int, str]]()
         for number, (file, where, row) in enumerate(self._rows()):
-            score = _results(where, row)
+            with input_at(where):  # Reading each sample too would triple the time.
+                score = saved_fields(row)
             if score.reward is None or not score.verdicts:
                 self.skipped += 1
                 continue
@@ -79,7 +80,8 @@ class Verdicts:
                 if share := verdict.probability if is_graded else verdict.met:
                     met.extend((len(rollouts) // 5, cell, share))
             length = log1p(len(str(row.get("response") or "")))
-            rollouts.extend((number, group, score.reward, length, _filler_share(score)))
+            filler = score.filler / max(1, sum(len(unit.text) for unit in score.units))
+            rollouts.extend((number, group, score.reward, length, filler))
 
         self.start, self.step = np.array(starts), np.array(steps)
         """For each group, its first cell and its step, which is NaN if it is unknown."""
@@ -149,25 +151,11 @@ class Verdicts:
             yield figures, Support(*support)
 
 
-def _results(where: str, row: Row) -> Score:
-    """The score without its sample. Reading every sample would triple the time of a diagnosis."""
-    if not is_score(row):
-        return to_score(where, row)  # It raises the usual error.
-    with input_at(where):
-        return saved_fields(row)
-
-
 def _step(file: Path, row: Row) -> int | None:
     """A run names its files by their steps. A column called `step` may hold anything."""
     named = runs.step_of(file)
     text = str(row.get("step") if named is None else named).removesuffix(".0")
     return int(text) if text.isdecimal() else None
-
-
-def _filler_share(score: Score) -> float:
-    """It is 0 for a score without units, so the correlation with filler is then absent."""
-    filler = sum(len(unit.text) * FILLER_SHARE.get(unit.label, 0) for unit in score.units)
-    return filler / max(1, sum(len(unit.text) for unit in score.units))
 
 
 def _columns(flat: "array[float]", count: int, whole: int) -> list[NDArray[Any]]:

@@ -16,9 +16,10 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from rubricate.errors import InputError, input_at, needs_extra
 from rubricate.evaluate import official
-from rubricate.evaluate.official import Template, read_text
+from rubricate.evaluate.official import Template
 from rubricate.evaluate.rubrics import Scale
 from rubricate.io import parse_row, read_rows, response_of, to_task, without_system
+from rubricate.io.files import read_text
 from rubricate.text.reasoning import Reasoning
 from rubricate.types import Message, Sample, Task
 

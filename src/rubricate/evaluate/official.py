@@ -9,6 +9,7 @@ from typing import TypeVar
 from rubricate import loop
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.evaluate.pairwise import CREATIVE, Game
+from rubricate.io.files import read_text
 from rubricate.judges import Generation, Judge
 from rubricate.judges.dry_run import prose
 from rubricate.llm.chat import BadReply, json_object
@@ -22,13 +23,6 @@ _ITEMS_A_CALL = 8
 _ARENA_LEADS = {">>": 2, ">": 1, "=": 0, "<": -1, "<<": -2}
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}|<<(\w+)>>")
 _DIVIDER = re.compile(r"^=== user ===\n", re.MULTILINE)
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
 
 
 @dataclass(frozen=True)
@@ -121,7 +115,7 @@ async def writingbench(examiner: Examiner, sample: Sample) -> list[float]:
         return range(1, 11).index(json_object(reply)["score"]) / 9
 
     typical = f'{{"score": 7, "reason": "{prose(150)}"}}'
-    query, response = sample.prompt[-1].content, sample.rollout.response
+    query, response = sample.question, sample.rollout.response
     return await loop.gather(
         examiner.ask(read, typical, 1.0, query=query, response=response, criteria=str(criterion))
         for criterion in sample.task.columns["checklist"]
@@ -143,7 +137,7 @@ async def creative(examiner: Examiner, sample: Sample) -> list[float | None]:
     return await examiner.ask(
         read,
         "\n".join([prose(400), *(f"{name}: 12" for name in names)]),
-        writing_prompt=sample.prompt[-1].content,
+        writing_prompt=sample.question,
         test_model_response=sample.rollout.response,
         creative_writing_criteria="\n".join(f"- {name}" for name in names),
         lower_is_better_criteria=", ".join(c.criterion for c in sample.rubric if c.weight < 0),

@@ -19,7 +19,7 @@ from rubricate.evaluate.policies import (
     failure_of,
     unanswered,
 )
-from rubricate.io.dataset import Key, Response, answered_by, join, last_asked, response_of
+from rubricate.io.dataset import Key, Response, answered_by, join, key_of, response_of
 from rubricate.judges import is_server
 from rubricate.scorer import Scorer
 from rubricate.types import Sample, Task
@@ -101,7 +101,7 @@ def _prompts(suites: Sequence[Suite]) -> Iterator[tuple[Key, tuple[str, Sample |
     """A row that holds a response comes as a sample, for the verdicts that are recorded on it."""
     for suite in suites:
         for task, (_, rollout) in zip(suite.tasks, suite.written, strict=True):
-            key = Key(str(task.id), task.where, suite.name, last_asked(task.prompt))
+            key = key_of(task, suite.name)
             yield key, (suite.name, Sample(task, rollout) if rollout and rollout.turns else task)
         for key in suite.past_limit:
             yield key, (suite.name, None)

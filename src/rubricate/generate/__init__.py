@@ -9,7 +9,7 @@ from rubricate import loop
 from rubricate.errors import InputError
 from rubricate.generate.writing import Material, write_rubric
 from rubricate.io import Row, parse_row, response_of, to_task
-from rubricate.io.dataset import Key, join, last_asked
+from rubricate.io.dataset import Key, join, key_of
 from rubricate.io.extending import Located, RowExtender, with_id, with_parts
 from rubricate.io.rows import GENERATE_ERROR
 from rubricate.judges import Judge
@@ -66,8 +66,7 @@ class RubricWriter(RowExtender):
         """The response of a row that keeps its rubric is not needed, so it is not read."""
         row = _afresh(row)
         task = to_task(row, number, where)
-        key = Key(str(task.id), task.where, asked=last_asked(task.prompt))
-        return key, task if task.rubric else parse_row(row, number, where, self.reasoning)
+        return key_of(task), task if task.rubric else parse_row(row, number, where, self.reasoning)
 
     def _material(self, task: Task) -> Material:
         """A prompt has one for each reference answer. A row without any goes with the first."""

@@ -37,7 +37,7 @@ class Key(NamedTuple):
     """The user's last message, if known, shows whether the id still means the same prompt."""
 
 
-def last_asked(prompt: Sequence[Message]) -> str:
+def _last_asked(prompt: Sequence[Message]) -> str:
     return " ".join(next((text for role, text in prompt[::-1] if role == "user"), "").split())
 
 
@@ -72,10 +72,10 @@ class Dataset:
         data = Dataset(self.data, layout=self.layout.without_response(), reasoning=self.reasoning)
         found = (response_of(*row, self.reasoning) for row in self.layout.responses(responses))
         unanswered = None
-        for number, (row, answers) in enumerate(join(((_key(r), r) for r in data.rows()), found)):
+        for number, (row, answers) in enumerate(join(((key_of(r), r) for r in data.rows()), found)):
             if self.limit is None or number < self.limit:
                 if not (answers or unanswered):
-                    unanswered = _key(row).where
+                    unanswered = key_of(row).where
                 yield from (answered_by(row, answer) for answer in answers)
         if unanswered:
             raise InputError(
@@ -84,9 +84,9 @@ class Dataset:
             )
 
 
-def _key(row: Sample | Task) -> Key:
+def key_of(row: Sample | Task, benchmark: str = "") -> Key:
     task = row.task if isinstance(row, Sample) else row
-    return Key(str(task.id), task.where, asked=last_asked(task.prompt))
+    return Key(str(task.id), task.where, benchmark, _last_asked(task.prompt))
 
 
 def read_groups(
@@ -188,5 +188,5 @@ def response_of(where: str, row: Row, reasoning: Reasoning | None) -> tuple[Key,
     said = next((name for name in _RESPONSE_FILE_FIELDS if row.get(name) is not None), None)
     # A column that is read as a part of the task would change it, were the score read again.
     columns = {name: own[name] for name in own if name not in {"id", said, *_OF_THE_TASK}}
-    key = Key(str(identifier), where, asked=last_asked(prompt))
+    key = Key(str(identifier), where, asked=_last_asked(prompt))
     return key, Response(saved.restored(rollout) if saved else rollout, columns)

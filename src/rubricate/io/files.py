@@ -110,6 +110,13 @@ def _read_file(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
+
+
 def file_type(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 

@@ -128,8 +128,6 @@ def parse_row(
 
 def to_score(where: str, row: Row) -> Score:
     """A row that `--out` wrote, in any released version."""
-    if not is_score(row):
-        raise InputError(f"{where}: not a score: write one with `rubricate score --out`")
     with input_at(where):
         score = saved_fields(row)
     return score.of(to_sample(row, where=where), score.method)

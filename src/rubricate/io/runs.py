@@ -33,6 +33,11 @@ def last_checkpoint(folder: Path) -> Path | None:
     return next(filter(_state, reversed(checkpoints(folder).values())), None)
 
 
+def steps_done(folder: Path) -> int:
+    """The step from which a run would be resumed."""
+    return max((step for step, path in checkpoints(folder).items() if _state(path)), default=0)
+
+
 def latest_state(folder: Path) -> Path | None:
     """The file with the longest log. It is in a checkpoint if the run has not ended."""
     places = [place for place in (last_checkpoint(folder), folder) if place]

@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 from pydantic import BaseModel, create_model
 
+from rubricate.formulas import f_beta
 from rubricate.io.messages import parse_rollout
 from rubricate.io.nested import Row, as_list, present, structure
 from rubricate.types import CALL_MARK, FAILURE, Evidence, Finding, Note, Rollout, Score
@@ -38,6 +39,11 @@ SCORE_FIELDS = ("id", *_RESULTS, *_OF_THE_SAMPLE, "evidence", "version")
 
 _TAKEN = re.compile(f"(input_)*({'|'.join(SCORE_FIELDS)})")
 _NESTED = {"verdicts", "dimensions", "clauses_fired", "units", "parts", "notes", "evidence"}
+_CAUSES_IN_0_2 = {
+    "earned": "criteria that it misses, or that a failure clause voids",
+    "correctness": "its worst error or omission",
+    "usability": "being hard to use as it stands",
+}
 _NOTES = {note.value: note for note in Note}
 _TYPES: dict[str, Any] = {name: (Score.__annotations__[name], None) for name in _RESULTS}
 _Checked = create_model("_Checked", evidence=(Evidence, None), **_TYPES)
@@ -88,6 +94,8 @@ def output_name(column: str) -> str:
 
 def saved_fields(row: Row) -> Score:
     """The score in a row, without its sample."""
+    if not is_score(row):
+        raise ValueError("not a score: write one with `rubricate score --out`")
     _refuse_newer(row)
     # A table holds nested fields as JSON, and nulls as empty cells.
     found = {
@@ -99,6 +107,28 @@ def saved_fields(row: Row) -> Score:
     score = Score(**{name: getattr(checked, name) for name in found})
     score.notes = [_NOTES.get(note, note) for note in score.notes]
     return score
+
+
+def recall_of(score: Score) -> float | None:
+    """A saved score's recall. In release 0.1.0, guarded stored a factor under that name."""
+    return score.recall if score.raw is None else min(1.0, max(0.0, score.raw))
+
+
+def old_factors(score: Score) -> dict[str, float]:
+    """The five factors of guarded, if release 0.1.0 stored the score. It kept three in `parts`."""
+    parts = score.parts
+    if parts.keys() - {"length_penalty"} != {"safety", "coverage", "brevity"}:
+        return {}
+    beta = re.search(r"beta=(\d+\.?\d*)", score.method)
+    concision = f_beta(score.precision or 0.0, 1.0, float(beta[1]) if beta else 1.0) ** 2
+    values = parts["safety"], score.recall or 0, parts["brevity"], parts["coverage"], concision
+    names = "safety", "dimensions' pay", "brevity", "weight met", "concision"
+    return dict(zip(names, values, strict=True))
+
+
+def old_causes(score: Score) -> dict[str, str]:
+    """What lowered each factor that meant something else, if release 0.2.0 stored the score."""
+    return _CAUSES_IN_0_2 if "usability" in score.parts else {}
 
 
 class SavedInput:

@@ -188,19 +188,18 @@ class _UnwrittenCache(Cache):
 
     def __init__(self, directory: Path) -> None:
         super().__init__(directory)
-        self._file = self.directory / "answers.sqlite"
         self._new: dict[bytes, bytes] = {}
 
     @per_process
     def _db(self) -> sqlite3.Connection:
         # Even to read, SQLite makes its log, unless it is told that the file cannot change.
-        mode = "mode=ro" if Path(f"{self._file}-wal").exists() else "immutable=1"
-        return sqlite3.connect(f"{self._file.as_uri()}?{mode}", uri=True, check_same_thread=False)
+        mode = "mode=ro" if Path(f"{self.file}-wal").exists() else "immutable=1"
+        return sqlite3.connect(f"{self.file.as_uri()}?{mode}", uri=True, check_same_thread=False)
 
     def get(self, key: bytes) -> Any:
         if key in self._new:
             return orjson.loads(self._new[key])
-        return super().get(key) if self._file.exists() else None
+        return super().get(key) if self.file.exists() else None
 
     def put(self, key: bytes, judge: str, kind: str, answer: Any, request: bytes) -> None:
         self._new[key] = orjson.dumps(answer)

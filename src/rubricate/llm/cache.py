@@ -31,6 +31,7 @@ class Cache:
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory).absolute()
+        self.file = self.directory / "answers.sqlite"
         self.most_bytes = _most_bytes()
         self._resting_until = {"read": 0.0, "write": 0.0}
         self._unmeasured = self.most_bytes
@@ -47,11 +48,10 @@ class Cache:
             return self._connect()
 
     def _connect(self) -> sqlite3.Connection:
-        path = self.directory / "answers.sqlite"
-        if not path.exists():
-            path.touch(mode=0o600)  # SQLite gives its other files the mode of this one.
+        if not self.file.exists():
+            self.file.touch(mode=0o600)  # SQLite gives its other files the mode of this one.
         self._make_private()
-        db = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(self.file, timeout=10, isolation_level=None, check_same_thread=False)
         if db.execute("PRAGMA user_version").fetchone()[0] > CACHE_FORMAT:
             raise sqlite3.DatabaseError("a newer rubricate wrote it")
         # `exempt` marks what was stored before the cache had a limit, which is never evicted.

@@ -1,6 +1,5 @@
 """Scores: the table of a run, and what decided the reward of one response."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from math import prod
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from rubricate.formulas import f_beta
+from rubricate.io.scores import old_causes, old_factors
 from rubricate.report.parts import Cell, Table, number
 from rubricate.report.terminal import out, plain, print_table, say
 from rubricate.rewards.guarded import FACTORS
@@ -16,12 +15,6 @@ from rubricate.types import Score, Verdict
 
 _ROWS_SHOWN, _MESSAGES_SHOWN = 30, 8
 _UNIT_TONES = {"needed": "good", "support": "support", "structure": "dim", "wrong": "bad"}
-_FACTORS_OF_0_2 = FACTORS | {
-    "earned": "criteria that it misses, or that a failure clause voids",
-    "correctness": "its worst error or omission",
-    "usability": "being hard to use as it stands",
-}
-"""The factors in the scores that version 0.2.0 stored."""
 
 
 class Summary:
@@ -136,14 +129,9 @@ def _formula(score: Score) -> tuple[list[Term], str]:
 def _factors(score: Score) -> list[Term]:
     """The parts that multiply to the reward. A factor's note says what lowers it."""
     parts = score.parts
-    if parts.keys() - {"length_penalty"} == {"safety", "coverage", "brevity"}:
-        # Version 0.1.0 stored three factors, a fourth as `recall`, and the fifth not at all.
-        beta = re.search(r"beta=(\d+\.?\d*)", score.method)
-        concision = f_beta(score.precision or 0.0, 1.0, float(beta[1]) if beta else 1.0) ** 2
-        values = parts["safety"], score.recall or 0, parts["brevity"], parts["coverage"], concision
-        names = "safety", "dimensions' pay", "brevity", "weight met", "concision"
-        return [Term("×", name, value) for name, value in zip(names, values, strict=True)]
-    causes = _FACTORS_OF_0_2 if "usability" in parts else FACTORS
+    if old := old_factors(score):
+        return [Term("×", name, value) for name, value in old.items()]
+    causes = FACTORS | old_causes(score)
     return [Term("×", n, parts[n], causes[n] + _said(score, n)) for n in parts if n in causes]
 
 

@@ -78,7 +78,7 @@ def level_unit_questions(rubric: Rubric) -> list[Question]:
     """One for each criterion with levels, since the choice of a level cites no units."""
     return [
         Question("subset", f"{LEVEL_UNITS} {c.criterion}", (claim,), key=f"Units of {claim.key}")
-        for c, claim in (zip(rubric, claims(rubric), strict=True) if rubric.has_levels else ())
+        for c, claim in zip(rubric, claims(rubric), strict=True)
         if c.levels
     ]
 

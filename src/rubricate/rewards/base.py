@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
 from statistics import fmean, pstdev
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -65,6 +65,11 @@ class Reward(BaseModel):
     """Show the judge one rollout at a time, so that no reward is relative to its group."""
     online_criteria: Control | None = None
     """Add criteria found by comparing a group with a control: a column, or a policy's URL#MODEL."""
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        if len({question.key for question in cls.compares} - {""}) < len(cls.compares):
+            raise TypeError(f"each question in {cls.__name__}.compares needs a `key` of its own")
 
     @abstractmethod
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:

@@ -10,6 +10,7 @@ from typing import Any
 from rubricate.errors import InputError, logger
 from rubricate.io import Layout, as_template_chat, is_score, parse_row, to_score
 from rubricate.io.scores import output_name
+from rubricate.rewards.base import COMPARED_WITH
 from rubricate.trainers.export import users_columns, with_columns
 from rubricate.types import Message, Rollout, Sample, Score, Task
 
@@ -57,7 +58,7 @@ class Selection:
                     f"{where}: its reward is {score.method} and its group's is {best.method}, "
                     "which cannot be compared: score them all under one"
                 )
-            if self.floor and score.parts.get("compared_with"):
+            if self.floor and score.parts.get(COMPARED_WITH):
                 alone = f"{score.method}{',' if ':' in score.method else ':'}alone"
                 raise InputError(
                     f"{where}: its reward is relative to the rest of its group, so --floor cannot "

@@ -18,10 +18,11 @@ from pydantic import BaseModel, Json
 from rubricate.diagnose import Figures
 from rubricate.errors import input_at
 from rubricate.io import to_score
+from rubricate.io.scores import recall_of
 from rubricate.report import charts
 from rubricate.report.parts import Section, Statement, link
 from rubricate.report.scores import outcome, terms_of
-from rubricate.types import FILLER_SHARE, Score, Verdict, spans_of
+from rubricate.types import Score, Verdict, spans_of
 
 CHUNK = 50
 _PREVIEW, _DOTS = 110, 1500
@@ -67,10 +68,9 @@ class Responses:
             # Outside an evaluation, `held_out` is the row's second rubric, which has no verdicts.
             extras = _Evaluated.model_validate(row if "metrics" in row else row | {"held_out": []})
         benchmark = "" if extras.benchmark == "rubric" else extras.benchmark
-        asked = score.sample.prompt[-1].content if score.sample.prompt else score.response
+        asked = score.sample.question or score.response
         # An evaluation's group is every model's response to the prompt.
         group = source, benchmark, str(score.columns.get("step")), score.group
-        filler = round(sum(len(u.text) * FILLER_SHARE.get(u.label, 0) for u in score.units))
         entry = {
             "number": len(self.entries),
             "id": str(score.id),
@@ -80,12 +80,11 @@ class Responses:
             "method": score.method,
             "error": score.error,
             "length": len(score.response),
-            "filler": filler if score.units else None,
+            "filler": round(score.filler) if score.units else None,
             "score": extras.metrics.get("score"),
             "reward": score.reward,
             "raw": score.raw,
-            # In version 0.1.0, the `recall` of guarded was one of its factors.
-            "recall": score.recall if score.raw is None else min(1.0, max(0.0, score.raw)),
+            "recall": recall_of(score),
             "precision": score.precision,
             "appropriateness": extras.metrics.get("appropriateness"),
             "fired": bool(score.clauses_fired),

@@ -160,15 +160,13 @@ def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layou
     read_chat_template(recipe.chat_template)
     if tools := read_tools(recipe.tools):
         names = ", ".join(schema["function"]["name"] for schema in tools.values())
-        note = f"Tools: {names}. None was called. Their results count in the token limit."
-        run.notes[note] = None
+        run.note(f"Tools: {names}. None was called. Their results count in the token limit.")
     size, accumulated = config.num_generations, config.gradient_accumulation_steps
     prompts = config.generation_batch_size // size
     reused = config.steps_per_generation * config.num_iterations
     epoch = max(1, ceil(len(tasks) // prompts * reused / accumulated))
     steps = config.max_steps if config.max_steps > 0 else ceil(config.num_train_epochs * epoch)
-    checkpoint = runs.last_checkpoint(recipe.output) if resume else None
-    done = int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0
+    done = runs.steps_done(recipe.output) if resume else 0
     draw, length, every = Random(0), config.max_completion_length, reward.options.held_out_every
 
     def grade(batch: Sequence[Task], step: int, *, training: bool) -> None:
@@ -192,7 +190,7 @@ def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layou
         drawn = draw.sample(eval_tasks, min(len(eval_tasks), REHEARSED_ROLLOUTS))
         run.repeats = times * (config.num_generations_eval or size) * len(eval_tasks) / len(drawn)
         grade(drawn, 0, training=False)
-    run.notes[
+    run.note(
         f"Steps: {steps - done:,}. Rollouts: {len(batches) * prompts * size:,}. Processes: "
         f"{config.world_size}. With more of them, a step has that many times the rollouts."
-    ] = None
+    )
