@@ -30,13 +30,17 @@ _BETWEEN_TURNS = "\n\n"
 
 class Message(NamedTuple):
     role: str
-    """The role is as in a chat, except that a tool call is a message with the role "call"."""
+    """As in a chat, but a tool call has the role "call", and a failed result has "tool_error"."""
     content: str
     """A call's content is `name(arguments as JSON)`."""
 
     @property
     def is_policys(self) -> bool:
         return self.role in ("assistant", "call")
+
+    @property
+    def is_result(self) -> bool:
+        return self.role in ("tool", "tool_error")
 
     @property
     def in_response(self) -> str:

@@ -27,7 +27,7 @@ _ROLES = {
     "tool_response": "tool",
 }
 _MESSAGE_FIELDS = {"content", "tool_calls", "function_call", "reasoning_content", "thinking"}
-_KNOWN_ROLES = ("system", "user", "assistant", "call", "tool")
+_KNOWN_ROLES = ("system", "user", "assistant", "call", "tool", "tool_error")
 _UNSEEN = ("thinking", "redacted_thinking", "reasoning", "mcp_list_tools", "item_reference")
 """Parts that are neither the policy's answer nor anything that it was told in the chat."""
 _REASONING_TEXT = ("thinking", "text", "content", "summary")
@@ -86,7 +86,7 @@ def split_chat(
     else:
         # Words that come with a tool's result are part of the agent's run, and ask nothing new.
         asks = (
-            i for i, (a, b) in enumerate(pairwise(chat), 1) if b.role == "user" and a.role != "tool"
+            i for i, (a, b) in enumerate(pairwise(chat), 1) if b.role == "user" and not a.is_result
         )
         end = 1 + max(asks, default=0)
     if not any(turn.is_policys for turn in chat[end:]):
@@ -104,9 +104,11 @@ def as_chat(messages: Sequence[Message]) -> list[dict[str, Any]]:
     """The messages in OpenAI's chat shape, for a server. Results answer calls in their order."""
     chat: list[dict[str, Any]] = []
     calls, results = count(1), count(1)
-    for role, content in messages:
+    for message in messages:
+        role, content = message
         if role != "call":
-            answers = {"tool_call_id": f"call_{next(results)}"} if role == "tool" else {}
+            answered = message.is_result and f"call_{next(results)}"
+            answers = {"role": "tool", "tool_call_id": answered} if answered else {}
             chat.append({"role": role, "content": content, **answers})
             continue
         if not chat or chat[-1]["role"] != "assistant":
@@ -238,7 +240,7 @@ def _turns(message: Row, field: str) -> Iterator[Message]:
     calls += filter(None, [message.get("function_call")])
     if role == "assistant":
         yield from _reasoning(pick(message, ("reasoning_content", "reasoning", "thinking")))
-    if role == "tool":
+    if role in ("tool", "tool_error"):
         yield Message(role, _result(message.get("error") if content == "" else content))
     elif not isinstance(content, str) and isinstance(parts := structure(content, field), list):
         yield from _parts(parts, role, field)
