@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 Blame = Literal["judge", "response"]
+Cause = Literal["overflow", "filter", "unreadable", "rate_limit", "other"]
+"""Why a request failed. "overflow" is a request that is too long, and "filter" one that the judge
+would not look at. "unreadable" is a reply that is no answer."""
 logger = logging.getLogger("rubricate")
 """Whatever goes wrong without stopping a run is a warning here."""
 
@@ -32,9 +35,10 @@ class JudgeFailure(Exception):
     give those the lowest reward, so that a policy gains nothing from breaking the judge.
     """
 
-    def __init__(self, message: str, blame: Blame = "judge") -> None:
+    def __init__(self, message: str, blame: Blame = "judge", cause: Cause = "other") -> None:
         super().__init__(message)
         self.blame: Blame = blame
+        self.cause: Cause = cause
 
 
 @contextmanager

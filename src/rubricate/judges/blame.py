@@ -111,10 +111,10 @@ class BlameFinder:
                 await self._shared.join(control, partial(self._attempt, control))
                 return True
             except JudgeFailure as failure:
-                cause = str(failure)
+                last = failure
                 if not isinstance(failure, _Interrupted):
                     break
-        raise JudgeFailure(cause, blame="judge")
+        raise JudgeFailure(str(last), "judge", last.cause)
 
     async def _attempt(self, request: Request) -> Any:
         try:

@@ -67,6 +67,7 @@ class Overflow(JudgeFailure):
             f"context overflow: the prompt, rubric and response are too long for {at.title}, so "
             f"serve it with a longer context ({detail})",
             blame="response",
+            cause="overflow",
         )
 
 

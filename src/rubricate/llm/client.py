@@ -13,7 +13,7 @@ from zlib import crc32
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from rubricate.errors import Blame, InputError, JudgeFailure, first_problem
+from rubricate.errors import InputError, JudgeFailure, first_problem
 from rubricate.io import as_chat
 from rubricate.llm.capabilities import sets_thinking, spelled_out, with_note, without_schema
 from rubricate.llm.chat import (
@@ -202,8 +202,10 @@ class Session:
                     self._constraint = "schema" if self._schema_has_worked else constraint
                 return result
             request.urgent = True
-        blame: Blame = "response" if refusals > ASKS / 2 else "judge"
-        raise JudgeFailure(f"no usable reply in {ASKS} tries: {problem}", blame)
+        message = f"no usable reply in {ASKS} tries: {problem}"
+        if refusals > ASKS / 2:
+            raise JudgeFailure(message, "response", "filter")
+        raise JudgeFailure(message, cause="unreadable")
 
     async def _complete(self, request: Request) -> Completion:
         try:

@@ -76,6 +76,7 @@ class CausalModel:
                 f"too long for the local model: the prompt, the response and a question take "
                 f"{needed:,} tokens, and it reads {self.room:,}",
                 blame="response" if fits_without else "judge",
+                cause="overflow",
             )
         return job
 
