@@ -28,6 +28,10 @@ class JudgeUnavailable(RubricateError):
     """The judge will answer nothing until someone acts: a wrong key, a dead server."""
 
 
+class CapReached(RubricateError):
+    """The next request could take the judges past `max_judge_tokens`, so it was not sent."""
+
+
 class JudgeFailure(Exception):
     """One request got no usable answer, which leaves its row unscored.
 

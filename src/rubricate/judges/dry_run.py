@@ -5,8 +5,8 @@ guesses the answers, because they decide what is asked next and how long the rep
 """
 
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, cycle, islice, repeat
 from pathlib import Path
@@ -56,6 +56,8 @@ _TOKEN = regex.compile(
     r"| ?\p{L}[\p{L}\p{M}]{0,2}|\p{N}{1,2}| ?[^\s\p{L}\p{N}]{1,3}\n*|\s+"
 )
 _AROUND_A_MESSAGE = 6
+_BLOCK, _BLOCKS_KEPT = 256, 65_536
+"""A prefix cache keeps whole blocks. These characters are about the 64 tokens of one of vLLM's."""
 _WORDS = "Gives the point that matters most here, with one clear reason and an example of it."
 
 
@@ -65,6 +67,10 @@ class Cost:
     cache_hits: float = 0
     input_tokens: float = 0
     output_tokens: float = 0
+    cached_tokens: float = 0
+    """The input tokens that a server's prefix cache would save."""
+    longest_request: float = 0
+    """In tokens, with its reply."""
 
 
 class DryRun:
@@ -76,6 +82,7 @@ class DryRun:
         self._costs: dict[str, Cost] = defaultdict(Cost)
         self._judges: list[CachedJudge] = []
         self._caches: dict[Path, Cache] = {}
+        self._prefixes: OrderedDict[int, None] = OrderedDict()
 
     def stand_in(self, judge: Judge) -> Judge:
         """The stand-in for a scorer's judge. A judge that costs nothing still answers itself."""
@@ -97,13 +104,27 @@ class DryRun:
     def note(self, assumption: str) -> None:
         self.notes[assumption] = None
 
-    def count(self, model: str, messages: Iterable[str] = (), reply: str = "") -> None:
+    def count(self, model: str, messages: Sequence[str] = (), reply: str = "") -> None:
         cost = self._costs[model]
         cost.requests += self.repeats
-        cost.input_tokens += self.repeats * sum(
-            _AROUND_A_MESSAGE + estimate_tokens(m) for m in messages
-        )
-        cost.output_tokens += self.repeats * (estimate_tokens(reply) + bool(reply))
+        read = sum(_AROUND_A_MESSAGE + estimate_tokens(message) for message in messages)
+        written = estimate_tokens(reply) + bool(reply)
+        cost.input_tokens += self.repeats * read
+        cost.output_tokens += self.repeats * written
+        cost.cached_tokens += self.repeats * read * self._share_cached(model, "\0".join(messages))
+        cost.longest_request = max(cost.longest_request, read + written)
+
+    def _share_cached(self, model: str, text: str) -> float:
+        """How much of the text's start the model has read recently."""
+        prefix, cached = hash(model), 0
+        for end in range(_BLOCK, len(text), _BLOCK):
+            prefix = hash((prefix, text[end - _BLOCK : end]))
+            cached += _BLOCK * (prefix in self._prefixes)
+            self._prefixes[prefix] = None
+            self._prefixes.move_to_end(prefix)
+            if len(self._prefixes) > _BLOCKS_KEPT:
+                self._prefixes.popitem(last=False)
+        return cached / max(1, len(text))
 
     def response(self, rubric: Iterable[Criterion], max_tokens: int | None, seed: object) -> str:
         """A stand-in for a policy's response, which meets some of the criteria."""
@@ -180,7 +201,7 @@ class _ServerStandIn(_StandIn):
         return text
 
     def _count(self, body: dict[str, Any], reply: str) -> None:
-        self.run.count(self.name, (message["content"] for message in body["messages"]), reply)
+        self.run.count(self.name, [message["content"] for message in body["messages"]], reply)
 
 
 class _UnwrittenCache(Cache):

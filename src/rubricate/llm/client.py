@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from rubricate.errors import InputError, JudgeFailure, first_problem
 from rubricate.io import as_chat
+from rubricate.llm.budget import Budget
 from rubricate.llm.capabilities import sets_thinking, spelled_out, with_note, without_schema
 from rubricate.llm.chat import (
     BadReply,
@@ -60,8 +61,9 @@ class ChatClient:
         extra_body: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         instructions: str | None = None,
+        budget: Budget | None = None,
     ) -> None:
-        self.endpoint, self.usage = endpoint, Usage()
+        self.endpoint, self.usage, self._budget = endpoint, Usage(), budget or Budget()
         self.extra_body, self.headers = _checked_body(extra_body), _checked_headers(headers)
         self.instructions = (instructions or "").strip()
         self._limits = (concurrency, timeout, requests_per_minute, tokens_per_minute)
@@ -71,7 +73,9 @@ class ChatClient:
     @per_process
     def session(self) -> "Session":
         transport = Transport(self.endpoint, self.headers)
-        return Session(Sender(transport, Throttle(*self._limits), self.usage, self.extra_body))
+        server = frozenset(self.endpoint.urls), self.endpoint.model, self._limits
+        throttle = self._budget.throttles.setdefault(server, Throttle(*self._limits))
+        return Session(Sender(transport, throttle, self._budget, self.usage, self.extra_body))
 
     def body(self, messages: Sequence[Message], **parameters: Any) -> dict[str, Any]:
         """A request's body. The user's instructions end the system message, which all share."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
+from rubricate.llm.budget import Budget
 from rubricate.llm.capabilities import Features, Negotiation, request_body, with_fields, with_note
 from rubricate.llm.chat import BadReply, Outage, Overflow, Usage, count, read_completion
 from rubricate.llm.throttle import Throttle
@@ -52,6 +53,7 @@ class Request:
 class Sender:
     transport: Transport
     throttle: Throttle
+    budget: Budget
     usage: Usage
     extra_body: dict[str, Any]
 
@@ -111,7 +113,8 @@ class Sender:
     async def _post(self, request: Request, features: Features, moves: int) -> Any:
         tokens = request.characters // 4 + request.body.get("max_tokens", 0)
         body = with_fields(request_body(request.body, features), self.extra_body)
-        async with self.throttle.place(tokens, urgent=request.urgent):
+        place = self.throttle.place(tokens, urgent=request.urgent)
+        async with place, self.budget.reserve(body) as charge:
             replica, started = self.transport.pick(request.group, moves), time.monotonic()
             deadline = asyncio.timeout(self.throttle.timeout)
 
@@ -132,7 +135,12 @@ class Sender:
                 self.throttle.slow_down(started)
                 limit = f"{self.throttle.timeout:g} s"
                 raise TimedOut(f"the request timed out after {limit}: raise --timeout") from None
+            except (Rejected, Overflow):
+                charge.tokens = 0
+                raise
             except Transient as error:
+                if isinstance(error, RateLimited | Unreachable):  # Others may have been billed.
+                    charge.tokens = 0
                 replica.failures_in_a_row += not isinstance(error, RateLimited)
                 if replica.failures_in_a_row >= 3:
                     replica.rest()
@@ -143,10 +151,12 @@ class Sender:
             finally:
                 watching.cancel()
             self.throttle.answered(started, tokens)
+            read, written = _prompt_tokens(reply), count(reply, "usage", "completion_tokens")
+            charge.tokens = read + written if read else charge.tokens
         self._replies += 1
         self._silences = replica.failures_in_a_row = 0
-        self.usage.input_tokens += _prompt_tokens(reply)
-        self.usage.output_tokens += count(reply, "usage", "completion_tokens")
+        self.usage.input_tokens += read
+        self.usage.output_tokens += written
         self.usage.cached_tokens += (
             count(reply, "usage", "prompt_tokens_details", "cached_tokens")
             or count(reply, "usage", "prompt_cache_hit_tokens")

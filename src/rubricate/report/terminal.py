@@ -116,8 +116,15 @@ def print_dry_run(run: DryRun, as_json: bool) -> None:
     say("Dry run: nothing was sent or written.")
     table = Table("", ["Model", "Requests", "From the cache", "Tokens read", "Tokens written"])
     for name, cost in costs.items():
-        table.add(name, *(f"{count:,}" for count in cost.values()))
+        table.add(name, *(f"{count:,}" for count in list(cost.values())[:4]))
     print_table(table)
+    for name, cost in costs.items():
+        if read := cost["input_tokens"]:
+            say(
+                f"{name}: a prefix cache would save {cost['cached_tokens'] / read:.0%} of the "
+                f"tokens read. The longest request is {cost['longest_request']:,} tokens with its "
+                "reply."
+            )
     if not costs:
         say("No model would be asked.")
     for note in run.notes:
