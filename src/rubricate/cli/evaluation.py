@@ -35,6 +35,10 @@ def eval(
             "[NAME=]SOURCE",
         ),
     ] = None,
+    tools: Annotated[
+        Path | None, _model("The functions that a served policy may call.", "FILE.py")
+    ] = None,
+    max_turns: Annotated[int, _model("The most replies in an episode.", "N", min=1)] = 20,
     by: Annotated[
         str | None, _model("The field that names each response's model.", "FIELD")
     ] = None,
@@ -110,6 +114,8 @@ def eval(
         temperature=temperature,
         max_tokens=max_tokens,
         timeout=flags.timeout,
+        tools=tools,
+        max_turns=max_turns,
         held_out=held_out,
         compare=compare,
         equal_length=equal_length,

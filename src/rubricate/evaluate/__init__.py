@@ -93,11 +93,10 @@ def _check(
     for suite in suites:
         for task in suite.tasks:
             suite.protocol.check(task)
-            if plan.policies and _rewards_a_call(task):
+            if plan.policies and not plan.tools and _rewards_a_call(task):
                 raise InputError(
-                    f"{task.where}: its rubric rewards a tool call, and --policy offers no tools: "
-                    "pass its transcripts with --responses. A recipe with `eval_data` and "
-                    "`rollouts` writes them: see Agents in docs/evaluation.md"
+                    f"{task.where}: its rubric rewards a tool call, and the policy has no tools: "
+                    "pass --tools FILE.py, or pass transcripts with --responses"
                 )
 
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from rubricate.checks.tools import Tool, read_tools
 from rubricate.errors import InputError, input_at
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark, Line, find_files
 from rubricate.evaluate.names import model_name, named, refuse_repeats
@@ -65,6 +66,8 @@ class Plan:
     max_tokens: int | None = None
     timeout: float = 300.0
     """The seconds that a policy's server may take for one response."""
+    tools: str | PathLike[str] | None = None
+    max_turns: int = 20
 
     held_out: str | None = None
     compare: Literal["verdict", "ratings"] | None = None
@@ -72,6 +75,22 @@ class Plan:
     necessity: bool = False
 
     dry_run: DryRun | None = None
+
+    @cached_property
+    def toolbox(self) -> dict[str, Tool]:
+        return read_tools(self.tools)
+
+    def with_tools(self, task: Task) -> Task:
+        """The task with the schemas of the tools that its row lists, or else of them all."""
+        names = [str((tool.get("function") or tool).get("name")) for tool in task.tools]
+        if self.policies and (absent := [name for name in names if name not in self.toolbox]):
+            raise InputError(
+                f"{task.where}: the policy cannot run its tool `{absent[0]}`: pass --tools FILE.py "
+                "with a function of that name, or pass transcripts with --responses"
+            )
+        if not self.tools:
+            return task
+        return task.replace(tools=tuple(self.toolbox[n].schema for n in names or self.toolbox))
 
     @property
     def compares(self) -> bool:
@@ -99,7 +118,7 @@ class Plan:
         """Every path that the plan may read."""
         specs = [*self.benchmarks, *self.templates, *self.responses, self.held_out or ""]
         parts = [part for spec in specs for part in (spec, *spec.partition("=")[2].split(","))]
-        return [Path(path) for path in (*self.data, *parts) if path]
+        return [Path(path) for path in (*self.data, *parts, self.tools) if path]
 
 
 @dataclass
@@ -125,6 +144,8 @@ def load_suites(plan: Plan, scorer: Scorer) -> list[Suite]:
         raise InputError("nothing to evaluate on: pass a file of rows, or --benchmark NAME")
     if plan.layout and "rubric" not in sources:
         raise InputError("--rubric and --field are for your own rows, and not for a benchmark")
+    if plan.tools and (plan.benchmarks or not plan.policies):
+        raise InputError("--tools is for a --policy on your own rows, with no --benchmark")
     suites = []
     for name, (benchmark, given) in sources.items():
         own = _templates(name, templates[name]) if name in templates else []
@@ -199,7 +220,7 @@ def _read_tasks(
                 if plan.limit and counts[model] > plan.limit:
                     suite.past_limit.append(Key(str(task.id), task.where, suite.name))
                 else:
-                    suite.tasks.append(task.replace(tags=task.tags + tags))
+                    suite.tasks.append(plan.with_tools(task.replace(tags=task.tags + tags)))
                     suite.written.append((model, rollout))
 
 

@@ -3,11 +3,14 @@
 In an evaluation, a sample's `group` is its prompt's key, by which figures are paired and resampled.
 """
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import redirect_stdout
 
 from rubricate.errors import InputError, JudgeUnavailable, logger
 from rubricate.evaluate.benchmarks import prompt_key
 from rubricate.evaluate.checkpoint import CheckpointPolicy, models_in
+from rubricate.evaluate.episodes import AgentPolicy
 from rubricate.evaluate.names import model_name, named, refuse_repeats
 from rubricate.evaluate.plan import Plan, Suite
 from rubricate.evaluate.policies import (
@@ -110,7 +113,11 @@ def _prompts(suites: Sequence[Suite]) -> Iterator[tuple[Key, tuple[str, Sample |
 def find_policies(plan: Plan, scorer: Scorer) -> Iterator[Policy]:
     """The models that the plan's policies stand for."""
     for name, source in named(plan.policies):
-        if is_server(source):
+        if plan.tools and not is_server(source):
+            raise InputError(f"--tools needs a server: serve {source}, and pass --policy URL#MODEL")
+        if plan.tools:
+            yield AgentPolicy(name, source, scorer, plan)
+        elif is_server(source):
             yield ServerPolicy(name, source, scorer, plan.timeout)
         else:
             for suffix, model in models_in(source):
@@ -139,7 +146,7 @@ def sample_policy(
 
     A generation that fails is left out, with a warning.
     """
-    distinct = list({task.key: task for task in tasks}.values())
+    distinct = list({task.key: plan.with_tools(task) for task in tasks}.values())
     scorer.check(distinct)
     *_, policy = find_policies(plan, scorer)
     samplings = [Sampling(1.0, plan.max_tokens or 4096, sample=n) for n in range(count)]
@@ -159,6 +166,15 @@ def _generate(
 ) -> list[Sample]:
     """A sample of each task under each sampling, in the order of the tasks."""
     answers = (s for sampling in samplings for s in policy.answer(tasks, sampling, plan.dry_run))
-    samples = progress(answers, len(tasks) * len(samplings), f"{policy.name} is answering")
+    doing = f"{policy.name} is answering"
+    with redirect_stdout(sys.stderr):  # What a tool prints is no part of the result.
+        samples = list(progress(answers, len(tasks) * len(samplings), doing))
+    if plan.tools and plan.dry_run:
+        plan.dry_run.note("No tool was called, so each episode counts as one turn.")
+    if truncated := sum(sample.rollout.truncated for sample in samples):
+        logger.warning(
+            f"{truncated:,} of {policy.name}'s {len(samples):,} episodes ran into --max-turns, "
+            "--max-tokens or the context, and are graded as they stand."
+        )
     place = {id(task): number for number, task in enumerate(tasks)}
     return sorted(samples, key=lambda sample: place[id(sample.task)])

@@ -90,6 +90,8 @@ class Completion:
     truncated: bool
     logprobs: list[Any]
     model: str
+    calls: list[tuple[str, str]] = field(default_factory=list)
+    """The name of each tool that it calls, with the arguments as it wrote them."""
 
     @property
     def answer(self) -> str:
@@ -109,6 +111,7 @@ def read_completion(body: Any) -> Completion:
         if isinstance(content, list):
             content = "".join(p["text"] for p in content if p.get("type") == "text")
         logprobs = list((choice.get("logprobs") or {}).get("content") or ())
+        calls = [_call(call["function"]) for call in message.get("tool_calls") or ()]
         if not isinstance(content, str):
             raise TypeError
     except (KeyError, IndexError, TypeError, AttributeError):
@@ -117,7 +120,13 @@ def read_completion(body: Any) -> Completion:
         raise Refused("the judge or its content filter refused the request")
     if finish in ("abort", "error", "repetition", "insufficient_system_resource"):
         raise BadReply(f"the server ended the reply early ({finish})")
-    return Completion(content, finish == "length", logprobs, str(body.get("model")))
+    return Completion(content, finish == "length", logprobs, str(body.get("model")), calls)
+
+
+def _call(function: dict[str, Any]) -> tuple[str, str]:
+    """Some servers give the arguments as an object, or as no text at all if there are none."""
+    arguments = function.get("arguments") or {}
+    return str(function["name"]), arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
 def count(reply: Any, *path: str) -> int:

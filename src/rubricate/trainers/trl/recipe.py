@@ -1,6 +1,6 @@
 """A training run as a YAML file, with the tools and the chat template that it names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -12,7 +12,6 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from rubricate.checks.process import functions_in
 from rubricate.errors import InputError, first_problem, needs_extra
 from rubricate.text.chat_template import HELLO
 from rubricate.trainers.options import Options
@@ -137,23 +136,6 @@ def _unmasked(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_unmasked, value))
     return value.replace(_MASK, "") if isinstance(value, str) else value
-
-
-def read_tools(path: Path | None) -> dict[Callable[..., Any], Settings]:
-    """Each tool with its schema, which is all that the policy is told about it."""
-    from transformers.utils import chat_template_utils as schemas
-
-    tools, functions = {}, functions_in(path.resolve(), "tools") if path else {}
-    for name, tool in functions.items():
-        try:
-            tools[tool] = schemas.get_json_schema(tool)
-        except Exception as error:  # It evaluates the user's type hints.
-            raise InputError(
-                f"{path}: `{name}` cannot be a tool: {str(error).rstrip('.!')}. A tool needs type "
-                "hints, and a docstring that describes each argument under `Args:`. If it is not "
-                "meant as one, start its name with `_`"
-            ) from None
-    return tools
 
 
 def read_chat_template(name: str | None) -> str | None:

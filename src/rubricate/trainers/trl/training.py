@@ -10,6 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from rubricate.checks.tools import read_tools
 from rubricate.errors import InputError, logger
 from rubricate.io import Layout, as_template_chat, replacing, runs
 from rubricate.judges.dry_run import DryRun
@@ -20,7 +21,6 @@ from rubricate.trainers.trl.recipe import (
     Recipe,
     prepare_for_calls,
     read_chat_template,
-    read_tools,
     set_chat_template,
 )
 from rubricate.trainers.trl.reward import RewardFunction
@@ -56,7 +56,7 @@ def train(
     subject = {
         "reward": scorer and scorer.reward.spec,
         "data": sha256("".join(map(json.dumps, trained_on)).encode()).hexdigest(),
-        "tools": {tool["function"]["name"]: tool for tool in tools.values()} or None,
+        "tools": {name: tool.schema for name, tool in tools.items()} or None,
         "chat_template": template and sha256(template.encode()).hexdigest(),
     }
     if checkpoint:
@@ -92,7 +92,11 @@ def train(
         eval_dataset=dataset(eval_rows) if eval_rows else None,
         processing_class=tokenizer,
         peft_config=lora,
-        **({"reward_funcs": reward, "tools": list(tools)} if reward else {}),
+        **(
+            {"reward_funcs": reward, "tools": [t.function for t in tools.values()]}
+            if reward
+            else {}
+        ),
     )
     if trainer.is_world_process_zero():
         start = Path(recipe.policy).resolve() if Path(recipe.policy).exists() else recipe.policy
@@ -159,7 +163,7 @@ def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layou
     config, _ = recipe.configs()
     read_chat_template(recipe.chat_template)
     if tools := read_tools(recipe.tools):
-        names = ", ".join(schema["function"]["name"] for schema in tools.values())
+        names = ", ".join(tools)
         run.note(f"Tools: {names}. None was called. Their results count in the token limit.")
     size, accumulated = config.num_generations, config.gradient_accumulation_steps
     prompts = config.generation_batch_size // size
