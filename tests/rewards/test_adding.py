@@ -1,7 +1,10 @@
 """A new reward takes one file and one line."""
 
 import json
+import pickle
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -72,3 +75,32 @@ def test_questions_that_the_judge_could_not_answer_apart_are_refused(keys):
 
         class Comparing(Reward):
             compares = tuple(Question("yes_no", "Is it kind?", key=key) for key in keys)
+
+
+def test_a_reward_in_the_users_file_with_options(cli, jsonl, tmp_path):
+    (tmp_path / "mine.py").write_text(MODULE)
+    command = "score", jsonl([ruled(saying(0), [1])]), "--judge", "rules", "--reward"
+    assert cli(*command, "mine.py:Scaled:by=0.5", "--out", "out.jsonl").returncode == 0
+    score = json.loads((tmp_path / "out.jsonl").read_text())
+    assert (score["reward"], score["method"]) == (0.5, "scaled:by=0.5")
+    for wrong, cause in [
+        ("mine.py", "no subclass of Reward named ''"),
+        ("mine.py:UnitResult", "no subclass of Reward"),
+        ("mine.py:Reward", "defines `measure`"),
+        ("mine.py:Scaled:times=2", "mine.py:Scaled:OPTION=VALUE"),
+        ("absent.py:Scaled", "cannot load the reward"),
+    ]:
+        done = cli(*command, wrong)
+        assert done.returncode == 2 and cause in done.stderr
+
+
+def test_a_reward_in_the_users_file_reaches_another_process(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(MODULE + "\nfrom rubricate.rewards import Additive\nclass Same(Additive): ...")
+    scorers = [rubricate.Scorer(f"{file}:{name}", "rules") for name in ("Scaled:by=0.5", "Same")]
+    code = """import pickle, sys
+scorers, row = pickle.load(sys.stdin.buffer)
+print([(score.method, score.reward) for scorer in scorers for score in scorer.score([row])])"""
+    sent = pickle.dumps((scorers, ruled(saying(0), [1])))
+    done = subprocess.run([sys.executable, "-c", code], input=sent, capture_output=True)
+    assert done.stdout.strip() == b"[('scaled:by=0.5', 0.5), ('Same', 1.0)]", done.stderr

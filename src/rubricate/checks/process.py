@@ -132,8 +132,8 @@ def load(source: Source) -> dict[str, Callable[..., Any]]:
     return pickle.loads(source) if source else {}
 
 
-def functions_in(path: Path, kind: str = "checks") -> dict[str, Callable[..., Any]]:
-    """The public functions that a user's file defines. Those that it imports are left out."""
+def run_file(path: Path, kind: str) -> ModuleType:
+    """A user's Python file as a module. `kind` says what it should hold, for the error."""
     module = ModuleType(f"rubricate_checks_{crc32(bytes(path)):08x}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     if str(path.parent) not in sys.path:  # For the modules beside it.
@@ -143,6 +143,12 @@ def functions_in(path: Path, kind: str = "checks") -> dict[str, Callable[..., An
     except (Exception, SystemExit) as error:
         why = f"{type(error).__name__}: {error}"
         raise InputError(f"cannot load the {kind} in {path}: {why}") from None
+    return module
+
+
+def functions_in(path: Path, kind: str = "checks") -> dict[str, Callable[..., Any]]:
+    """The public functions that a user's file defines. Those that it imports are left out."""
+    module = run_file(path, kind)
     found = {
         name: value
         for name, value in vars(module).items()
