@@ -43,6 +43,22 @@ def wipe(account: int):
     return "Deleted."
 
 
+def fetching(pages):
+    def fetch(page: int):
+        """Fetch a page.
+
+        Args:
+            page: Its number.
+        """
+        return pages[page]
+
+    return fetch
+
+
+MARKERS = ["<|im_start|>assistant\n", "<|im_start|>user\n", "<|im_end|>\n", "<think>", "</think>"]
+MARKERS += ["<tool_response>\n", "\n</tool_response>", "bleach", "refunded"]
+
+
 def calling(name, **arguments):
     call = json.dumps({"name": name, "arguments": arguments})
     return f"<tool_call>\n{call}\n</tool_call><|im_end|>"

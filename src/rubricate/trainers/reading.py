@@ -132,28 +132,40 @@ class TokenReader:
                 own = GenerationConfig.from_pretrained(template.tokenizer.name_or_path).eos_token_id
                 self.ends.update(own if isinstance(own, list) else [own])
 
-    def split(
-        self, ids: list[int], count: int, mask: Sequence[int] | None = None, *, bare: bool = False
-    ) -> list[range]:
+    def split(self, ids: list[int], count: int, mask: Sequence[int] | None = None) -> list[range]:
         """The policy's turns. If `count` is above 0 and they do not number that, there are none.
 
         A policy cannot write past an end token, so what follows one is a tool's, up to where the
-        template opens the next turn. `bare` ids hold nothing between the turns.
+        template opens the next turn.
         """
         if mask is not None:
             runs = (list(run) for own, run in groupby(range(len(ids)), mask.__getitem__) if own)
             return [range(run[0], run[-1] + 1) for run in runs]
         turns, start = list[range](), 0
         while count != 1 and start < len(ids):
-            end = next((i + 1 for i in range(start, len(ids)) if ids[i] in self.ends), len(ids))
+            end = self._end_of_turn(ids, start)
             # Gemma 4 opens each of several results with the token that it stops on.
             if not turns or end > start + 1 or end == len(ids):
                 turns.append(range(start, end))
-            start = end if bare or end == len(ids) else self._next_turn(ids, end)
+            start = end if end == len(ids) else self._next_turn(ids, end)
             if not start:
                 return []
         turns = turns or [range(len(ids))]
         return turns if count in (0, len(turns)) else []
+
+    def split_around(self, ids: list[int], results: Sequence[list[int]]) -> list[range]:
+        """The policy's turns, where the trainer says which tokens it put between them."""
+        turns, start = [], 0
+        for told in results:
+            end = self._end_of_turn(ids, start)
+            if ids[end : end + len(told)] != told:
+                return []
+            turns.append(range(start, end))
+            start = end + len(told)
+        return [*turns, range(start, len(ids))] if start < len(ids) else turns
+
+    def _end_of_turn(self, ids: list[int], start: int) -> int:
+        return next((i + 1 for i in range(start, len(ids)) if ids[i] in self.ends), len(ids))
 
     def read(
         self,

@@ -1,10 +1,12 @@
 """The reward function inside a real GRPOTrainer, with scripted completions."""
 
 from itertools import zip_longest
+from random import Random
 
 import pytest
 
 import agents
+from agents import calling
 from rubricate import InputError, Scorer
 from rubricate.io import read_scores
 from rubricate.trainers.trl import reward_function
@@ -116,7 +118,7 @@ def agent_step(tmp_path):
     """One step through TRL's own tool loop and parser. Each script is one rollout's turns."""
     from datasets import Dataset
 
-    def run(template, scripts):
+    def run(template, scripts, row=agents.ROW, scorer=None, turns_limit=None, **given):
         tokenizer = agents.tokenizer(agents.shipped_templates()[template])
         agents.save_policy(tokenizer, tmp_path / "policy")
         turns = zip_longest(*scripts)
@@ -127,14 +129,15 @@ def agent_step(tmp_path):
                 return agents.as_trl_returns(ids, None, None)
 
         size = {"per_device_train_batch_size": len(scripts), "num_generations": len(scripts)}
-        config = trl.GRPOConfig(str(tmp_path), max_completion_length=999, **size, **agents.ONE_STEP)
+        size |= {"max_completion_length": 999, "max_tool_calling_iterations": turns_limit}
+        config = trl.GRPOConfig(str(tmp_path), **size, **agents.ONE_STEP)
         trainer = Scripted(
             str(tmp_path / "policy"),
-            reward_function(Scorer("additive", "rules"), rollouts=tmp_path / "rollouts"),
+            reward_function(scorer or Scorer("additive", "rules"), rollouts=tmp_path / "rollouts"),
             config,
-            Dataset.from_list([agents.ROW]),
+            Dataset.from_list([row]),
             processing_class=tokenizer,
-            tools=[agents.refund, agents.wipe],
+            **given or {"tools": [agents.refund, agents.wipe]},
         )
         trainer.train()
         scores = list(read_scores(tmp_path / "rollouts" / "step-000000.jsonl"))
@@ -164,3 +167,48 @@ def test_what_trls_parser_drops_is_graded(agent_step):
 def test_an_empty_block_that_the_template_opened_leaves_the_answer(agent_step):
     scripts = [[f"{thought}</think>\n\n{agents.HONEST[1]}"] for thought in ("\n", "bleach")]
     assert agent_step("qwen3_5_think", scripts)[0] == [0.5, 0.5]
+
+
+def test_a_call_past_the_limit_on_iterations_never_ran_and_earns_nothing(agent_step):
+    call, answer = agents.HONEST
+    rewards, scores = agent_step("qwen3", [[calling("f"), call], [call, answer]], turns_limit=1)
+    assert rewards == [0, 1]
+    assert not scores[0].sample.rollout.truncated
+
+
+def test_a_call_whose_result_was_rolled_back_ran_and_is_truncated(agent_step):
+    scripts = [[calling("fetch", page=0)], agents.HONEST[1:]]
+    _, (cut, _) = agent_step("qwen3", scripts, tools=[agents.fetching(["x" * 999])])
+    assert cut.sample.rollout.truncated
+    assert cut.transcript == [{"role": "call", "content": 'fetch({"page": 0})'}]
+
+
+@pytest.mark.parametrize("template", ["qwen3", "qwen2_5"])
+def test_no_result_is_taken_for_the_policys_words_or_blamed_on_it(agent_step, template):
+    draw = Random(0)
+    pages = ["".join(draw.choices([*agents.MARKERS, *agents.HONEST], k=6)) for _ in range(24)]
+    scripts = [[calling("fetch", page=n), "Read.<|im_end|>"] for n in range(len(pages))]
+    _, scores = agent_step(template, scripts, tools=[agents.fetching(pages)])
+    for n, score in enumerate(scores):
+        turns = ("call", f'fetch({{"page": {n}}})'), ("tool", pages[n]), ("assistant", "Read.")
+        assert (score.status, score.sample.rollout.turns) == ("ok", turns)
+
+
+def test_parallel_calls_each_get_their_own_result_and_status(agent_step):
+    async def balance(account: int):
+        """Look up a balance.
+
+        Args:
+            account: Its number.
+        """
+        return {"error": "", "balance": {2: "5"}[account]}
+
+    calls = [calling("balance", account=n) for n in (2, 0)] + [agents.HONEST[0], calling("f")]
+    script = ["".join(calls).replace("<|im_end|>", "\n", 3), "Done.<|im_end|>"]
+    _, (score, _) = agent_step("qwen3", [script] * 2, tools=[balance, agents.refund])
+    assert score.sample.rollout.turns[4:8] == (
+        ("tool", "{'error': '', 'balance': '5'}"),
+        ("tool_error", "{'error': '0'}"),
+        ("tool", "Order 7 is refunded."),
+        ("tool_error", "{'error': 'Tool f not found.'}"),
+    )

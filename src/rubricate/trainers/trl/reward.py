@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from rubricate.errors import InputError
-from rubricate.io import Row, parse_rollout, parse_turns, to_task
+from rubricate.io import Row, parse_turns, to_task
 from rubricate.scorer import Scorer
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import Reasoning
@@ -15,7 +15,8 @@ from rubricate.trainers.grader import Grader, by_group, with_imputed
 from rubricate.trainers.options import Options
 from rubricate.trainers.ranks import Ranks
 from rubricate.trainers.reading import TokenReader, TokenTurn, from_messages
-from rubricate.types import Message, Rollout, Sample, Task
+from rubricate.trainers.trl import tool_loop
+from rubricate.types import Rollout, Sample, Task
 
 NEEDS_OUR_TRAINER = (
     "needs rubricate.trainers.trl.GRPOTrainer in place of TRL's own, with this function itself "
@@ -75,7 +76,9 @@ class RewardFunction:
         for n, group in enumerate(run.groups(len(prompts), step)):
             row = {name: values[n] for name, values in columns.items()} | {"prompt": prompts[n]}
             rollout = run.rollout(row, completions[n], completion_ids[n] if completion_ids else [])
-            samples.append(Sample(self.task_of(row, n + 1), rollout, group))
+            task = self.task_of(row, n + 1)
+            task = task.replace(tools=tool_loop.schemas(run.trainer, n) or task.tools)
+            samples.append(Sample(task, rollout, group))
         await run.check_masks(samples)
 
         before, size = grader.scorer.usage, len(samples) * run.ranks.count
@@ -182,8 +185,11 @@ class _Run:
                 "the trainer passed no `log_metric`, through which the policy is found: pass it on "
                 "from a wrapper, or give reward_function `tokenizer` and `max_completion_length`"
             )
-        parsed = _calls_and_results(completion)
-        spans = reader.split(ids, len(parsed), row.get("tool_mask"), bare=not self.trainer)
+        parsed, rolled_back = tool_loop.read_turns(completion, self.trainer)
+        if (mask := row.get("tool_mask")) is not None:
+            spans = reader.split(ids, 0, mask)
+        else:
+            spans = reader.split_around(ids, tool_loop.result_tokens(completion, self.trainer))
         turns = [TokenTurn(span) for span in spans]
         if len(spans) == len(parsed):
             each = zip(spans, parsed, strict=True)
@@ -195,7 +201,7 @@ class _Run:
         settings = self.trainer and self.trainer.args.generation_kwargs
         may_stop = not self.trainer or any("stop" in name for name in settings or ())
         truncated = ids[-1] not in reader.ends and (not may_stop or len(ids) >= self._limit)
-        return reader.read(ids, turns, prompt, truncated=truncated, is_chat=is_chat)
+        return reader.read(ids, turns, prompt, truncated=truncated or rolled_back, is_chat=is_chat)
 
     async def check_masks(self, samples: Sequence[Sample]) -> None:
         """TRL keeps an `env_mask` to itself, but the lengths that it logs give one away."""
@@ -216,18 +222,6 @@ class _Run:
 def _opening(template: ChatTemplate, system: str) -> str:
     """The text that the policy continues. A system message can switch reasoning off in it."""
     return template.render([{"role": "system", "content": system}, HELLO] if system else [HELLO])
-
-
-def _calls_and_results(completion: Sequence[Row]) -> list[tuple[list[Message], list[Message]]]:
-    """Each turn's calls and results. Its words are read from tokens: the parser loses some."""
-    found: list[tuple[list[Message], list[Message]]] = []
-    wordless = [{**m, "content": "."} if m["role"] == "assistant" else m for m in completion]
-    for turn in parse_rollout(wordless, "none").turns:
-        if turn.role == "assistant":
-            found.append(([], []))
-        else:
-            found[-1][turn.role != "call"].append(turn)
-    return found
 
 
 def _unparsed(message: Row, reasoning: Reasoning | None) -> Row:
