@@ -66,7 +66,8 @@ def input_at(where: str) -> Iterator[None]:
         from pydantic import ValidationError
 
         problem = first_problem(error) if isinstance(error, ValidationError) else error
-        raise InputError(f"{where}: {problem}") from None
+        kind = type(error) if isinstance(error, InputError) else InputError
+        raise kind(f"{where}: {problem}") from None
 
 
 def first_problem(error: "ValidationError") -> str:

@@ -380,6 +380,7 @@ class Score:
         rollout = self.sample.rollout
         known = {
             "reference": self.sample.reference,
+            "tools": list(self.sample.task.tools),
             "tokens": rollout.tokens,
             "truncated": rollout.truncated,
             "failure": rollout.failure,

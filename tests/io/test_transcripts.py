@@ -116,7 +116,10 @@ def test_in_messages_all_after_the_last_user_turn_or_the_given_prompt_is_graded(
     opening = [{"role": "user", "content": "Book."}]
     asks = [{"role": "assistant", "content": "Which day?"}, {"role": "user", "content": "Monday."}]
     whole = {"messages": [*opening, *asks, *chat("book", {})], "rubric": RUBRIC}
-    assert parse_row(whole).rollout.response == "[call] book({})\n\nIt is done."
+    assert (
+        parse_row(whole | {"graded_turns": "last"}).rollout.response
+        == "[call] book({})\n\nIt is done."
+    )
     as_response = parse_row(row([*asks, *chat("book", {})], prompt=opening))
     assert parse_row(whole | {"prompt": opening}).rollout == as_response.rollout
 

@@ -39,7 +39,9 @@ def generate(
     layout = reading.layout()
     if layout.shared and layout.shared.ids:
         raise InputError("generate takes a --rubric with no `id`: pass this one to compile")
-    own = Layout(fields=(layout.without_response() if responses else layout).fields)
+    own = Layout(
+        fields=(layout.without_response() if responses else layout).fields, turns=layout.turns
+    )
     scorer = flags.writer("generate", quiet=True)
     writer = RubricWriter(scorer.judge, reasoning=reasoning)
     answers = layout.responses(responses) if responses else ()

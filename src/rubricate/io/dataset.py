@@ -10,15 +10,16 @@ from typing import NamedTuple, TypeVar
 
 from rubricate.errors import InputError, input_at
 from rubricate.io import rows
+from rubricate.io.episodes import GRADED_TURNS, Turns, split_chat
 from rubricate.io.files import read_rows
 from rubricate.io.layout import Layout
-from rubricate.io.messages import parse_prompt, parse_turns, split_chat
+from rubricate.io.messages import parse_prompt, parse_turns
 from rubricate.io.nested import Row, pick
 from rubricate.io.scores import SavedInput, is_score
 from rubricate.text.reasoning import Reasoning, cut_reasoning
 from rubricate.types import Group, Message, Rollout, Sample, Score, Task
 
-_RESPONSE_FILE_FIELDS = (*rows.RESPONSE, "answer", "output", "messages")
+_RESPONSE_FILE_FIELDS = (*rows.RESPONSE, "answer", "output", "messages", "conversations")
 _OF_THE_TASK = {*rows.PROMPT, *rows.SYSTEM_PROMPT, *rows.RUBRIC, *rows.DIMENSIONS, *rows.REFERENCE}
 _NUMBERED = "Rows with no `id` or `index` are numbered from 1"
 
@@ -97,12 +98,13 @@ def read_groups(
     rubric: str | PathLike[str] | None = None,
     fields: Mapping[str, str] | None = None,
     reasoning: Reasoning | None = None,
+    turns: Turns | None = None,
 ) -> Dataset:
     """The file's rows, or its first `limit` rows, to iterate over or to pass to a scorer.
 
     The options are the flags of their names, as in `fields={"prompt": "input.text"}`.
     """
-    return Dataset(data, responses, limit, Layout(rubric, fields), reasoning)
+    return Dataset(data, responses, limit, Layout(rubric, fields, turns), reasoning)
 
 
 def read_scores(path: str | PathLike[str]) -> Iterator[Score]:
@@ -122,6 +124,8 @@ def answered_by(row: Sample | Task, response: Response) -> Sample:
     task, rollout = row.task if isinstance(row, Sample) else row, response.rollout
     if isinstance(row, Sample) and row.rollout.turns == rollout.turns:
         rollout = replace(rollout, recorded=row.rollout.recorded)
+    if tools := rows.tools_in(response.columns):
+        task = task.replace(tools=tools)
     group = rows.group_in({**task.columns, **response.columns}, task)
     return Sample(task, rollout, group, response.columns)
 
@@ -178,15 +182,17 @@ def response_of(where: str, row: Row, reasoning: Reasoning | None) -> tuple[Key,
         if response is None:
             raise ValueError('the `response` is missing or null: write "" for a blank one')
         asked, turns = pick(row, rows.PROMPT), None
-        prompt = parse_prompt(asked) if asked else ()
-        if response is row.get("messages"):
-            prompt, turns = split_chat(response, () if asked is response else prompt)
+        prompt = parse_prompt(asked) if asked and asked is not response else ()
+        if response is pick(row, ("messages", "conversations")):
+            prompt, turns = split_chat(response, prompt, None, pick(row, (GRADED_TURNS,)))
             if turns is None and any(message.role == "user" for message in prompt):
                 raise ValueError("the response holds no message from the assistant")
         turns = turns or parse_turns(response)
         rollout = rows.flagged(row, cut_reasoning(turns, "none" if saved else reasoning))
     said = next((name for name in _RESPONSE_FILE_FIELDS if row.get(name) is not None), None)
     # A column that is read as a part of the task would change it, were the score read again.
-    columns = {name: own[name] for name in own if name not in {"id", said, *_OF_THE_TASK}}
+    columns = {
+        name: own[name] for name in own if name not in {"id", GRADED_TURNS, said, *_OF_THE_TASK}
+    }
     key = Key(str(identifier), where, asked=_last_asked(prompt))
     return key, Response(saved.restored(rollout) if saved else rollout, columns)

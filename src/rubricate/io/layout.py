@@ -15,14 +15,26 @@ from typing import Any
 from rubricate.errors import InputError, input_at, logger
 from rubricate.io import criteria, scores
 from rubricate.io.criteria import as_object, parse_criteria, parse_dimensions, rubric_items
+from rubricate.io.episodes import Turns, with_turns
 from rubricate.io.extending import with_id, with_parts
 from rubricate.io.files import read_rows
 from rubricate.io.nested import Each, Row, as_list, first_key, follow, is_null, pick
 from rubricate.io.rows import DIMENSIONS, RUBRIC, parse_id
 from rubricate.rubric import WEIGHT_FIELDS, Criterion
 
-FIELDS = ("id", "prompt", "response", "rubric", "criterion", "weight", "reference", "met")
+FIELDS = (
+    "id",
+    "prompt",
+    "response",
+    "messages",
+    "rubric",
+    "criterion",
+    "weight",
+    "reference",
+    "met",
+)
 _OF_A_CRITERION = ("criterion", "weight")
+_OF_A_RESPONSE = ("response", "messages")
 _MET = {"met": True, "unmet": False}
 
 Numbered = tuple[int, str, dict[str, Any]]
@@ -33,18 +45,22 @@ class Layout:
     Args:
         rubric: A file of criteria for every row or, where they have an `id`, for those rows.
         fields: For any of FIELDS, its path in a row. `criterion` and `weight` are in a criterion.
+        turns: Which of the assistant's turns in `messages` are graded.
     """
 
     def __init__(
-        self, rubric: str | PathLike[str] | None = None, fields: Mapping[str, str] | None = None
+        self,
+        rubric: str | PathLike[str] | None = None,
+        fields: Mapping[str, str] | None = None,
+        turns: Turns | None = None,
     ) -> None:
-        self.fields = dict(fields or {})
+        self.fields, self.turns = dict(fields or {}), turns
         if not all(name in FIELDS and path for name, path in self.fields.items()):
             raise InputError(f"--field takes NAME=PATH, and NAME is one of {', '.join(FIELDS)}")
         self.shared = None if rubric is None else SharedRubric(Path(rubric), self.fields)
 
     def __bool__(self) -> bool:
-        return bool(self.fields or self.shared)
+        return bool(self.fields or self.shared or self.turns)
 
     def rows(self, path: str | PathLike[str], limit: int | None = None) -> Iterator[Numbered]:
         """Each row with its number and place. A row with several responses comes once for each."""
@@ -72,17 +88,19 @@ class Layout:
     def without_response(self) -> "Layout":
         """For the data, when the responses are in a second file."""
         other = copy(self)
-        other.fields = {name: path for name, path in self.fields.items() if name != "response"}
+        other.fields = {
+            name: path for name, path in self.fields.items() if name not in _OF_A_RESPONSE
+        }
         return other
 
     def responses(self, path: str | PathLike[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         """The rows of that second file, whose id may also be under one of our names."""
         for number, (where, row) in enumerate(read_rows(path), 1):
-            own = {name: self.fields[name] for name in self.fields.keys() & {"id", "response"}}
+            own = {name: self.fields[name] for name in self.fields.keys() & {"id", *_OF_A_RESPONSE}}
             if "id" in own and first_key(row, own["id"]) is None:
                 del own["id"]
             with input_at(where):
-                rows = Layout(fields=own)._rewritten(row, number)
+                rows = Layout(fields=own, turns=self.turns)._rewritten(row, number)
             yield from ((where, each) for each in rows)
 
     def with_shared(self, row: dict[str, Any], number: int) -> dict[str, Any]:
@@ -95,14 +113,14 @@ class Layout:
         return with_parts(row, **extend(row))
 
     def _rewritten(self, row: dict[str, Any], number: int) -> list[dict[str, Any]]:
-        rows = [row] if scores.is_score(row) else self._renamed(row, number)
+        rows = [row] if scores.is_score(row) else self._renamed(with_turns(row, self.turns), number)
         return [self.with_shared(each, number) for each in rows]
 
     def _renamed(self, row: dict[str, Any], number: int) -> list[dict[str, Any]]:
         """A row for each response, with the values at the paths of `--field` under our names."""
         paths = self.fields
         found = {name: follow(row, paths[name]) for name in paths if name not in _OF_A_CRITERION}
-        for name in found.keys() & {"id", "prompt", "response", "rubric"}:
+        for name in found.keys() & {"id", "prompt", "response", "messages", "rubric"}:
             # Otherwise a field under another of our names would be read in its place.
             if is_null(found[name]) and not (name == "rubric" and self.shared):
                 raise ValueError(f"its {paths[name]!r} is null: set it, or take the row out")

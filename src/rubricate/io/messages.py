@@ -1,56 +1,64 @@
 """Read prompts and responses: text, or the messages of OpenAI's and Anthropic's APIs.
 
-Messages may be dicts, or the objects of those APIs' clients, Inspect and verifiers.
+Messages may be dicts, or the objects of those APIs' clients, LangChain, Inspect and verifiers.
 """
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import count, groupby, pairwise
+from itertools import count, groupby
 from typing import Any
 
 from pydantic import BaseModel
 
 from rubricate import limits
+from rubricate.io.dialects import as_openai
 from rubricate.io.nested import Row, as_list, is_null, pick, present, structure
+from rubricate.io.results import Turn, in_order
 from rubricate.text.reasoning import REASONING, Reasoning, cut_reasoning
 from rubricate.types import Message, Rollout
 
-_WRITTEN_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|type)["']\s*:""")
-_ROLES = {
-    "developer": "system",
-    "human": "user",
-    "model": "assistant",
-    "function": "tool",
-    "ipython": "tool",
-    "tool_response": "tool",
-}
+_WRITTEN_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|type|from|lc)["']\s*:""")
 _MESSAGE_FIELDS = {"content", "tool_calls", "function_call", "reasoning_content", "thinking"}
 _KNOWN_ROLES = ("system", "user", "assistant", "call", "tool", "tool_error")
-_UNSEEN = ("thinking", "redacted_thinking", "reasoning", "mcp_list_tools", "item_reference")
-"""Parts that are neither the policy's answer nor anything that it was told in the chat."""
 _REASONING_TEXT = ("thinking", "text", "content", "summary")
+
+# The types of Anthropic's content blocks, and of the items of OpenAI's Responses API.
+_TEXT = ("text", "input_text", "output_text", "refusal", "")
+_THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
+_BOOKKEEPING = re.compile(
+    r"compaction(_trigger)?|mcp_list_tools|mcp_tool_listing|item_reference|container_upload"
+    r"|fallback|additional_tools|tool_addition|tool_removal|configuration_update"
+)
+"""These are neither the policy's answer nor anything that it was told in the chat."""
 # These are endings, since each hosted tool has a type of its own, such as `web_search_call`.
-_CALLS, _RESULTS = ("_call", "tool_use"), ("_call_output", "tool_result")
-_NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "server_label"}
+_CALLS = ("_call", "tool_use", "program", "approval_request")
+_RESULTS = ("_output", "tool_result", "approval_response")
+
+_CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "approval_request_id")
+_OUTPUT = ("output", "outputs", "result", "results", "error")
+_NOT_ARGUMENTS = {"type", "id", "call_id", "status", "name", "server_label", "function", *_OUTPUT}
 _OVERWRITTEN = "(overwritten)"
-_INLINE_RESULTS = ("output", "outputs", "result", "results", "error")
+_SHAPES = "OpenAI's, Anthropic's, LangChain's or ShareGPT's form"
 
 
 def parse_prompt(value: Any) -> tuple[Message, ...]:
     """A prompt is text, or messages in a list, an array or a JSON string."""
-    return _without_reasoning(_chat(value))
+    return without_reasoning(parse_chat(value))
 
 
-def _without_reasoning(turns: Sequence[Message]) -> tuple[Message, ...]:
+def without_reasoning(turns: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(turn for turn in turns if turn.role != REASONING)
 
 
-def _chat(value: Any) -> tuple[Message, ...]:
+def parse_chat(value: Any) -> tuple[Message, ...]:
+    """Like `parse_prompt`, with any reasoning still in it."""
     if isinstance(value, str) and _WRITTEN_MESSAGES.match(value) and value.rstrip().endswith("]"):
         items = as_list(value, "prompt")
-        value = items if any(isinstance(m, dict) and "role" in m for m in items) else value
+        if any(isinstance(item, dict) and "role" in as_openai(item) for item in items):
+            value = items
     messages = _messages(value, "prompt", "user")
     if sum(len(m.content) for m in messages if m.role != REASONING) > limits.PROMPT_CHARACTERS:
         raise ValueError(f"the prompt is over the limit of {limits.PROMPT_CHARACTERS:,} characters")
@@ -69,30 +77,16 @@ def parse_turns(value: Any) -> tuple[Message, ...]:
     if isinstance(value, str):
         return (Message("assistant", parse_text(value, "response")),)
     turns = _messages(value, "response", "assistant")
-    if _without_reasoning(turns) and not any(turn.is_policys for turn in turns):
+    refuse_unknown_roles(said := without_reasoning(turns), "the response")
+    if said and not any(turn.is_policys for turn in said):
         raise ValueError("the response holds no message from the assistant")
     return turns
 
 
-def split_chat(
-    value: Any, prompt: tuple[Message, ...] = ()
-) -> tuple[tuple[Message, ...], tuple[Message, ...] | None]:
-    """The prompt, and the turns after it. Unless it is given, it ends with the last request."""
-    chat = _without_reasoning(said := _chat(value))
-    start = next((i for i, turn in enumerate(chat) if turn.role != "system"), 0)
-    asked = without_system(prompt)
-    if asked and chat[start : start + len(asked)] == asked:
-        end = start + len(asked)
-    else:
-        # Words that come with a tool's result are part of the agent's run, and ask nothing new.
-        asks = (
-            i for i, (a, b) in enumerate(pairwise(chat), 1) if b.role == "user" and not a.is_result
-        )
-        end = 1 + max(asks, default=0)
-    if not any(turn.is_policys for turn in chat[end:]):
-        return chat, None
-    places = [i for i, turn in enumerate(said) if turn.role != REASONING]
-    return chat[:end], said[places[end - 1] + 1 :]
+def refuse_unknown_roles(turns: Sequence[Message], where: str) -> None:
+    """Such a turn might be the policy's own. In a prompt, any role will do."""
+    if role := next((turn.role for turn in turns if turn.role not in _KNOWN_ROLES), None):
+        raise ValueError(f"{where} has a turn by {role[:40]!r}: name it assistant, user or tool")
 
 
 def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
@@ -103,20 +97,24 @@ def without_system(prompt: tuple[Message, ...]) -> tuple[Message, ...]:
 def as_chat(messages: Sequence[Message]) -> list[dict[str, Any]]:
     """The messages in OpenAI's chat shape, for a server. Results answer calls in their order."""
     chat: list[dict[str, Any]] = []
-    calls, results = count(1), count(1)
+    numbers, unanswered = count(1), deque[str]()
     for message in messages:
         role, content = message
-        if role != "call":
-            answered = message.is_result and f"call_{next(results)}"
-            answers = {"role": "tool", "tool_call_id": answered} if answered else {}
-            chat.append({"role": role, "content": content, **answers})
-            continue
-        if not chat or chat[-1]["role"] != "assistant":
-            chat.append({"role": "assistant", "content": ""})
-        name, _, arguments = content.partition("(")
-        function = {"name": name, "arguments": arguments.removesuffix(")")}
-        call = {"id": f"call_{next(calls)}", "type": "function", "function": function}
-        chat[-1].setdefault("tool_calls", []).append(call)
+        if message.is_policys and chat and chat[-1]["role"] != "assistant":
+            unanswered.clear()
+        if message.is_result:
+            answered = unanswered.popleft() if unanswered else "call_0"
+            chat.append({"role": "tool", "content": content, "tool_call_id": answered})
+        elif role != "call":
+            chat.append({"role": role, "content": content})
+        else:
+            if not chat or chat[-1]["role"] != "assistant":
+                chat.append({"role": "assistant", "content": ""})
+            name, _, arguments = content.partition("(")
+            function = {"name": name, "arguments": arguments.removesuffix(")")}
+            unanswered.append(f"call_{next(numbers)}")
+            call = {"id": unanswered[-1], "type": "function", "function": function}
+            chat[-1].setdefault("tool_calls", []).append(call)
     return chat
 
 
@@ -128,6 +126,10 @@ def as_template_chat(
     for function in (call["function"] for turn in chat for call in turn.get("tool_calls", ())):
         with suppress(ValueError, RecursionError):
             function["arguments"] = json.loads(function["arguments"])
+    results = (message for message in chat if message["role"] == "tool")
+    for message, turn in zip(results, (turn for turn in turns if turn.is_result), strict=True):
+        if turn.role == "tool_error":  # Servers may refuse this field, so `as_chat` leaves it out.
+            message["is_error"] = True
     return chat
 
 
@@ -173,26 +175,35 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
         return (Message(speaker, parse_text(value, field)),)
     if all(map(_is_plain, value)):
         return tuple(Message(m["role"], parse_text(m["content"], field)) for m in value)
-    value = list(map(_as_dict, value))
-    if not all(isinstance(m, Mapping) and pick(m, ("role", "type")) for m in value):
-        raise ValueError(f"each message of the {field} needs a `role` and a `content`")
-    turns: list[Message] = []
-    for has_role, items in groupby(_results_in_order(value), lambda item: bool(item.get("role"))):
+    turns: list[Turn] = []
+    for has_role, items in groupby((as_openai(_as_dict(item)) for item in value), _is_message):
         if has_role:
             turns += (turn for message in items for turn in _turns(message, field))
         else:
-            turns += _parts(list(items), speaker, field)
-    return tuple(turns)
+            turns += _parts([_typed(item, field) for item in items], speaker, field)
+    return in_order(turns)
+
+
+def _is_message(item: Row) -> bool:
+    return "role" in item and _kind(item) != "bookkeeping"
+
+
+def _typed(item: Row, field: str) -> Row:
+    if "type" not in item:
+        raise ValueError(
+            f"each message of the {field} needs a `role` and a `content`, and one has "
+            f"{', '.join(map(str, item))[:120]}: save it in {_SHAPES}"
+        )
+    return item
 
 
 def _is_plain(message: Any) -> bool:
-    """Most messages are, and need none of the work that calls and parts take."""
+    """Most messages are, as are a saved score's. They need none of the work on calls and parts."""
     return (
         isinstance(message, dict)
         and len(message) == 2
         and isinstance(message.get("content"), str)
-        and isinstance(role := message.get("role"), str)
-        and role in ("system", "user", "assistant")
+        and message.get("role") in _KNOWN_ROLES
     )
 
 
@@ -200,87 +211,84 @@ def _as_dict(value: Any) -> Any:
     return value.model_dump() if isinstance(value, BaseModel) else value
 
 
-def _results_in_order(items: Sequence[Any]) -> list[Any]:
-    """Parallel calls may be answered in any order, and a turn keeps no id to tell by."""
-    places: dict[Any, int] = {}
-    ordered: list[Any] = []
-
-    def answered(item: Any) -> Any:
-        is_result = item.get("role") == "tool" or str(item.get("type")).endswith(_RESULTS)
-        return is_result and pick(item, ("tool_call_id", "call_id", "tool_use_id"))
-
-    def place_of_call(result: Any) -> int:
-        return places.get(str(answered(result)), 0)
-
-    for are_results, run in groupby(items, lambda item: bool(answered(item))):
-        if are_results:
-            ordered += sorted(run, key=place_of_call)
-            continue
-        for item in run:
-            blocks = item.get("content") if isinstance(item.get("content"), list) else ()
-            for call in (item, *blocks, *as_list(item.get("tool_calls"), "tool_calls")):
-                if isinstance(call, Mapping):
-                    places[str(pick(call, ("call_id", "id")))] = len(ordered) + len(places)
-            if blocks and all(isinstance(block, Mapping) and answered(block) for block in blocks):
-                item = {**item, "content": sorted(blocks, key=place_of_call)}
-            ordered.append(item)
-    return ordered
-
-
-def _turns(message: Row, field: str) -> Iterator[Message]:
-    if not message.keys() & _MESSAGE_FIELDS:
-        raise ValueError(f"a message of the {field} has no `content`")
-    role = str(message["role"]).lower()
-    role, content = _ROLES.get(role, role), pick(message, ("content", "refusal"))
-    if field == "response" and role not in _KNOWN_ROLES:
-        raise ValueError(
-            f"the response has a turn by {role[:40]!r}: name it assistant, user or tool"
-        )
+def _turns(message: Row, field: str) -> Iterator[Turn]:
+    """A message in OpenAI's chat shape, or in Anthropic's."""
+    role, content = message["role"], pick(message, ("content", "refusal"))
+    _refuse_unread_fields(message, field)
     calls = as_list(message.get("tool_calls"), "tool_calls")
     calls += filter(None, [message.get("function_call")])
     if role == "assistant":
         yield from _reasoning(pick(message, ("reasoning_content", "reasoning", "thinking")))
+    parts: list[Turn] = []
     if role in ("tool", "tool_error"):
-        yield Message(role, _result(message.get("error") if content == "" else content))
-    elif not isinstance(content, str) and isinstance(parts := structure(content, field), list):
-        yield from _parts(parts, role, field)
+        yield _result(message, message.get("error") if content in ("", None) else content)
+    elif not isinstance(content, str) and isinstance(blocks := structure(content, field), list):
+        yield from (parts := list(_parts(blocks, role, field)))
     elif content or not calls:
-        yield Message(role, parse_text(content, field))
-    for call in calls:
-        if not isinstance(call, Mapping):
-            raise ValueError(f"a tool call in the {field} is not an object")
-        inner = call.get("function") or call.get("custom") or call
-        yield _call({**call, "name": inner} if isinstance(inner, str) else inner)
+        yield Turn(Message(role, parse_text(content, field)))
+    in_content = [part.id for part in parts if part.id]  # LangChain has these calls twice.
+    yield from (turn for call in calls if (turn := _call(call)).id not in in_content)
 
 
-def _parts(parts: Sequence[Any], role: str, field: str) -> Iterator[Message]:
+def _refuse_unread_fields(message: Row, field: str) -> None:
+    """A message may carry any notes, but no words or calls may go ungraded."""
+    if not message.keys() & _MESSAGE_FIELDS:
+        raise ValueError(f"a message of the {field} has no `content`: save it in {_SHAPES}")
+    for name in message.keys() - _MESSAGE_FIELDS:
+        inner = value[0] if isinstance(value := message[name], list) and value else value
+        if inner and isinstance(inner, Mapping) and "call" in str(name).lower():
+            raise ValueError(f"a message of the {field} has {name!r}: put calls in `tool_calls`")
+
+
+def _kind(part: Any) -> str:
+    named = str(part.get("type") or "") if isinstance(part, Mapping) else ""
+    if named in _TEXT:
+        return "text"
+    if named in _THOUGHTS:
+        return "reasoning"
+    if _BOOKKEEPING.fullmatch(named):
+        return "bookkeeping"
+    return "call" if named.endswith(_CALLS) else "result" if named.endswith(_RESULTS) else "other"
+
+
+def _parts(parts: Sequence[Any], role: str, field: str) -> Iterator[Turn]:
     """Content blocks, or a Responses API's items. Text parts in a row are one turn."""
 
     def kind(part: Any) -> str:
-        named = str(part.get("type")) if isinstance(part, Mapping) else ""
-        if named in _UNSEEN:
-            return "unseen"
-        return "call" if named.endswith(_CALLS) else "tool" if named.endswith(_RESULTS) else role
+        # What the policy was told earns nothing, so any text that such a part holds is shown.
+        return "text" if (found := _kind(part)) == "other" and role != "assistant" else found
 
-    for found, run in groupby(parts, kind):
-        if found == role:
-            yield Message(role, parse_text(list(run), field))
+    for found, run in groupby(map(_as_dict, parts), kind):
+        if found == "text":
+            yield Turn(Message(role, parse_text(list(run), field)))
             continue
         for part in run:
-            if found == "unseen":
+            if found == "reasoning":
                 yield from _reasoning(part)
-                continue
-            if found == "call":
-                yield _call(part)
-            result = pick(part, _INLINE_RESULTS if found == "call" else ("output", "content"))
-            if found == "tool" or result is not None:
-                yield Message("tool", _result(part if "image" in part["type"] else result))
+            elif found == "result":
+                yield _result(part, pick(part, ("content", *_OUTPUT, "tools", "approve")))
+            elif found == "call":
+                yield from _call_item(part)
+            elif found == "other":
+                raise ValueError(f"the {field} has a part that is not text ({part['type']!r:.40})")
 
 
-def _reasoning(value: Any, depth: int = 0) -> Iterator[Message]:
+def _call_item(item: Row) -> Iterator[Turn]:
+    """A hosted tool's item also holds its result, or only its status."""
+    if item["type"].endswith("approval_request"):  # The call itself is another item, if it ran.
+        asked = {name: item.get(name) for name in ("name", "arguments")}
+        item = {"type": item["type"], "id": item.get("id"), "arguments": asked}
+    yield (call := _call(item))
+    output = item if "image" in item["type"] else pick(item, _OUTPUT)
+    has_ended = item.get("status") in ("completed", "failed") and not item.get("call_id")
+    if output is not None or has_ended:
+        yield _result(item, output)._replace(id=call.id)
+
+
+def _reasoning(value: Any, depth: int = 0) -> Iterator[Turn]:
     """The readable text of some reasoning. It is not graded, so nothing in it is an error."""
     if isinstance(value, str):
-        yield Message(REASONING, parse_text(value, "reasoning").strip())
+        yield Turn(Message(REASONING, parse_text(value, "reasoning").strip()))
     elif depth < limits.NESTING:
         if isinstance(value, Mapping):
             parts = (value.get(name) for name in _REASONING_TEXT)
@@ -289,19 +297,35 @@ def _reasoning(value: Any, depth: int = 0) -> Iterator[Message]:
             yield from _reasoning(part, depth + 1)
 
 
-def _call(call: Row) -> Message:
-    arguments = pick(call, ("arguments", "input"))
+def _call(call: Any) -> Turn:
+    call = present(_as_dict(call))
+    inner = call.get("function") or call.get("custom")
+    fields = call | ({"name": inner} if isinstance(inner, str) else present(inner or {}))
+    if (name := pick(fields, ("name", "type"))) in (None, "function"):
+        raise ValueError(f"a tool call needs a `name`, and one is {str(call)[:120]}")
+    arguments = pick(fields, ("arguments", "input", "args"))
     if arguments is None:  # A hosted tool's call has fields of its own: `action`, `code`, …
-        own = call.keys() - {*_NOT_ARGUMENTS, *_INLINE_RESULTS}
-        arguments = {name: call[name] for name in call if name in own and call[name] is not None}
-    return tool_call(pick(call, ("name", "type")), arguments)
+        arguments = {key: fields[key] for key in fields if key not in _NOT_ARGUMENTS}
+    return Turn(tool_call(name, arguments), pick(call, ("call_id", "id")), name)
 
 
-def _result(value: Any) -> str:
+def _result(item: Row, output: Any) -> Turn:
+    """Each API has its own way to say that a call failed."""
+    has_failed = (
+        item.get("role") == "tool_error"
+        or pick(item, ("is_error", "error"))
+        or item.get("status") in ("failed", "error")
+        or (isinstance(output, Mapping) and str(output.get("type")).endswith("tool_result_error"))
+    )
+    message = Message("tool_error" if has_failed else "tool", _output(output))
+    return Turn(message, pick(item, _CALL_ID), item.get("name"))
+
+
+def _output(value: Any) -> str:
     """A tool may return anything. What is not text, or parts of text, is shown as JSON."""
     if isinstance(value, list) and all(isinstance(p, Mapping) and "type" in p for p in value):
         return "\n".join(
-            _result(p.get("text") if str(p["type"]).endswith("text") else p) for p in value
+            _output(p.get("text") if str(p["type"]).endswith("text") else p) for p in value
         )
     if isinstance(value, Mapping) and "image" in str(value.get("type")):
         return "(an image)"
@@ -323,7 +347,7 @@ def parse_text(value: Any, field: str, depth: int = 0) -> str:
     if isinstance(value, list | tuple):
         return "".join(parse_text(part, field, depth + 1) for part in value)
     if isinstance(value, Mapping):
-        if value.get("type") in _UNSEEN:
+        if _kind(value) in ("reasoning", "bookkeeping"):
             return ""
         text = pick(value, ("text", "answer", "content", "refusal"))
         if text is not None:

@@ -10,10 +10,13 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
+from pydantic import BaseModel
+
 from rubricate.errors import InputError, input_at
 from rubricate.io.checklists import starts_as_a_list
 from rubricate.io.criteria import parse_rubric, parse_tags, recorded_verdicts, rubric_items
-from rubricate.io.messages import parse_prompt, parse_text, parse_turns, split_chat
+from rubricate.io.episodes import GRADED_TURNS, split_chat
+from rubricate.io.messages import parse_prompt, parse_text, parse_turns
 from rubricate.io.nested import Row, as_list, decoded, expected_field, pick, present
 from rubricate.io.scores import SavedInput, is_score, saved_fields
 from rubricate.rubric import Rubric
@@ -30,6 +33,7 @@ PROMPT = (
     "messages",
     "extra_info.prompt",
     "extra_info.problem",
+    "conversations",
 )
 SYSTEM_PROMPT = ("system_prompt", "system_message")
 RESPONSE = ("response", "completion")
@@ -51,12 +55,13 @@ REFERENCE = (
     "extra_info.reference",
 )
 HELD_OUT = ("held_out", "extra_info.held_out")
+TOOLS = ("tools", "extra_info.tools")
 TAGS = ("tags", "example_tags")
 GENERATE_ERROR = "generated_rubric.error"
 
 NO_RESPONSE = (
     "no response: put it in a field `response`, or pass --responses FILE or --field response=PATH. "
-    "In `messages`, it is what follows the user's last turn"
+    "If `messages` holds an episode in which the user has the last word, pass --turns all"
 )
 
 _STRAY_PART = re.compile(
@@ -134,11 +139,25 @@ def to_score(where: str, row: Row) -> Score:
 
 
 def flagged(row: Row, rollout: Rollout) -> Rollout:
-    """The rollout, marked as truncated if its row says that it was."""
+    """The rollout, marked as truncated or failed if its row, or a whole reply in it, says so."""
+    reply = pick(row, RESPONSE)
+    reply = dict(reply) if isinstance(reply, Mapping | BaseModel) else {}
+    if reply.get("object") == "response" and reply.get("status") not in (
+        None,
+        "completed",
+        "incomplete",
+    ):
+        return replace(
+            rollout, failure=f"the API gave no response: its status is {reply['status']}"
+        )
     flag = str(row.get("truncated")).lower()
     if flag in ("true", "1", "1.0") or str(row.get("finish_reason")) == "length":
         return replace(rollout, truncated=True)
     return rollout
+
+
+def tools_in(row: Row) -> tuple[Any, ...]:
+    return tuple(_listed(row, TOOLS, Mapping))
 
 
 def group_in(row: Row, task: Task) -> str:
@@ -172,8 +191,8 @@ def _read(
     rubric, written = _rubric(row)
     reference = pick(row, REFERENCE)  # A list or an object under this name holds citations.
     text = parse_text(reference, "reference") if isinstance(reference, str | int | float) else ""
-    tools, tags = _listed(row, ("tools",), Mapping), parse_tags(pick(row, TAGS))
-    task = Task(id, prompt, rubric, text or None, tuple(tools), tuple(tags), columns, where)
+    tools, tags = tools_in(row), parse_tags(pick(row, TAGS))
+    task = Task(id, prompt, rubric, text or None, tools, tuple(tags), columns, where)
     if turns is None:
         return task
     rollout = flagged(row, cut(turns))
@@ -183,13 +202,14 @@ def _read(
 
 
 def _conversation(row: Row) -> tuple[_Turns, _Turns | None]:
-    asked, response, chat = pick(row, PROMPT), pick(row, RESPONSE), pick(row, ("messages",))
+    asked, response = pick(row, PROMPT), pick(row, RESPONSE)
     if asked is None:
         raise ValueError(f"no prompt: {expected_field(PROMPT, row, 'prompt')}")
-    prompt, turns = parse_prompt(asked), None if response is None else parse_turns(response)
-    if turns is None and chat is not None:
-        before, turns = split_chat(chat, () if asked is chat else prompt)
-        prompt = before if turns else prompt
+    chat = asked if asked is row.get("conversations") else pick(row, ("messages",))
+    prompt = () if asked is chat else parse_prompt(asked)
+    turns = None if response is None else parse_turns(response)
+    if chat is not None:
+        prompt, turns = split_chat(chat, prompt, turns, pick(row, (GRADED_TURNS,)))
     # Anthropic's requests have `system` beside `messages`. Elsewhere it may name a model.
     if system := pick(row, SYSTEM_PROMPT if chat is None else (*SYSTEM_PROMPT, "system")):
         message = Message("system", parse_text(system, "system prompt"))
@@ -280,6 +300,6 @@ def _holds_criteria(name: str, value: Any) -> bool:
 
 def _own_columns(row: Row) -> dict[str, Any]:
     columns = dict(row)
-    for names in (("id",), PROMPT, RESPONSE, RUBRIC, DIMENSIONS):
+    for names in (("id",), (GRADED_TURNS,), PROMPT, RESPONSE, RUBRIC, DIMENSIONS):
         columns.pop(next((name for name in names if row.get(name) is not None), names[0]), None)
     return columns

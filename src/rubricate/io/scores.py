@@ -58,6 +58,7 @@ class _Given(BaseModel):
     rubric: list[dict[str, Any]] = []
     dimensions: list[dict[str, Any]] = []
     reference: Any = None
+    tools: list[dict[str, Any]] = []
     truncated: bool = False
     tokens: int | None = None
     failure: str | None = None
@@ -159,7 +160,9 @@ class SavedInput:
             "id": score.get("id"),
             "prompt": score.get("prompt", ""),
             "response": _response(score),
+            "messages": None,  # It is only a column by now, since the turns were taken from it.
             "reference": known.given.reference,
+            "tools": known.given.tools or own.get("tools"),
             "rubric": _with_results(known.given.rubric, verdicts, "met", "probability", "level"),
             "dimensions": _with_results(known.given.dimensions, clauses, "fired"),
         }

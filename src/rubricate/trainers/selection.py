@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from rubricate.errors import InputError, logger
-from rubricate.io import Layout, as_template_chat, is_score, parse_row, to_score
+from rubricate.io import Layout, as_template_chat, is_score, parse_row, pick, to_score
+from rubricate.io.episodes import Turns, with_turns
+from rubricate.io.rows import REFERENCE
 from rubricate.io.scores import output_name
 from rubricate.rewards.base import COMPARED_WITH
 from rubricate.trainers.export import users_columns, with_columns
@@ -135,7 +137,9 @@ def _answers(data: Path, layout: Layout, limit: int | None) -> list[Sample]:
     """Each row's reference answer or else its response, unless that is truncated."""
     samples = []
     for number, where, row in layout.rows(data, limit):
-        found = parse_row(row, number, where, "none")
+        # The whole chat is imitated, so which turns would be graded matters only to a reference.
+        turns: Turns | None = None if pick(row, REFERENCE) else "last"
+        found = parse_row(with_turns(row, turns), number, where, "none")
         sample = Sample(found, Rollout(())) if isinstance(found, Task) else found
         rollout = Rollout.of(sample.reference) if sample.reference else sample.rollout
         if not (rollout.response or rollout.truncated):

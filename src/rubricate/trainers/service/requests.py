@@ -17,6 +17,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from rubricate import limits
 from rubricate.errors import InputError, JudgeFailure, first_problem, input_at
 from rubricate.io import parse_row, pick, to_sample
+from rubricate.io.episodes import AmbiguousTurns, Turns, with_turns
 from rubricate.io.rows import NO_RESPONSE, PROMPT, RESPONSE
 from rubricate.text.chat_template import reasoning_after
 from rubricate.text.patterns import compile_pattern, find_spans
@@ -48,6 +49,7 @@ B = TypeVar("B", bound=BaseModel)
 class _Ours(BaseModel):
     rows: list[dict[str, Any]] = Field(min_length=1, max_length=ROWS)
     reasoning: Reasoning | None = None
+    turns: Turns | None = None
 
 
 class _Generated(BaseModel):
@@ -75,7 +77,9 @@ class Reader:
         """The samples, and each one's response as it was sent, if it was sent as text."""
         request, samples, texts = _parsed(_Ours, body), [], []
         for number, row in enumerate(request.rows, 1):
-            sample = _sample(row, number, request.reasoning or self._reasoning)
+            sample = _sample(
+                with_turns(row, request.turns), number, request.reasoning or self._reasoning
+            )
             with input_at(sample.task.where):
                 said = _Generated.model_validate(row)
             truncated = sample.rollout.truncated or bool(said.truncated)
@@ -129,6 +133,8 @@ def _sample(row: dict[str, Any], number: int, reasoning: Reasoning | None = None
     compile_in_time(row)
     try:
         found = parse_row(row, number, reasoning=reasoning, cut=from_messages)
+    except AmbiguousTurns:
+        raise
     except InputError as error:
         blank = row | {"response": ""}
         try:
