@@ -63,7 +63,7 @@ BROKEN = {
     "ragged.csv": (b"prompt,rubric\na,b,c\n", "row 2: .*3 cells"),
     "twice.csv": (b"prompt,rubric,prompt\n", "two columns"),
     "fake.parquet": (b"hello", "not a readable parquet"),
-    "sheet.xlsx": (b"", "save it as"),
+    "sheet.xls": (b"", "save it as"),
 }
 
 

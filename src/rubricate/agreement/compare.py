@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations, permutations
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 from sklearn.metrics import brier_score_loss, cohen_kappa_score, f1_score
 
-from rubricate.agreement.opinion import Opinion, Verdicts, longer_is_better
+from rubricate.agreement.opinion import KINDS, Opinion, Verdicts, longer_is_better
 from rubricate.agreement.preferences import Ranking, share_won
 from rubricate.grouping import group_key
 from rubricate.judges import Usage
-from rubricate.stats import Estimate, StoredAsOrder
+from rubricate.stats import ByPrompt, Estimate, StoredAsOrder, difference
 from rubricate.types import Sample
 
 AGREEMENT_FORMAT = 1
@@ -59,6 +60,13 @@ class Standing:
     criteria: Match | None
     needed: Match | None
     correct: Match | None
+    clauses: Match | None = None
+    merit: Match | None = None
+    rules: Match | None = None
+    wrong: Match | None = None
+    waste: Match | None = None
+    gains: dict[str, Estimate] = field(default_factory=dict)
+    """Between two judges, for each kind of answer: how much more often this one is right."""
 
 
 @dataclass
@@ -67,7 +75,7 @@ class Cost:
     verdicts: int
     unscored: int
     first_error: str | None
-    seconds: float
+    seconds: float | None
     usage: Usage
 
 
@@ -81,6 +89,10 @@ class Agreement(BaseModel):
     """What "longer is better" achieves against the reference."""
     raters: Match | None = None
     """Each rater against the others, where a criterion has several."""
+    ceilings: dict[str, Match] = {}
+    """The same for each kind of answer."""
+    left_out: int = 0
+    """How many more responses serve as examples, or are missing from a file of scores."""
     between: list[Standing] = []
     costs: list[Cost] = []
     findings: list[str] = []
@@ -98,6 +110,7 @@ def compare(
 ) -> Agreement:
     """`also_asked` are the judges behind the reference, whose cost is listed too."""
     groups = list(map(group_key, samples))
+    unfit = set().union(*(opinion.unfit for opinion in (*judges, *also_asked)))
 
     def orders(judge: Opinion, other: Opinion) -> Orders:
         def by_criterion(penalties: bool) -> Estimate | None:
@@ -112,23 +125,40 @@ def compare(
         return Orders(reward, by_criterion(False), by_criterion(True))
 
     def standing(judge: Opinion, other: Opinion) -> Standing:
-        criteria = _match(judge.criteria, other.criteria)
-        needed, correct = _match(judge.needed, other.needed), _match(judge.correct, other.correct)
-        return Standing(judge.name, other.name, orders(judge, other), criteria, needed, correct)
+        found: dict[str, Any] = {k: _match(getattr(judge, k), getattr(other, k)) for k in KINDS}
+        return Standing(judge.name, other.name, orders(judge, other), **found)
 
-    result = Agreement(responses=len(samples), prompts=len(set(groups)))
-    result.between = [standing(later, earlier) for earlier, later in combinations(judges, 2)]
+    def gain(later: Verdicts, earlier: Verdicts, labels: Verdicts) -> Estimate | None:
+        ours, theirs = ByPrompt(), ByPrompt()
+        for key in (key for key in labels if key in later and key in earlier):
+            for right, said in (ours, later[key][0]), (theirs, earlier[key][0]):
+                share = fmean((said >= 0.5) == (label >= 0.5) for label in labels[key])
+                right.add(str(samples[key[0]].prompt), share)
+        return difference([ours], [theirs])
+
+    measured = [group for row, group in enumerate(groups) if row not in unfit]
+    result = Agreement(responses=len(measured), prompts=len(set(measured)), left_out=len(unfit))
+    reference = reference and reference.without(unfit)
+    for earlier, later in combinations(judges, 2):
+        result.between.append(standing(later, earlier.without(unfit)))
+        for kind in KINDS:
+            verdicts = (getattr(o, kind, {}) for o in (later, earlier, reference))
+            if found := gain(*verdicts):
+                result.between[-1].gains[kind] = found
     result.costs = [
         Cost(o.name, len(o.criteria), len(o.errors), next(iter(o.errors), None), o.seconds, o.usage)
         for o in (*judges, *also_asked)
-        if o.seconds is not None
+        if o.seconds is not None or o.errors
     ]
     if reference:
         result.reference = reference.name
         result.judges = [standing(judge, reference) for judge in judges]
         result.length = orders(longer_is_better(samples), reference)
-        labels = reference.criteria.values()
-        result.raters = match([(a, b >= 0.5) for own in labels for a, b in permutations(own, 2)])
+        for kind in KINDS:
+            pairs = (p for own in getattr(reference, kind).values() for p in permutations(own, 2))
+            if ceiling := match([(a, b >= 0.5) for a, b in pairs]):
+                result.ceilings[kind] = ceiling
+        result.raters = result.ceilings.get("criteria")
         result.findings = shortfalls({s.name: s.order for s in result.judges}, result.length)
     return result
 

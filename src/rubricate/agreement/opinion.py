@@ -1,7 +1,10 @@
 """What one judge, or one set of raters, thinks of a list of samples."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import permutations
+from pathlib import Path
 from statistics import fmean
 from time import perf_counter
 from typing import TypeVar
@@ -10,27 +13,49 @@ from pydantic import TypeAdapter, ValidationError
 
 from rubricate import formulas
 from rubricate.errors import InputError
-from rubricate.io import Dataset, Row, to_sample
+from rubricate.grouping import group_key
+from rubricate.io import Dataset, Row, read_scores, to_sample
 from rubricate.judges import Usage
-from rubricate.rubric import Rubric
+from rubricate.rewards.guarded import HOUSE_RULES, WASTE, WRONG
+from rubricate.rubric import Rubric, evidence_key
 from rubricate.scorer import Scorer
 from rubricate.types import Sample, Score
 
 K = TypeVar("K")
 
-Verdicts = dict[tuple[int, ...], tuple[float, ...]]
-"""A judge's probability or each rater's label, by sample and by criterion or a unit's span."""
+Key = tuple[int, ...]
+"""A sample's index, and then that of any criterion, dimension or other sample, or a unit's span."""
+Verdicts = dict[Key, tuple[float, ...]]
+"""A judge's probability, or each rater's label."""
+
+KINDS = {
+    "criteria": "Criteria",
+    "clauses": "Failure clauses",
+    "merit": "Merit: at least as good as another response",
+    "rules": "House rules: kept",
+    "wrong": "Responses: any error",
+    "waste": "Responses: any waste",
+    "needed": "Units: needed",
+    "correct": "Units: correct",
+}
+"""The title of each kind of answer, by its field in `Opinion` and `Standing`."""
 
 _NEEDED = ("needed", "support", "mixed")
 _RATERS = "(raters)"
 """The column that holds the labels of criteria with several raters, by their keys."""
 _LABELS = TypeAdapter(tuple[bool, ...])
+_SHORTEST_EXCERPT = 40
 
 
 @dataclass
 class Opinion:
     name: str
     criteria: Verdicts = field(default_factory=dict)
+    clauses: Verdicts = field(default_factory=dict)
+    merit: Verdicts = field(default_factory=dict)
+    rules: Verdicts = field(default_factory=dict)
+    wrong: Verdicts = field(default_factory=dict)
+    waste: Verdicts = field(default_factory=dict)
     needed: Verdicts = field(default_factory=dict)
     correct: Verdicts = field(default_factory=dict)
     rewards: dict[int, float] = field(default_factory=dict)
@@ -39,6 +64,16 @@ class Opinion:
     usage: Usage = field(default_factory=Usage)
     seconds: float | None = None
     """It is None unless a judge was asked."""
+    unfit: set[int] = field(default_factory=set)
+    """The samples on which no judge is measured: its examples, and those that its file lacks."""
+
+    def without(self, rows: Collection[int]) -> "Opinion":
+        kept = replace(self, rewards={r: x for r, x in self.rewards.items() if r not in rows})
+        for kind in KINDS:
+            about, verdicts = 2 if kind == "merit" else 1, getattr(self, kind)
+            keys = (key for key in verdicts if not any(row in rows for row in key[:about]))
+            setattr(kept, kind, {key: verdicts[key] for key in keys})
+        return kept
 
 
 def read_labelled(data: Dataset) -> Iterator[Sample]:
@@ -91,22 +126,75 @@ def ask(
     watch: Callable[[Iterable[Score]], Iterable[Score]] = iter,
 ) -> Opinion:
     """Score the samples, and note what that cost."""
-    opinion, before, started = Opinion(name), scorer.usage, perf_counter()
-    for row, score in enumerate(watch(scorer.stream(as_asked(scorer, samples)))):
+    before, started = scorer.usage, perf_counter()
+    opinion = of_scores(name, samples, watch(scorer.stream(as_asked(scorer, samples))))
+    opinion.usage, opinion.seconds = scorer.usage - before, perf_counter() - started
+    return opinion
+
+
+def saved(path: Path, samples: Sequence[Sample]) -> Opinion:
+    """What a file of scores says of the samples. Their order, ids and guidance may differ there."""
+    found = defaultdict(list)
+    for score in read_scores(path):
+        found[score.sample.prompt, score.sample.rollout.turns].append(score)
+
+    def closest(sample: Sample) -> Score | None:
+        def likeness(score: Score) -> tuple[int, bool]:
+            return len({*score.sample.rubric.keys} & {*sample.rubric.keys}), score.id == sample.id
+
+        return max(found[sample.prompt, sample.rollout.turns], key=likeness, default=None)
+
+    if not any(scores := list(map(closest, samples))):
+        raise InputError(f"{path} has a score for none of these prompts and responses")
+    return of_scores(str(path), samples, scores)
+
+
+def of_scores(name: str, samples: Sequence[Sample], scores: Iterable[Score | None]) -> Opinion:
+    opinion = Opinion(name)
+    merits: dict[str, dict[int, float]] = defaultdict(dict)
+    for row, (sample, score) in enumerate(zip(samples, scores, strict=True)):
+        if score is None or is_example(score.sample):
+            opinion.unfit.add(row)
+        if score is None:
+            continue
         if score.reward is None:
             opinion.errors.append(f"{score.id}: {score.error}")
             continue
         # Clipping at 0 would tie many responses that the judge does tell apart.
         unclipped = score.raw if score.method == "additive" else None
         opinion.rewards[row] = score.reward if unclipped is None else unclipped
-        for index, verdict in enumerate(score.verdicts[: len(score.sample.rubric)]):
-            opinion.criteria[row, index] = (verdict.probability,)
+        verdicts = dict(zip(score.sample.rubric.keys, score.verdicts, strict=False))
+        for index, key in enumerate(sample.rubric.keys):
+            if key in verdicts:
+                opinion.criteria[row, index] = (verdicts[key].probability,)
+        for index, dimension in enumerate(sample.rubric.dimensions):
+            if fired := score.evidence.get(evidence_key(dimension.clause_wording)):
+                opinion.clauses[row, index] = (fired.value,)
+        if kept := score.evidence.get(HOUSE_RULES.key):
+            opinion.rules[row,] = (kept.value,)
+        for answers, question in (opinion.wrong, WRONG), (opinion.waste, WASTE):
+            if named := score.evidence.get(question.key):
+                answers[row,] = (bool(named.spans),)
+        if (merit := score.parts.get("merit", score.parts.get("rating"))) is not None:
+            merits[group_key(sample)][row] = merit
         for unit in score.units:
             if unit.start is not None and unit.end and unit.label != "structure":
                 opinion.correct[row, unit.start, unit.end] = (unit.label != "wrong",)
                 opinion.needed[row, unit.start, unit.end] = (unit.label in _NEEDED,)
-    opinion.usage, opinion.seconds = scorer.usage - before, perf_counter() - started
+    for group in merits.values():
+        for a, b in permutations(group, 2):
+            if samples[a].rollout.turns != samples[b].rollout.turns:
+                opinion.merit[a, b] = (group[a] >= group[b],)
     return opinion
+
+
+def is_example(sample: Sample) -> bool:
+    """Whether its rubric shows the judge this response, or a passage of it, with the answer."""
+    response = " ".join(sample.rollout.response.split())
+    examples = (
+        " ".join(e.response.split()) for c in sample.rubric for e in getattr(c, "examples", ())
+    )
+    return any(e == response or (len(e) >= _SHORTEST_EXCERPT and e in response) for e in examples)
 
 
 def as_asked(scorer: Scorer, samples: Sequence[Sample]) -> Sequence[Sample]:
@@ -134,13 +222,11 @@ def majority(opinions: Sequence[Opinion]) -> Opinion:
         return {key: (share > 0.5,) for key, share in shares.items() if share != 0.5}
 
     rewards = [opinion.rewards for opinion in opinions]
-    return Opinion(
-        f"the majority of {', '.join(opinion.name for opinion in opinions)}",
-        vote([opinion.criteria for opinion in opinions]),
-        vote([opinion.needed for opinion in opinions]),
-        vote([opinion.correct for opinion in opinions]),
-        {row: fmean(own[row] for own in rewards) for row in _common(rewards)},
-    )
+    result = Opinion(f"the majority of {', '.join(opinion.name for opinion in opinions)}")
+    result.rewards = {row: fmean(own[row] for own in rewards) for row in _common(rewards)}
+    for kind in KINDS:
+        setattr(result, kind, vote([getattr(opinion, kind) for opinion in opinions]))
+    return result
 
 
 def longer_is_better(samples: Sequence[Sample]) -> Opinion:

@@ -9,6 +9,7 @@ from statistics import fmean
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
+from rubricate.agreement.opinion import is_example
 from rubricate.errors import InputError, input_at
 from rubricate.grouping import group_key
 from rubricate.io import pick
@@ -68,7 +69,8 @@ class Preferences:
         self._is_better = is_better
         self._groups: dict[str, list[int]] = defaultdict(list)
         for index, sample in enumerate(samples):
-            self._groups[group_key(sample)].append(index)
+            if not is_example(sample):
+                self._groups[group_key(sample)].append(index)
 
     def measure(self, name: str, scores: Sequence[Score]) -> Ranking:
         """As in training, a response that broke the judge has the lowest reward."""

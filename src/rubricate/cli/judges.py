@@ -51,22 +51,28 @@ def agree(
         option("The least gap in `rating` that counts. Default: 10% of its range.", min=0),
     ] = None,
     by: Annotated[str | None, option("Also show rated rows by this field.", "FIELD")] = None,
+    out: Annotated[
+        Path | None, option("List the disagreements here, worst first: .csv or .xlsx.", "FILE")
+    ] = None,
     limit: Limit = None,
     json: Json = False,
 ) -> None:
     """Measure judges against labels and each other, or rewards against ratings.
 
     Rows with a `rating` or a `preferred_over` show how well each --reward orders a group. Rows
-    whose criteria have `met` show how well each --judge grades them.
+    whose criteria have `met`, or a sheet from `export --for review`, show how well each --judge
+    grades them. A file of scores can stand for the judge that gave them.
 
     Example: rubricate agree graded.jsonl --judge local --judge http://localhost:8000/v1#NAME
     """
     from rubricate.agreement import Preferences, compare, opinion, read_labelled
-    from rubricate.io import Dataset
+    from rubricate.agreement.review import write_disagreements
+    from rubricate.agreement.sheet import is_sheet, read_sheet
+    from rubricate.io import Dataset, refuse_to_overwrite
     from rubricate.judges import is_server
     from rubricate.judges.local import DEFAULT_MODEL
     from rubricate.report.agreement import print_agreement
-    from rubricate.report.terminal import plain, progress
+    from rubricate.report.terminal import err, plain, progress
     from rubricate.types import FAILURE
 
     specs, references = flags.specs, reference or []
@@ -74,25 +80,39 @@ def agree(
         default = {"local": f"local:{DEFAULT_MODEL}"}
         specs, references = ([default.get(s, s) for s in own] for own in (specs, references))
     dataset = Dataset(data, responses, limit, reading.layout(), flags.reasoning)
-    samples = list(read_labelled(dataset))
+    files = [Path(spec) for spec in specs + references if _is_a_file(spec)]
+    refuse_to_overwrite(out, data, responses, reading.rubric, *files)
+    samples, sheet = read_sheet(dataset) if is_sheet(dataset) else ([*read_labelled(dataset)], None)
     preferences = Preferences(samples, margin, by)
     if not preferences.are_given and (by or margin is not None or len(rewards or ()) > 1):
         raise InputError(
             f"{data} has no `rating` or `preferred_over`, which --by, --margin and a second "
             "--reward need"
         )
-    reward = rewards[0] if rewards else "additive"
+    needs_guarded = sheet and (
+        sheet.merit or sheet.rules or sheet.wrong or sheet.waste or sheet.clauses
+    )
+    reward = rewards[0] if rewards else "guarded" if needs_guarded else "additive"
     judges = _judges(flags, reward, specs, modes, panel)
     referees = [_named(flags, reward, [spec]) for spec in references]
     graded = [sample for sample in samples if FAILURE not in sample.rollout.recorded]
-    labels = opinion.recorded(graded)
-    compared = judges + referees if referees or len(judges) > 1 or labels.criteria else []
+    labels = sheet or opinion.recorded(graded)
+    is_labelled = bool(sheet or labels.criteria)
+    if is_labelled and references == ["recorded"]:
+        try:
+            flags.scorer(reward, judge=references).score(graded)
+        except InputError:  # The labels answer only some of this reward's questions.
+            referees = []
+    if out and not (referees or is_labelled):
+        raise InputError("--out lists where a judge differs from labels, or from a --reference")
+    compared = judges + referees if referees or len(judges) > 1 or is_labelled else []
     ranked = []
     if preferences.are_given:
         compared = [] if specs == ["recorded"] else compared
         ranked = [
             (f"{spec}, {name}" if len(judges) > 1 else spec, scorer.using(spec))
             for name, scorer in judges
+            if not isinstance(scorer, Path)
             for spec in rewards or ("additive", "guarded")
         ]
     elif not (compared and graded):
@@ -101,7 +121,8 @@ def agree(
             "`met`, or pass --reference SPEC, or a second --judge"
         )
     for _, scorer in compared:
-        scorer.check(opinion.as_asked(scorer, graded))
+        if not isinstance(scorer, Path):
+            scorer.check(opinion.as_asked(scorer, graded))
     for _, scorer in ranked:
         scorer.check(samples)
 
@@ -110,14 +131,20 @@ def agree(
         if names.count(name) > 1:
             name += f" ({names[: place + 1].count(name)})"
         watch = partial(progress, total=len(graded), doing=plain(name))
-        asked.append(opinion.ask(name, scorer, graded, watch))
+        if isinstance(scorer, Path):
+            asked.append(opinion.saved(scorer, graded))
+        else:
+            asked.append(opinion.ask(name, scorer, graded, watch))
     tried, refereed = asked[: len(judges)], asked[len(judges) :]
-    truth = opinion.majority(refereed) if refereed else labels if labels.criteria else None
+    truth = opinion.majority(refereed) if refereed else labels if is_labelled else None
     result = compare(graded, tried, truth, refereed) if asked else compare(samples, [], None)
     for name, scorer in ranked:
         scores = progress(scorer.stream(samples), len(samples), plain(name))
         result.rewards.append(preferences.measure(name, list(scores)))
     flags.end_dry_run(as_json=json)
+    if out and truth:
+        count = write_disagreements(out, graded, tried, truth)
+        err.print(plain(f"Wrote {count:,} disagreements to {out}."))
     if json:
         print(dumps(result.model_dump()))
     else:
@@ -128,7 +155,7 @@ def agree(
 
 def _judges(
     flags: JudgeFlags, reward: str, specs: list[str], modes: bool, panel: bool
-) -> list[tuple[str, "Scorer"]]:
+) -> list[tuple[str, "Scorer | Path"]]:
     from rubricate.judges import is_server
 
     if modes and not any(map(is_server, specs)):
@@ -145,9 +172,17 @@ def _judges(
 
 def _named(
     flags: JudgeFlags, reward: str, specs: list[str], mode: str = ""
-) -> tuple[str, "Scorer"]:
+) -> tuple[str, "Scorer | Path"]:
+    if len(specs) == 1 and _is_a_file(specs[0]):
+        return specs[0], Path(specs[0])
     scorer = flags.scorer(reward, quiet=True, judge=specs, **_MODES.get(mode, {}))
     return f"{scorer.judge.name}: {mode}" if mode else scorer.judge.name, scorer
+
+
+def _is_a_file(spec: str) -> bool:
+    from rubricate.judges import is_server
+
+    return not is_server(spec) and bool(Path(spec).suffix) and Path(spec).is_file()
 
 
 def distill(

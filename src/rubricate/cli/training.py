@@ -22,7 +22,7 @@ from rubricate.errors import InputError
 if TYPE_CHECKING:
     from rubricate.scorer import Scorer
 
-Trainer = Literal["verl", "verl-validation", "trl", "openrlhf", "slime", "sft", "dpo"]
+Trainer = Literal["verl", "verl-validation", "trl", "openrlhf", "slime", "sft", "dpo", "review"]
 
 
 def train(
@@ -82,7 +82,9 @@ def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "S
 
 def export(
     data: Data,
-    out: Annotated[Path, option("The file to write: .parquet or .jsonl.")],
+    out: Annotated[
+        Path, option("The file to write: .parquet or .jsonl. For review: .csv or .xlsx.")
+    ],
     reading: DataFlags,
     trainer: Annotated[Trainer, option("Who will read it.", flag="--for")] = "verl",
     floor: Annotated[
@@ -92,18 +94,22 @@ def export(
         float | None,
         option("For sft and dpo: its least lead over the group's worst.", min=0, max=1),
     ] = None,
+    lines: Annotated[int, option("For review: the most lines in the sheet.", "N", min=1)] = 500,
+    against: Annotated[
+        Path | None, option("For review: another judge's scores. Disputes come first.", "FILE")
+    ] = None,
     limit: Limit = None,
 ) -> None:
-    """Write rows of any format as a trainer loads them, or pick from scores for SFT or DPO.
+    """Write rows as a trainer loads them, or pick from scores for SFT, DPO or an expert's review.
 
     Example: rubricate export compiled.jsonl --out train.parquet
     """
-    from rubricate.io import refuse_to_overwrite, write_rows
+    from rubricate.io import refuse_to_overwrite, to_score, write_rows
     from rubricate.report import terminal
     from rubricate.trainers import export as shapes
     from rubricate.trainers.selection import Selection, dpo_rows, sft_rows
 
-    refuse_to_overwrite(out, data, reading.rubric)
+    refuse_to_overwrite(out, data, reading.rubric, against)
     layout = reading.layout()
     selection = None if floor is margin is None else Selection(floor or 0, margin or 0)
     if trainer == "sft":
@@ -112,6 +118,12 @@ def export(
         rows = list(dpo_rows(data, layout, limit, selection or Selection()))
     elif selection:
         raise InputError("--floor and --margin pick responses: pass --for sft or --for dpo")
+    elif trainer == "review":
+        from rubricate.agreement.review import write_review
+
+        scores = [to_score(where, row) for where, row in layout.located(data, limit)]
+        count = write_review(out, scores, against, lines)
+        return terminal.say(f"Wrote {count:,} questions to {out}. Answer yes or no under `met`.")
     else:
         rows = shapes.rows_for(trainer, data, layout, limit)
     rows = shapes.loadable(trainer, rows, out)

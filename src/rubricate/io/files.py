@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from rubricate import limits
-from rubricate.errors import InputError
+from rubricate.errors import InputError, input_at
 from rubricate.io.nested import pick
 from rubricate.io.rows import DIMENSIONS, ID, PROMPT, REFERENCE, RESPONSE, RUBRIC
 from rubricate.io.scores import is_score
@@ -209,21 +209,44 @@ def _csv(path: Path) -> Located:
     with _open_text(path) as file:
         top, separator = _find_header(islice(_lines(file, path), HEADER_WITHIN_LINES))
         file.seek(0)
-        lines, number = islice(_lines(file, path), top, None), top + 1
-        records = csv.reader(lines, delimiter=separator, strict=True)
-        try:
-            header = [_column_name(cell) for cell in next(records, [])]
-            if twice := {name for name in header if name and header.count(name) > 1}:
-                raise csv.Error(f"two columns are named {twice.pop()!r}")
-            for number, cells in enumerate(records, top + 2):
-                if not any(map(str.strip, cells)) or [_column_name(c) for c in cells] == header:
-                    continue
-                if any(cells[len(header) :]) or any(header[len(cells) :]):
-                    raise csv.Error(f"{len(cells)} cells under {len(header)} column names")
-                named = zip(header, map(from_text_cell, cells), strict=False)
-                yield f"row {number}", {name: cell for name, cell in named if name}
-        except csv.Error as error:
-            raise InputError(f"{path}, row {number}: not valid CSV: {error}") from None
+        lines = islice(_lines(file, path), top, None)
+        yield from _under_header(csv.reader(lines, delimiter=separator, strict=True), top, path)
+
+
+def _excel(path: Path) -> Located:
+    """The rows of the one visible sheet that has any."""
+    from rubricate.io.rubric_files import _excel_grids  # It imports YAML, which is slow.
+
+    with input_at(str(path)):
+        grids = [(grid, _find_header(map("\t".join, grid))[0]) for grid in _excel_grids(path)]
+        found = [
+            (grid, top)
+            for grid, top in grids
+            if grid and _COLUMNS & {*map(_column_name, grid[top])}
+        ]
+        if len(found) != 1:
+            raise ValueError("one visible sheet, and no other, must have a `prompt` or an `id`")
+    [(grid, top)] = found
+    return _under_header(iter(grid[top:]), top, path)
+
+
+def _under_header(records: Iterator[list[str]], top: int, path: Path) -> Located:
+    """The rows of a table, whose column names are its first record and have `top` lines above."""
+    number = top + 1
+    try:
+        header = [_column_name(cell) for cell in next(records, [])]
+        if twice := {name for name in header if name and header.count(name) > 1}:
+            raise csv.Error(f"two columns are named {twice.pop()!r}")
+        for number, cells in enumerate(records, top + 2):
+            if not any(map(str.strip, cells)) or [_column_name(c) for c in cells] == header:
+                continue
+            if any(cells[len(header) :]) or any(header[len(cells) :]):
+                raise csv.Error(f"{len(cells)} cells under {len(header)} column names")
+            named = zip(header, map(from_text_cell, cells), strict=False)
+            yield f"row {number}", {name: cell for name, cell in named if name}
+    except csv.Error as error:
+        kind = file_type(path)[1:].upper()
+        raise InputError(f"{path}, row {number}: not valid {kind}: {error}") from None
 
 
 def _find_header(lines: Iterable[str]) -> tuple[int, str]:
@@ -257,4 +280,5 @@ _READERS: dict[str, Callable[[Path], Located]] = {
     ".parquet": _parquet,
     ".csv": _csv,
     ".tsv": _csv,
+    ".xlsx": _excel,
 }

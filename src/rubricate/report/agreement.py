@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 
 from rubricate.agreement.compare import Agreement, Cost, Standing
+from rubricate.agreement.opinion import KINDS
 from rubricate.agreement.preferences import Ranking
 from rubricate.report.parts import Table, number
 from rubricate.report.terminal import print_table, say
 from rubricate.stats import Estimate
 
 _ORDERS = {"reward": "reward", "positive": "positive criteria", "penalty": "penalties"}
-_MATCHES = {"criteria": "Criteria", "needed": "Units: needed", "correct": "Units: correct"}
 
 
 def print_agreement(result: Agreement) -> None:
     against = f", against {result.reference}" if result.reference else ""
     say(f"{result.responses:,} responses to {result.prompts:,} prompts{against}.\n")
+    if result.left_out:
+        say(f"Left out {result.left_out:,} that are examples, or that a file of scores lacks.\n")
     if result.rewards:
         _print_rankings(result.rewards)
     _print_orders(result)
-    for part in _MATCHES:
+    for part in KINDS:
         _print_matches(result, part)
     _print_between(result.between)
     _print_costs(result.costs)
@@ -63,11 +65,11 @@ def _print_orders(result: Agreement) -> None:
 
 def _print_matches(result: Agreement, part: str) -> None:
     rows = [(judge.name, match) for judge in result.judges if (match := getattr(judge, part))]
-    if part == "criteria" and result.raters:
-        rows.append(("raters with each other", result.raters))
+    if part in result.ceilings:
+        rows.append(("raters with each other", result.ceilings[part]))
     if not rows:
         return
-    title = f"{_MATCHES[part]} ({rows[0][1].labelled_yes:.0%} of the labels say yes)"
+    title = f"{KINDS[part]} ({rows[0][1].labelled_yes:.0%} of the labels say yes)"
     table = Table(title, ["judge", "macro-F1", "kappa", "ECE", "Brier", "yes", "labels"])
     for name, m in rows:
         figures = map(number, (m.macro_f1, m.kappa, m.calibration_error, m.brier))
@@ -76,13 +78,22 @@ def _print_matches(result: Agreement, part: str) -> None:
 
 
 def _print_between(standings: Sequence[Standing]) -> None:
-    shown = [part for part in _MATCHES if any(getattr(s, part) for s in standings)]
+    shown = [part for part in KINDS if any(getattr(s, part) for s in standings)]
     title = "With each other (AUC of the reward's order; kappa for the rest)"
     table = Table(title, ["judges", "order", *shown])
     for s in standings:
         kappas = (number(getattr(getattr(s, part), "kappa", None)) for part in shown)
         table.add(f"{s.name} / {s.against}", _auc(s.order.reward), *kappas)
     print_table(table)
+    for s in standings:
+        title = f"{s.name} less {s.against}, in points of agreement with the reference"
+        table = Table(title, ["answers", "difference", "95% interval", "prompts"])
+        for kind, gain in s.gains.items():
+            ends = (number(end and 100 * end, "+.1f") for end in (gain.low, gain.high))
+            interval = "too few prompts" if gain.low is None else " to ".join(ends)
+            tone = "good" if gain.rose else "bad" if gain.fell else ""
+            table.add(kind, f"{100 * gain.mean:+.1f}", interval, f"{gain.n:,}", tone=tone)
+        print_table(table)
 
 
 def _print_costs(costs: Sequence[Cost]) -> None:
@@ -90,8 +101,8 @@ def _print_costs(costs: Sequence[Cost]) -> None:
     for cost in costs:
         usage = cost.usage
         counts = (usage.requests, usage.cache_hits, usage.input_tokens, usage.output_tokens)
-        rate = None if usage.cache_hits or not cost.verdicts else cost.verdicts / cost.seconds
-        table.add(cost.name, *(f"{count:,}" for count in counts), number(rate, ".1f"))
+        rate = cost.verdicts / cost.seconds if cost.seconds and not usage.cache_hits else 0
+        table.add(cost.name, *(f"{count:,}" for count in counts), number(rate or None, ".1f"))
     print_table(table)
     if any(cost.usage.cache_hits for cost in costs):
         say("Cached answers cost nothing here: pass --no-cache to see the full cost.")

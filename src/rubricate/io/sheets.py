@@ -1,0 +1,53 @@
+"""Write a sheet for people to read and fill in, as CSV or xlsx."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rubricate.io.files import file_type
+from rubricate.io.writers import replacing, write_rows
+
+_CELL = 16_000
+"""Excel keeps 32,767 units of UTF-16 in a cell, and an emoji takes two."""
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write_sheet(path: Path, lines: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
+    """Text that is too long for a cell goes on in further columns: `response 2`, and so on."""
+    rows = [{n: cell for name in columns for n, cell in _cells(name, line)} for line in lines]
+    names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    if file_type(path) != ".xlsx":
+        return write_rows(path, [dict.fromkeys(names, "") | row for row in rows or [{}]])
+    from openpyxl import Workbook
+    from openpyxl.styles import Alignment
+
+    book, wrapped = Workbook(), Alignment(wrap_text=True, vertical="top")
+    sheet = book.worksheets[0]
+    sheet.freeze_panes = "A2"
+    sheet.append(names)
+    for number, row in enumerate(rows, 2):
+        for column, name in enumerate(names, 1):
+            cell = sheet.cell(number, column, row.get(name))
+            if isinstance(cell.value, str):  # Otherwise text that starts with = is a formula.
+                cell.data_type = "s"
+            # Only prose is wrapped, as packed text would make its line as tall as the screen.
+            if " " in str(cell.value):
+                cell.alignment, sheet.column_dimensions[cell.column_letter].width = wrapped, 60
+    with replacing(path) as file:
+        book.save(file)
+
+
+def _cells(name: str, line: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    if not isinstance(value := line.get(name, ""), str):
+        yield name, value
+        return
+    text = _NOT_IN_XML.sub("\ufffd", value)
+    for number, start in enumerate(range(0, len(text), _CELL), 1):
+        yield name if number == 1 else f"{name} {number}", text[start : start + _CELL]
+
+
+def whole_text(line: Mapping[str, Any], name: str) -> str:
+    """The text of a column with that of the columns in which it goes on."""
+    names = [name, *(f"{name} {number}" for number in range(2, len(line)))]
+    return "".join(str(line.get(each) or "") for each in names)
