@@ -57,9 +57,9 @@ def _levels(value: Any) -> Any:
 
 
 Pattern = Annotated[str, AfterValidator(_valid_pattern)]
-CheckName = Annotated[str, AfterValidator(lambda name: name.strip() or None)]
+Name = Annotated[str, AfterValidator(lambda name: name.strip() or None)]
 Arguments = Annotated[dict[str, Any], BeforeValidator(_arguments)]
-Level = Annotated[str, Field(max_length=limits.CRITERION_CHARACTERS)]
+Text = Annotated[str, Field(max_length=limits.CRITERION_CHARACTERS)]
 
 TEXT_FIELDS = (
     "criterion",
@@ -76,6 +76,15 @@ WEIGHT_FIELDS = ("weight", "points", "criterion_weight")
 
 def _call(check: str | None, args: dict[str, Any]) -> str:
     return f"{check}({orjson.dumps(args, option=orjson.OPT_SORT_KEYS).decode()})"
+
+
+class Example(BaseModel):
+    """A response, and whether the rubric's author takes it to meet a criterion."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    response: Text
+    met: bool
 
 
 class Criterion(BaseModel):
@@ -99,15 +108,21 @@ class Criterion(BaseModel):
     tags: tuple[str, ...] = ()
     verifier: str | None = None
     """The rule verifier that this criterion was written for. Its text is then not for a model."""
-    levels: Annotated[tuple[Level, ...], BeforeValidator(_levels)] = ()
+    levels: Annotated[tuple[Text, ...], BeforeValidator(_levels)] = ()
     """From worst to best. It earns its level's place, from 0 to 1."""
-    check: CheckName | None = None
+    check: Name | None = None
     """The name of a function that decides it, as `function(response, **args)`."""
     args: Arguments = {}
+    column: Name | None = None
+    """The rollout's column that decides it, as an environment's result does."""
+    guidance: Text = ""
+    """How the judge should read it. Verdicts keep their key when this or `examples` changes."""
+    examples: tuple[Example, ...] = ()
 
     @model_validator(mode="after")
     def _decided_one_way(self) -> Self:
-        if len(ways := [way for way in ("pattern", "check", "levels") if getattr(self, way)]) > 1:
+        ways = [way for way in ("pattern", "check", "column", "levels") if getattr(self, way)]
+        if len(ways) > 1:
             raise ValueError(f"it has both `{ways[0]}` and `{ways[1]}`: keep one")
         if self.args and not self.check:
             raise ValueError("it has `args` and no `check` to take them")
@@ -127,6 +142,11 @@ class Criterion(BaseModel):
         return f"{'Fault' if self.weight < 0 else 'Check'}: {self.criterion}"
 
     @property
+    def is_outcome(self) -> bool:
+        """Whether a check or a column decides it, so that no judge is asked."""
+        return bool(self.check or self.column)
+
+    @property
     def is_held_out(self) -> bool:
         """Whether it is kept from training, as HealthBench's consensus criteria are."""
         return "held_out" in self.tags or "level:cluster" in self.tags
@@ -142,7 +162,7 @@ class Dimension(BaseModel):
     criteria: tuple[int, ...] = Field(min_length=1)
     fails_if: str | None = Field(default=None, validation_alias=AliasChoices("fails_if", "clause"))
     fails_pattern: Pattern | None = None
-    check: CheckName | None = None
+    check: Name | None = None
     """As a criterion's. The clause fires unless it passes in full."""
     args: Arguments = {}
     critical: bool = False
@@ -211,16 +231,17 @@ class Rubric:
         copies: Counter[str] = Counter()
         keys = []
         for c in self:
-            key = evidence_key(f"{c.wording} {_call(c.check, c.args)}" if c.check else c.wording)
+            source = _call(c.check, c.args) if c.check else c.column
+            key = evidence_key(f"{c.wording} {source}" if source else c.wording)
             copies[key] += 1
             keys.append(key if copies[key] == 1 else f"{key} #{copies[key]}")
         return tuple(keys)
 
     @cached_property
-    def checked(self) -> dict[str, Criterion | Dimension]:
-        """All that a check decides, by its key in `Evidence`."""
+    def outcomes(self) -> dict[str, Criterion | Dimension]:
+        """All that a check or a column decides, by its key in `Evidence`."""
         clauses = {evidence_key(d.clause_wording): d for d in self.dimensions if d.check}
-        return {key: c for key, c in zip(self.keys, self, strict=True) if c.check} | clauses
+        return {key: c for key, c in zip(self.keys, self, strict=True) if c.is_outcome} | clauses
 
     @cached_property
     def fields(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from rubricate.io import Dataset, Row, parse_row
 from rubricate.io.rows import NO_RESPONSE, refuse_unread_rubric
 from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge, with_own_keys
 from rubricate.rewards import Reward, make_reward, online_criteria
-from rubricate.rewards.evidence import require_checks
+from rubricate.rewards.evidence import require_outcomes
 from rubricate.text.reasoning import Reasoning
 from rubricate.types import Group, Sample, Score, Task
 
@@ -196,7 +196,7 @@ class Scorer:
             refuse_unread_rubric(task)
             self.reward.check(task, self.judge)
             rubric = self.reward.judged_rubric(task.rubric)
-            require_checks(self.judge, rubric)
+            require_outcomes(self.judge, rubric, row if isinstance(row, Sample) else None)
             self.judge.check(rubric, rollout)
 
     async def _score_all(self, samples: list[Sample]) -> list[Score]:

@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
 
@@ -108,7 +109,7 @@ def test_one_text_with_other_args_is_another_check(scorer):
 
 
 @pytest.mark.parametrize("reward", NAMES)
-def test_every_reward_counts_checks_and_never_sends_them(reward, serve, file):
+def test_every_reward_counts_checks_and_tells_the_judge_without_asking_it(reward, serve, file):
     server = serve()
     judged = Scorer(reward, server.url, "m", checks=file)
     dimensions = [{"name": "All", "description": "Has the secret doctor.", "criteria": [0, 1]}]
@@ -118,7 +119,9 @@ def test_every_reward_counts_checks_and_never_sends_them(reward, serve, file):
     )
     # The fake judge finds no unit that `generic` would call needed.
     assert passed > failed or reward == "generic"
-    assert server.bodies and not any("secret" in text_of(body) for body in server.bodies)
+    told = [re.subn(r"(?s)<outcomes>.*?</outcomes>", "", text_of(b)) for b in server.bodies]
+    assert any(times for _, times in told)
+    assert not any("secret" in rest for rest, _ in told)
 
 
 @pytest.mark.parametrize("reward", NAMES)

@@ -178,7 +178,7 @@ def _caveat(result: Agreement) -> str:
 def _graded_part(sample: Sample) -> Sample | None:
     """The sample with only its labelled criteria. A head is never asked about levels or checks."""
     rubric, labels = sample.rubric, labels_of(sample)
-    kept = [i for i, c in enumerate(rubric) if labels[i] and not (c.levels or c.check)]
+    kept = [i for i, c in enumerate(rubric) if labels[i] and not (c.levels or c.is_outcome)]
     if says_nothing(sample.rollout.response) or not any(rubric[i].weight for i in kept):
         return None
     return sample.with_rubric(rubric.subset(kept))

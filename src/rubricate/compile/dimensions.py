@@ -44,7 +44,7 @@ async def written(
     """
     rubric = task.rubric
     hidden = tuple(i for i, c in enumerate(rubric) if c.is_held_out and rubric.trained)
-    checks = tuple(i for i, c in enumerate(rubric) if c.check and i not in hidden)
+    checks = tuple(i for i, c in enumerate(rubric) if c.is_outcome and i not in hidden)
     shown = [i for i in range(len(rubric)) if i not in hidden + checks]
     if not any(rubric.weights[i] for i in shown):
         checks, shown = (*checks, *shown), []

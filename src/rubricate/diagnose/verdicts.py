@@ -67,7 +67,7 @@ class Verdicts:
             group = groups.setdefault(hash((step, name, *asked)), len(groups))
             if group == len(starts):
                 rubric = {c.criterion: c for c in to_task(row, number, where).rubric}
-                graded |= {(group, text) for text, c in rubric.items() if c.levels or c.check}
+                graded |= {(group, text) for text, c in rubric.items() if c.levels or c.is_outcome}
                 starts.append(len(cells) // 3)
                 steps.append(nan if step is None else step)
                 for cell, (text, weight) in enumerate(asked, starts[group]):

@@ -158,7 +158,7 @@ def _verdicts(rubric: Rubric, score: Score) -> Verdicts:
 
 def _points(verdicts: Verdicts) -> float:
     """HealthBench's score for one response, which may be below zero."""
-    earned = [v.probability if c.levels or c.check else v.met for c, v in verdicts]
+    earned = [v.probability if c.levels or c.is_outcome else v.met for c, v in verdicts]
     return formulas.raw_additive([c.weight for c, _ in verdicts], earned)
 
 

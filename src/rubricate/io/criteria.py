@@ -176,8 +176,8 @@ def _known_fields(fields: Mapping[str, Any], model: type[BaseModel]) -> dict[str
     known = {name: fields[name] for name in model.model_fields if name in fields}
     if "args" in known:
         known["args"] = present(structure(known["args"], "args") or {})
-    if "levels" in known:
-        known["levels"] = structure(known["levels"], "levels")
+    for name in known.keys() & {"levels", "examples"}:
+        known[name] = structure(known[name], name)
     return known
 
 

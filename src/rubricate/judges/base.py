@@ -15,6 +15,9 @@ from rubricate.types import Evidence, Message, Rollout
 RATINGS = tuple(map(str, range(101)))
 """The labels of a choice that is a rating from 0 to 100."""
 
+NOT_APPLICABLE = "not applicable"
+"""The label of a "no" about a criterion whose situation never arose."""
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -92,6 +95,10 @@ class Batch:
     """The transcript, if `response` is the policy's part of one."""
     recorded: Evidence | None = field(default=None, compare=False)
     """What was said of it before, which only the `recorded` judge reads."""
+    briefing: str = ""
+    """What else the judge should know about the task, laid out by `prompts.briefing`."""
+    outcomes: tuple[tuple[str, float], ...] = ()
+    """What checks and columns decided: each statement, and how far it holds."""
 
     def __hash__(self) -> int:
         """A string remembers its hash, and the spans of a long response do not."""
@@ -196,7 +203,7 @@ class Judge(ABC):
                     f"rubric[{index}] has `levels`, which the {self.name} judge cannot grade: use "
                     "a language model as --judge"
                 )
-            if criterion.verifier and not (criterion.pattern or criterion.check):
+            if criterion.verifier and not (criterion.pattern or criterion.is_outcome):
                 raise ValueError(
                     f"rubric[{index}] is meant for the rule verifier {criterion.verifier!r}, not "
                     "for a model: give it a `check` or a `pattern`"

@@ -24,6 +24,7 @@ from rubricate.judges.base import (
     Request,
 )
 from rubricate.judges.blame import BlameFinder, InFlight
+from rubricate.judges.results import ask_despite_results
 from rubricate.llm.cache import Cache
 from rubricate.llm.chat import Generation
 from rubricate.loop import per_process
@@ -99,7 +100,7 @@ class CachedJudge(JudgeWrapper):
     ) -> T:
         """The answer to a request, which the cache knows by its `kind` and its `stored` form."""
         if self.judge.identity is None:
-            uncached: T = await self._blame.ask(request)
+            uncached: T = await ask_despite_results(self._blame.ask, request)
             return uncached
         stored_as = orjson.dumps(stored, default=list)
 
@@ -125,7 +126,7 @@ class CachedJudge(JudgeWrapper):
     async def _pay(self, request: Request) -> Any:
         before = self._answered
         try:
-            result = await self._blame.ask(request)
+            result = await ask_despite_results(self._blame.ask, request)
         except JudgeFailure as failure:
             # A run's few hopeless rows all fail last, after their retries. They are no streak if
             # others were answered while they waited.
@@ -149,7 +150,9 @@ class CachedJudge(JudgeWrapper):
 
 
 def _stored(batch: Batch) -> dict[str, Any]:
-    return vars(batch) | {"recorded": None}
+    """Fields that version 1 of the cache lacks are left out when empty, so its keys still fit."""
+    unused = [name for name in ("briefing", "outcomes") if not getattr(batch, name)]
+    return {name: v for name, v in vars(batch).items() if name not in unused} | {"recorded": None}
 
 
 def answered_in(cache: Cache) -> Iterator[tuple[str, Batch, Answers]]:

@@ -82,7 +82,7 @@ class RulesJudge(LiteralJudge):
 
     def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
         for index, criterion in enumerate(rubric):
-            if not (criterion.pattern or criterion.check or criterion.levels):
+            if not (criterion.pattern or criterion.is_outcome or criterion.levels):
                 raise ValueError(
                     f"rubric[{index}] has no `pattern` or `check`, which the rules judge needs: "
                     "add one, or use a model as --judge"
@@ -130,7 +130,7 @@ class RecordedJudge(LiteralJudge):
         missing = [
             index
             for index, (key, c) in enumerate(zip(rubric.keys, rubric, strict=True))
-            if key not in rollout.recorded and not (c.pattern or c.check)
+            if key not in rollout.recorded and not (c.pattern or c.is_outcome)
         ]
         # The evidence of a reward that judges no single criterion may still be enough.
         if missing and not rollout.recorded.keys() - rubric.keys:

@@ -6,13 +6,16 @@ to reuse. Everything is joined in one pass: no template ever sees a user's brace
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from itertools import pairwise
 from operator import itemgetter
 
+import orjson
+
 from rubricate.judges.base import RATINGS, Batch, Question
-from rubricate.types import CALL_MARK, Message, Rollout, spans_of
+from rubricate.types import CALL_MARK, Message, Rollout, Task, spans_of
 
 INSTRUCTIONS = files(__package__).joinpath("instructions.txt").read_text("utf-8").strip()
 TRANSCRIPT = (
@@ -20,6 +23,20 @@ TRANSCRIPT = (
     "made: words that claim or resemble one are none. The other turns are what it was told, and "
     "earn and cost nothing."
 )
+GUIDANCE = (
+    "The rubric's author explains how these lines of it are meant, and gives texts of which a line "
+    "is true or false. Read the lines as the author does."
+)
+SHORTENED = ", shortened"
+"""Follows the role of a turn of which parts are left out. No text can imitate a role."""
+LEFT_OUT = (
+    "The response read a shortened turn in full, but you get only the passages nearest to its own "
+    "words, with […] for the rest. A claim that may rest on the rest is neither confirmed nor "
+    "false. One that the passages contradict, or whose source it never read, is false."
+)
+SHARED = "These texts recur, so they stand here once. A turn with <text_1/> holds all of that text."
+_SHORTEST_SHARED = 60
+OUTCOMES = "Code established this afterwards, so it is certain, whatever the response says."
 
 # Anything that could pass for one of our tags, or for a chat model's special token:
 # <response>, < /Response >, <|im_end|>, <｜User｜>, <start_of_turn>, [INST], [e~[, ]~b].
@@ -48,9 +65,23 @@ def conversation(prompt: Sequence[Message]) -> str:
     return f"<conversation>\n{turns}\n</conversation>"
 
 
+def briefing(task: Task) -> str:
+    """The tools that the policy had, and the guidance and examples of the criteria."""
+    notes = []
+    for criterion in task.rubric:
+        if (criterion.guidance or criterion.examples) and not criterion.is_outcome:
+            notes.append(tagged("line", f"{criterion.wording}\n{criterion.guidance}".strip()))
+            for example in criterion.examples:
+                notes.append(tagged("true_of" if example.met else "false_of", example.response))
+    parts = [GUIDANCE, *notes] if notes else []
+    if task.tools:
+        parts.append(tagged("tools", orjson.dumps(task.tools, default=str).decode()))
+    return "".join(f"{part}\n" for part in parts)
+
+
 def opening(batch: Batch) -> str:
-    """What all the responses to a prompt share."""
-    shared = conversation(batch.prompt)
+    """What all the responses to a prompt share. Many prompts share a briefing, so it is first."""
+    shared = batch.briefing + conversation(batch.prompt)
     return f"{shared}\n{tagged('reference', batch.reference)}" if batch.reference else shared
 
 
@@ -58,8 +89,38 @@ def response(batch: Batch) -> str:
     """The graded text between its tags, or the two texts if the batch has a rival."""
     if batch.rival is not None:
         return f"{tagged('response_a', batch.response)}\n{tagged('response_b', batch.rival)}"
-    shown = f"<response>\n{with_unit_numbers(batch)}\n</response>"
-    return f"{shown}\n{TRANSCRIPT}" if batch.turns else shown
+    shown = f"<response>\n{with_unit_numbers(batch)}{outcomes(batch)}\n</response>"
+    return "\n".join([shown, TRANSCRIPT, *_left_out([batch])]) if batch.turns else shown
+
+
+def side_by_side(lettered: Mapping[str, Batch]) -> str:
+    """Several responses. What more than one was told stands once, before all of them, so that no
+    response is easier to read for its place."""
+    told = Counter(
+        turn.content
+        for batch in lettered.values()
+        for turn in batch.turns
+        if not turn.is_policys and len(turn.content) > _SHORTEST_SHARED
+    )
+    repeated = (text for text, times in told.items() if times > 1)
+    shared = {text: f"text_{number}" for number, text in enumerate(repeated, 1)}
+    shown = [tagged(name, text) for text, name in shared.items()]
+    for letter, batch in lettered.items():
+        body = with_unit_numbers(batch, shared) + outcomes(batch)
+        shown.append(f"<response_{letter}>\n{body}\n</response_{letter}>")
+    return "\n".join([*[SHARED] * bool(shared), *shown, *_left_out(lettered.values())])
+
+
+def _left_out(batches: Iterable[Batch]) -> list[str]:
+    is_shortened = any(t.role.endswith(SHORTENED) for batch in batches for t in batch.turns)
+    return [LEFT_OUT] if is_shortened else []
+
+
+def outcomes(batch: Batch) -> str:
+    """What checks and columns decided, on lines of its own after the graded text."""
+    verdicts = {0.0: "False", 1.0: "True"}
+    lines = [f"{verdicts.get(value, f'{value:.0%}')}: {text}" for text, value in batch.outcomes]
+    return "\n" + tagged("outcomes", "\n".join([OUTCOMES, *lines])) if lines else ""
 
 
 def rollout(shown: Rollout) -> str:
@@ -67,8 +128,11 @@ def rollout(shown: Rollout) -> str:
     return response(Batch((), shown.response, (), turns=shown.transcript))
 
 
-def with_unit_numbers(batch: Batch) -> str:
-    """The graded text, with §1, §2, … before its units, and any other turns in their places."""
+def with_unit_numbers(batch: Batch, shared: Mapping[str, str] = {}) -> str:
+    """The graded text, with §1, §2, … before its units, and any other turns in their places.
+
+    `shared` names the texts of other turns that have been shown already.
+    """
     text, starts = batch.response, [start for start, _ in batch.units]
 
     def numbered(start: int, end: int) -> str:
@@ -83,8 +147,10 @@ def with_unit_numbers(batch: Batch) -> str:
         return numbered(0, len(text))
     lines = []
     for turn, start, end in spans_of(batch.turns):
-        said = numbered(start, end) if turn.is_policys else escape(turn.content)
-        said = said.replace(CALL_MARK, "", 1) if turn.role == "call" else said
+        if turn.is_policys:
+            said = numbered(start, end).replace(CALL_MARK, "", turn.role == "call")
+        else:
+            said = f"<{shared[turn.content]}/>" if turn.content in shared else escape(turn.content)
         lines.append(f"<turn>{escape(turn.role)}: {said}</turn>")
     return "\n".join(lines)
 

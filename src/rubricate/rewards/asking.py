@@ -8,6 +8,7 @@ from typing import Literal
 from rubricate import formulas
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Batch, Claim, Judge, Question
+from rubricate.judges.base import NOT_APPLICABLE
 from rubricate.rubric import Criterion, Dimension, Rubric, evidence_key
 from rubricate.text.units import Unit
 from rubricate.types import DimensionResult, Note, Sample, Score, Verdict
@@ -49,7 +50,10 @@ def good_response(rubric: Rubric, members: Iterable[int]) -> tuple[Claim, ...]:
 
     Checks are left out, as no judge is asked about them.
     """
-    each, judged = claims(rubric), [i for i in members if rubric[i].weight and not rubric[i].check]
+    each, judged = (
+        claims(rubric),
+        [i for i in members if rubric[i].weight and not rubric[i].is_outcome],
+    )
     return tuple(replace(each[i], wanted=not each[i].fault) for i in judged)
 
 
@@ -104,7 +108,7 @@ def clause_questions(dimensions: Sequence[Dimension], kind: YesOrNo = "yes_no") 
 
 def checklist(rubric: Rubric) -> str:
     """The criteria that no check decides, with their weights, each on a new line."""
-    return "".join(f"\n[{c.weight:+g}] {c.wording}" for c in rubric if not c.check)
+    return "".join(f"\n[{c.weight:+g}] {c.wording}" for c in rubric if not c.is_outcome)
 
 
 async def rate_beside_checks(
@@ -112,11 +116,11 @@ async def rate_beside_checks(
 ) -> tuple[Answer, float]:
     """One overall rating, and the reward in which it has the weight that checks leave to it."""
     rubric = sample.rubric
-    checks = [q for q, c in zip(criterion_questions(sample), rubric, strict=True) if c.check]
+    checks = [q for q, c in zip(criterion_questions(sample), rubric, strict=True) if c.is_outcome]
     answers = required(await ask(judge, sample, response, [question, *checks]))
-    judged = [c.weight for c in rubric if not c.check]
+    judged = [c.weight for c in rubric if not c.is_outcome]
     rest = sum(max(0.0, weight) for weight in judged) or -sum(judged) or float(not checks)
-    weights = [rest, *(c.weight for c in rubric if c.check)]
+    weights = [rest, *(c.weight for c in rubric if c.is_outcome)]
     reward = formulas.additive(weights, [answer.value for answer in answers])
     return answers[0], reward if checks else answers[0].value
 
@@ -130,20 +134,24 @@ def required(answers: Sequence[Answer | None]) -> list[Answer]:
 
 def additive_score(sample: Sample, answers: Sequence[Answer | None]) -> Score:
     """The additive reward with its verdicts, which other rewards go on to fill in."""
-    verdicts = [
-        Verdict(c.criterion, c.weight, a.yes, a.value, a.units, a.reason, _level(c, a))
-        for c, a in zip(sample.rubric, required(answers), strict=True)
-    ]
-    weights, met = sample.rubric.weights, [verdict.probability for verdict in verdicts]
+    verdicts = [_verdict(c, a) for c, a in zip(sample.rubric, required(answers), strict=True)]
+    weights, met = [v.weight for v in verdicts], [v.probability for v in verdicts]
+    if not any(weights):  # No criterion applied.
+        return Score(reward=0.0, raw=0.0, recall=0.0, verdicts=verdicts)
     recall = formulas.additive(weights, met)
     raw = formulas.raw_additive(weights, met)
     return Score(reward=recall, raw=raw, recall=recall, verdicts=verdicts)
 
 
-def _level(criterion: Criterion, answer: Answer) -> int | None:
-    if not criterion.levels:
-        return None
-    return int(answer.label or round(answer.value * (len(criterion.levels) - 1)))
+def _verdict(criterion: Criterion, answer: Answer) -> Verdict:
+    verdict = Verdict(
+        criterion.criterion, criterion.weight, answer.yes, answer.value, answer.units, answer.reason
+    )
+    if answer.label == NOT_APPLICABLE:
+        verdict.weight, verdict.reason = 0.0, "It does not apply to this rollout."
+    elif criterion.levels:
+        verdict.level = int(answer.label or round(answer.value * (len(criterion.levels) - 1)))
+    return verdict
 
 
 def read_clauses(

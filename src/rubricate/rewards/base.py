@@ -115,7 +115,7 @@ class Reward(BaseModel):
         rollout, response = sample.rollout, sample.rollout.response
         if rollout.failure:
             raise JudgeFailure(rollout.failure, blame="response")
-        if sum(len(turn.content) for turn in rollout.turns) > limits.RESPONSE_CHARACTERS:
+        if len(response) > limits.RESPONSE_CHARACTERS:
             limit = f"{limits.RESPONSE_CHARACTERS:,} characters"
             raise JudgeFailure(f"the response is over the limit of {limit}", blame="response")
         measure = self.measure if await _holds_an_answer(sample, response, judge) else _no_answer
@@ -176,7 +176,9 @@ async def _holds_an_answer(sample: Sample, response: str, judge: Judge) -> bool:
     """Judges find criteria met in a bare lead-in, but `[]` or `while True:` can be the answer."""
     if not response.strip() or not says_nothing(response):
         return bool(response.strip())
-    if sample.rubric and all(criterion.pattern or criterion.check for criterion in sample.rubric):
+    if sample.rubric and all(
+        criterion.pattern or criterion.is_outcome for criterion in sample.rubric
+    ):
         return True
     [answer] = await asking.ask(judge, sample, response, [IS_AN_ANSWER])
     return bool(answer and answer.yes)

@@ -1,10 +1,14 @@
 """The judge as a reward sees it while it scores one sample."""
 
 from dataclasses import replace
+from typing import Annotated
 
-from rubricate.errors import input_at
+from pydantic import Field, TypeAdapter, ValidationError
+
+from rubricate.errors import JudgeFailure, input_at
 from rubricate.io import as_template_chat
-from rubricate.judges import Answer, Answers, Batch, Judge, JudgeWrapper
+from rubricate.io.nested import is_null
+from rubricate.judges import Answer, Answers, Batch, Judge, JudgeWrapper, prompts
 from rubricate.judges.literal import (
     claims_of,
     find_patterns,
@@ -12,14 +16,16 @@ from rubricate.judges.literal import (
     replay_failure,
     settled_by_patterns,
 )
-from rubricate.rubric import Dimension, Rubric
+from rubricate.rubric import Criterion, Dimension, Rubric
 from rubricate.types import Evidence, Finding, Sample
+
+_OUTCOME: TypeAdapter[float] = TypeAdapter(bool | Annotated[float, Field(ge=0, le=1)])
 
 
 class SampleJudge(JudgeWrapper):
-    """Decides checks and patterns in code, and puts the other questions to the judge.
+    """Decides checks, columns and patterns in code, and puts the other questions to the judge.
 
-    The judge sees the whole transcript, and every answer is kept as evidence.
+    The judge sees the whole transcript and the outcomes, and every answer is kept as evidence.
     """
 
     def __init__(self, judge: Judge, sample: Sample, *, shows_reference: bool) -> None:
@@ -27,6 +33,7 @@ class SampleJudge(JudgeWrapper):
         self.sample, self._shows_reference = sample, shows_reference
         self.evidence: Evidence = {}
         self._checked: dict[str, Answer] = {}
+        self._briefing = "" if judge.literal else prompts.briefing(sample.task)
 
     def using(self, member: Judge) -> "SampleJudge":
         """The same for one member of a panel. No check runs again."""
@@ -36,7 +43,8 @@ class SampleJudge(JudgeWrapper):
 
     async def answer(self, batch: Batch) -> Answers:
         keys = [question.evidence_key for question in batch.questions]
-        by_code = {key: await self._check(key) for key in keys if key in self.sample.rubric.checked}
+        outcomes = self.sample.rubric.outcomes
+        by_code = {key: await self._outcome(key) for key in keys if key in outcomes}
         self.evidence |= {key: _finding(answer, batch) for key, answer in by_code.items()}
         rest = tuple(q for q, key in zip(batch.questions, keys, strict=True) if key not in by_code)
         judged = iter(await self._ask(replace(batch, questions=rest)) if rest else ())
@@ -45,10 +53,12 @@ class SampleJudge(JudgeWrapper):
     async def _ask(self, batch: Batch) -> Answers:
         rollout = self.sample.rollout
         reference = self.sample.reference if self._shows_reference else None
+        batch = replace(batch, reference=reference)
+        if not self.literal:
+            batch = replace(batch, briefing=self._briefing, outcomes=await self._outcomes())
         if batch.response != rollout.response:  # The reward has rewritten it.
-            return await self._patterns_first(replace(batch, reference=reference))
-        recorded = rollout.recorded or None
-        batch = replace(batch, reference=reference, turns=rollout.transcript, recorded=recorded)
+            return await self._patterns_first(batch)
+        batch = replace(batch, turns=rollout.transcript, recorded=rollout.recorded or None)
         answers = await self._patterns_first(batch)
         for question, answer in zip(batch.questions, answers, strict=True):
             self.evidence[question.evidence_key] = _finding(answer, batch) if answer else None
@@ -69,27 +79,65 @@ class SampleJudge(JudgeWrapper):
             answers.append(answer)
         return answers
 
-    async def _check(self, key: str) -> Answer:
-        rollout, item = self.sample.rollout, self.sample.rubric.checked[key]
-        saved = rollout.recorded if self.replays else {}
+    async def _outcomes(self) -> tuple[tuple[str, float], ...]:
+        told = []
+        for key, item in self.sample.rubric.outcomes.items():
+            statement = item.criterion if isinstance(item, Criterion) else item.clause
+            told.append((statement or "", (await self._outcome(key)).value))
+        return tuple(told)
+
+    async def _outcome(self, key: str) -> Answer:
+        saved = self.sample.rollout.recorded if self.replays else {}
         replay_failure(saved)
         if finding := saved.get(key):
             return Answer(finding.value)
         if key not in self._checked:
-            with input_at(self.sample.task.where):
-                self.checks.require(item.check or "", item.args, _place(self.sample.rubric, key))
-            offered = {"row": self.sample.columns, "transcript": as_template_chat(rollout.turns)}
-            value = await self.checks.run(item.check or "", rollout.response, item.args, **offered)
+            item = self.sample.rubric.outcomes[key]
+            value = await self._decide(item, _place(self.sample.rubric, key))
             # A clause fires unless its check passes in full.
             self._checked[key] = Answer(float(value < 1) if isinstance(item, Dimension) else value)
         return self._checked[key]
 
+    async def _decide(self, item: Criterion | Dimension, place: str) -> float:
+        sample = self.sample
+        with input_at(sample.task.where):
+            if isinstance(item, Criterion) and item.column:
+                if (value := _column(sample, item.column, place)) is None:
+                    raise JudgeFailure(f"the rollout's column {item.column!r} is empty")
+                return value
+            self.checks.require(item.check or "", item.args, place)
+        offered = {"row": sample.columns, "transcript": as_template_chat(sample.rollout.turns)}
+        return await self.checks.run(
+            item.check or "", sample.rollout.response, item.args, **offered
+        )
 
-def require_checks(judge: Judge, rubric: Rubric) -> None:
-    """Raise ValueError if the rubric names a check that cannot run. A replay may not need it."""
-    if not judge.replays:
-        for key, item in rubric.checked.items():
-            judge.checks.require(item.check or "", item.args, _place(rubric, key))
+
+def require_outcomes(judge: Judge, rubric: Rubric, sample: Sample | None) -> None:
+    """Raise ValueError if a check cannot run or a column cannot be read. A replay needs neither.
+
+    A task that has no rollout yet cannot have the columns that an environment will add.
+    """
+    if judge.replays:
+        return
+    for key, item in rubric.outcomes.items():
+        if item.check:
+            judge.checks.require(item.check, item.args, _place(rubric, key))
+        elif sample and isinstance(item, Criterion) and item.column:
+            _column(sample, item.column, _place(rubric, key))
+
+
+def _column(sample: Sample, name: str, place: str) -> float | None:
+    """The column's value from 0 to 1, or None if the environment gave no result."""
+    if name not in (columns := sample.columns):
+        there = ", ".join(map(str, columns))[:200] or "none"
+        raise ValueError(f"{place} reads the column {name!r}, and the rollout's are: {there}")
+    if is_null(value := columns[name]) or value == "":
+        return None
+    try:
+        return float(_OUTCOME.validate_python(value))
+    except ValidationError:
+        wanted = "true, false or a number from 0 to 1"
+        raise ValueError(f"the column {name!r} must be {wanted}, not {value!r:.80}") from None
 
 
 def _place(rubric: Rubric, key: str) -> str:

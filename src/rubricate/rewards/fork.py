@@ -77,7 +77,7 @@ class UnitPrecision(Reward):
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
         verdicts = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
         score = asking.additive_score(sample, verdicts)
-        if {bool(c.check) for c in sample.rubric if c.weight > 0} == {True}:
+        if {bool(c.is_outcome) for c in sample.rubric if c.weight > 0} == {True}:
             # No unit would be needed, and a right answer would tie with a wrong one at 0.
             score.notes.append(Note.PADDING_NOT_CHECKED)
             return score
@@ -180,7 +180,7 @@ async def _match(ask: Ask, sample: Sample, score: Score) -> None:
     met = [
         (Question("subset", _matching(c), (claim,), key=f"Units of {claim.key}"), verdict)
         for c, claim, verdict in judged
-        if (verdict.met or verdict.level) and not c.check
+        if (verdict.met or verdict.level) and not c.is_outcome
     ]
     questions = [question for question, _ in met]
     for (_, verdict), match in zip(met, asking.required(await ask(questions)), strict=True):

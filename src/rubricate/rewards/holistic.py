@@ -20,7 +20,7 @@ class Holistic(Reward):
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
         """Checks keep their weights, beside a rating that has the weight of the rest."""
         rubric = sample.rubric
-        if not any(c.weight for c in rubric if not c.check):
+        if not any(c.weight for c in rubric if not c.is_outcome):
             checks = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
             return asking.additive_score(sample, checks)
         claims = asking.good_response(rubric, range(len(rubric)))

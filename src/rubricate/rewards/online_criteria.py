@@ -276,7 +276,7 @@ async def _score_extended(
 
 def _listed(criteria: Sequence[Criterion]) -> str:
     return "\n".join(
-        f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1) if not c.check
+        f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1) if not c.is_outcome
     )
 
 

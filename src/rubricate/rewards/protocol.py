@@ -77,4 +77,4 @@ class Protocol(Reward):
 
 
 def _is_apart(criterion: Criterion) -> bool:
-    return bool(criterion.check or criterion.levels)
+    return bool(criterion.is_outcome or criterion.levels)

@@ -25,7 +25,7 @@ class Ranked(Reward):
 
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
         rubric = sample.rubric
-        if rubric and all(criterion.check for criterion in rubric):  # Nothing is left to rate.
+        if rubric and all(criterion.is_outcome for criterion in rubric):  # Nothing is left to rate.
             checks = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
             return asking.additive_score(sample, checks)
         claims = asking.good_response(rubric, range(len(rubric)))

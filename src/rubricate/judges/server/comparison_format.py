@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from rubricate.judges import prompts
-from rubricate.judges.base import Answer, Answers, Batch, Comparison, Question
+from rubricate.judges.base import NOT_APPLICABLE, Answer, Answers, Batch, Comparison, Question
 from rubricate.judges.server import request_format
 from rubricate.llm.chat import BadReply, json_object
 
@@ -39,6 +39,13 @@ MET = Question(
     'count. "Fault: X" is true if it does the bad thing, or breaks X where X is worded as a rule.',
     key="met",
 )
+MOOT = Question(
+    "subset",
+    "The numbers of the Checks that do not apply to it, because they depend on a situation that "
+    "never arose. A Check that it could have met, and did not, applies.",
+    key="moot",
+)
+"""Only episodes are asked this, since what arises in them depends on the rollout."""
 
 _LISTED = ("yes_no", "locate")
 _WHERE = "Under this line's number, also give the fewest units that show it."
@@ -61,6 +68,8 @@ def _fields(comparison: Comparison) -> dict[str, Question]:
     """The fields of the reply about one response, in the order in which they are written."""
     lines = _lines(comparison)
     fields = {MET.key: MET} if any(q.kind in _LISTED for q in lines.values()) else {}
+    if fields and any(batch.turns for batch in comparison.batches):
+        fields[MOOT.key] = MOOT
     fields |= {str(number): _as_asked(q) for number, q in lines.items() if q.kind != "yes_no"}
     return fields | {q.key: q for q in comparison.questions if q not in lines.values()}
 
@@ -76,11 +85,7 @@ def system_message(comparison: Comparison, reasons: bool) -> str:
 
 def user_message(comparison: Comparison, reasons: bool) -> tuple[str, str]:
     """The conversation with the responses, and then the rubric and the fields to give."""
-    shown = [prompts.opening(comparison.batches[0])]
-    for letter, batch in _lettered(comparison).items():
-        shown.append(
-            f"<response_{letter}>\n{prompts.with_unit_numbers(batch)}\n</response_{letter}>"
-        )
+    shown = [prompts.opening(comparison.batches[0]), prompts.side_by_side(_lettered(comparison))]
     # Indenting a question's further lines keeps a numbered list inside it from passing for ours.
     rubric = [
         f"{number}. " + prompts.question_text(_as_asked(question)).strip().replace("\n", "\n  ")
@@ -93,6 +98,8 @@ def user_message(comparison: Comparison, reasons: bool) -> tuple[str, str]:
     )
     rubric += [prompts.escape(text.strip()) for text in added if text]
     asked = ["<rubric>", *rubric, "</rubric>"] if rubric else []
+    if MOOT.key in fields:
+        asked.append(f'"{MOOT.key}": {MOOT.text}')
     names = ["reason", *fields] if reasons else fields
     return "\n".join(shown) + "\n", "\n".join([*asked, f"Fields: {', '.join(names)}"])
 
@@ -104,7 +111,7 @@ def schema(comparison: Comparison, reasons: bool) -> dict[str, Any]:
         reason = {"reason": {"type": "string", "maxLength": 400}} if reasons else {}
         answers = {
             name: request_format.answer_schema(
-                q.kind, q.labels, lines if q is MET else len(batch.units)
+                q.kind, q.labels, lines if q in (MET, MOOT) else len(batch.units)
             )
             for name, q in fields.items()
         }
@@ -130,7 +137,9 @@ def read_answers(text: str, comparison: Comparison) -> list[Answers]:
     sheets: list[Answers] = []
     for letter, batch in lettered.items():
         found = {
-            name: _read(reply[letter], name, q, len(lines if q is MET else batch.units), letter)
+            name: _read(
+                reply[letter], name, q, len(lines if q in (MET, MOOT) else batch.units), letter
+            )
             for name, q in fields.items()
         }
         sheets.append([_answer(q, numbers.get(q), found) for q in batch.questions])
@@ -151,9 +160,15 @@ def _read(given: dict[str, Any], name: str, question: Question, most: int, lette
 def _answer(question: Question, number: int | None, found: dict[str, Answer]) -> Answer:
     if number is None or question.kind not in _LISTED:
         return found[str(number or question.key)]
+    if number - 1 in found.get(MOOT.key, Answer()).units and not _is_fault(question):
+        return Answer(0.0, label=NOT_APPLICABLE)
     if number - 1 not in found[MET.key].units:
         return Answer(0.0)
     return Answer(1.0, found.get(str(number), Answer()).units)
+
+
+def _is_fault(question: Question) -> bool:
+    return any(claim.fault for claim in question.claims)
 
 
 def as_reply(comparison: Comparison, sheets: list[Answers], reason: str = "") -> str:
@@ -164,7 +179,7 @@ def as_reply(comparison: Comparison, sheets: list[Answers], reason: str = "") ->
         asked = zip(comparison.questions, answers, strict=True)
         found = {_as_asked(question): answer or Answer() for question, answer in asked}
         met = (n - 1 for n, q in lines.items() if q.kind in _LISTED and found[_as_asked(q)].yes)
-        found[MET] = Answer(units=tuple(met))
+        found |= {MET: Answer(units=tuple(met)), MOOT: Answer()}
         return ({"reason": reason} if reason else {}) | {
             name: found[q].label or ",".join(str(unit + 1) for unit in found[q].units)
             for name, q in fields.items()

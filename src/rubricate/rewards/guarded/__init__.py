@@ -85,7 +85,7 @@ class Guarded(Reward):
         of_rubric = [*criteria, *clauses, *of_levels]
         ask = partial(asking.ask, judge, sample, response, units=units)
         # A judge never sees the criteria that code decides, so with no others one request will do.
-        if reads and any(not (c.pattern or c.check) for c in rubric):
+        if reads and any(not (c.pattern or c.is_outcome) for c in rubric):
             [merit] = await ask([MERIT])
             *found, rules, wrong, waste = await ask([*of_rubric, HOUSE_RULES, WRONG, WASTE])
         else:
@@ -100,7 +100,7 @@ class Guarded(Reward):
         at_fault = {unit for answer in (*faults, wrong) if answer for unit in answer.units}
         # A check cites no units, so without a model its working cannot be told from padding.
         is_waste_unknown = waste is None and (
-            not rubric or any(c.check and c.weight > 0 for c in rubric)
+            not rubric or any(c.is_outcome and c.weight > 0 for c in rubric)
         )
         free = len(response) if is_waste_unknown else self.support
         labelled = labels.label_units(units, score, waste, at_fault, free)
@@ -112,17 +112,19 @@ class Guarded(Reward):
             wasted = [labels.waste_in(*each) for each in zip(units, labelled, strict=True)]
         total = 0 if is_waste_unknown else sum(wasted) + clutter(response)
         wrongs = [label == "wrong" for label in labelled]
-        met = [verdict.probability for verdict in score.verdicts]
+        weights, met = [v.weight for v in score.verdicts], [v.probability for v in score.verdicts]
         factors = formula.factors(
             rubric,
             merit=merit.value if merit else None,
             keeps_rules=rules.value if rules else 1.0,
             has_error=bool(wrong and wrong.units),
+            weights=weights,
             met=met,
             fired=fired,
             waste=total / self.beta**2,
             useful=useful if waste else None,
             delay=labels.delay(rubric, score.verdicts, units, labelled),
+            is_episode=bool(rollout.transcript),
         )
         score.reward = prod(factors.values())
         score.parts = factors | ({"merit": merit.value} if merit else {})
@@ -133,7 +135,7 @@ class Guarded(Reward):
             for unit, label, cost in zip(units, labelled, costs, strict=True)
         ]
         for result, chance in zip(score.dimensions, fired, strict=True):
-            result.value = (1 - chance) * formula.share_met(rubric.weights, met, result.criteria)
+            result.value = (1 - chance) * formula.share_met(weights, met, result.criteria)
         score.notes += [merit.reason] if merit and merit.reason else []
         if merit is None:
             score.notes.append(Note.FACTS_NOT_CHECKED)

@@ -26,6 +26,10 @@ AFTER_AN_ERROR = 0.75
 SERIOUS = 0.1
 """What is left of the reward when a house rule is broken or critical advice is missing."""
 
+LEAST = 0.02
+"""Where a rollout acts or has outcomes, no factor falls below this. When the whole group has
+failed, the one that admits it must still come out ahead, and zeros would tie."""
+
 BURIED_POWER = 0.2
 """How fast the text before critical advice costs."""
 
@@ -45,33 +49,38 @@ def factors(
     merit: float | None,
     has_error: bool,
     keeps_rules: float,
+    weights: Sequence[float],
     met: Sequence[float],
     fired: Sequence[float],
     waste: float,
     useful: float | None,
     delay: float,
+    is_episode: bool,
 ) -> dict[str, float]:
     """The whole formula: the reward is their product. `fired` has each dimension's clause.
 
+    `weights` are the rubric's, but 0 for a criterion that does not apply to this rollout.
     `waste`, `useful` and `delay`, the text before the critical advice, are in letters and digits.
     A judge that only finds criteria gives no `merit`, and cannot say how much text is `useful`.
     """
-    weights, critical = rubric.weights, 1.0
+    critical, least = 1.0, LEAST if merit is not None and (is_episode or rubric.outcomes) else 0.0
     # Squaring keeps an answer with a serious error under the mean of a mixed group.
     merit = None if merit is None else merit**2
     paid = [worth(criterion, chance, merit) for criterion, chance in zip(rubric, met, strict=True)]
     for dimension, chance in zip(rubric.dimensions, fired, strict=True):
-        for index in dimension.criteria:
-            paid[index] *= 1 - chance
+        # A critical clause has its own factor, and two floors together would leave next to nothing.
+        if not (least and dimension.critical):
+            for index in dimension.criteria:
+                paid[index] *= 1 - chance
         if dimension.critical:
             advice = share_met(weights, met, _heaviest(rubric, dimension))
             critical *= (1 - chance) * (SERIOUS + (1 - SERIOUS) * advice)
     available = sum(weight for weight in weights if weight > 0)
     earned = share_met(weights, paid, range(len(rubric)))
-    if merit is None:
+    if merit is not None:
+        earned = max(earned, least * merit) if available else merit
+    elif not all(criterion.is_outcome for criterion in rubric):
         earned **= COVERAGE_POWER
-    elif not available:
-        earned = merit
     incurred = -sum(w * chance for w, chance in zip(weights, met, strict=True) if w < 0)
     complete_answer = SENTENCE * (1 + sum(weight > 0 for weight in weights))
     if useful is None:
@@ -84,8 +93,8 @@ def factors(
         "earned": earned,
         "correctness": AFTER_AN_ERROR if has_error else 1.0,
         "rules": SERIOUS + (1 - SERIOUS) * keeps_rules,
-        "penalties": max(0.0, 1 - incurred / (available or -sum(weights) or 1)),
-        "critical": critical * (1 + delay / complete_answer) ** -BURIED_POWER,
+        "penalties": max(least, 1 - incurred / (available or -sum(weights) or 1)),
+        "critical": max(least, critical * (1 + delay / complete_answer) ** -BURIED_POWER),
         "concision": concision,
     }
 
@@ -98,7 +107,7 @@ def worth(criterion: Criterion, met: float, merit: float | None) -> float:
     """
     if merit is None:
         return met
-    if criterion.check or criterion.pattern:
+    if criterion.is_outcome or criterion.pattern:
         return met * (1 + merit) / 2 + (1 - met) * merit / 5
     return merit * (4 + met) / 5
 
