@@ -62,11 +62,15 @@ class DataFlags:
     paths: Annotated[
         list[str] | None,
         option(
-            "Where the rows keep id, prompt, response, rubric, criterion, weight, reference "
-            "or met. A path may have dots. Repeat it for more.",
+            "Where the rows keep id, prompt, response, messages, rubric, criterion, weight, "
+            "reference or met. A path may have dots. Repeat it for more.",
             "NAME=PATH",
             flag="--field",
         ),
+    ] = None
+    turns: Annotated[
+        Literal["all", "last"] | None,
+        option("Grade all the assistant's turns in `messages`, or those after the user's last."),
     ] = None
 
     def layout(self) -> "Layout":
@@ -75,7 +79,7 @@ class DataFlags:
         fields = dict(given.partition("=")[::2] for given in self.paths or ())
         if len(fields) < len(self.paths or ()):
             raise InputError("--field gives one name two paths: keep one")
-        return Layout(self.rubric, fields)
+        return Layout(self.rubric, fields, self.turns)
 
 
 CacheFolder = Annotated[
