@@ -313,3 +313,13 @@ def test_a_row_that_cannot_be_read_is_unscored_alone(fields, message):
     assert (status, reply["rewards"]) == (200, [0.5, 0, 0.5])
     assert [score["status"] for score in reply["scores"]] == ["ok", "unscored", "ok"]
     assert message in reply["scores"][1]["error"]
+
+
+def test_a_request_must_say_which_turns_of_an_episode_are_graded():
+    said = [("user", "Go."), ("assistant", saying(0)), ("user", "ok"), ("assistant", saying(1))]
+    chat = [{"role": role, "content": text} for role, text in said]
+    rows = [{"messages": chat, "rubric": ROW["rubric"]}]
+    bodies = [{"rows": rows, "turns": turns} for turns in (None, "all", "last")]
+    (status, refusal), (_, whole), (_, last) = replies(*(("/score", body) for body in bodies))
+    assert status == 400 and "--turns all" in str(refusal)
+    assert (whole["rewards"], last["rewards"]) == ([1], [0.5])
