@@ -2,6 +2,7 @@ import asyncio
 import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Lock
 
 import psutil
@@ -292,7 +293,8 @@ def test_math_verify_hands_only_arithmetic_to_python(tmp_path, monkeypatch):
     code = f"open('{tmp_path}/made','w')"
     for text in (code, f"${code}$", rf"\boxed{{\text{{{code}}}}}", f"The answer is 1+{code}"):
         assert not math_verify(text, "7")
-        assert not math_verify(r"\boxed{7}", text)
+        with suppress(ValueError):  # As a key, it may be refused.
+            assert not math_verify(r"\boxed{7}", text)
     assert not any("open" in code for code in evaluated) and not list(tmp_path.iterdir())
 
 

@@ -18,7 +18,7 @@ import cloudpickle
 from rubricate import loop
 from rubricate.checks.builtin import BUILT_IN
 from rubricate.checks.process import CheckProcess, Source, load
-from rubricate.errors import InputError
+from rubricate.errors import InputError, JudgeFailure
 
 GivenChecks = Mapping[str, Callable[..., Any]] | str | PathLike[str]
 """Functions by name, or the path of a Python file of them."""
@@ -37,6 +37,8 @@ class Checks:
         self.timeout, self._source = timeout, _source(given)
         own = given if isinstance(given, Mapping) else load(self._source)
         self._signatures = {name: _signature(f) for name, f in {**BUILT_IN, **own}.items()}
+        self._has_keys = BUILT_IN.keys() - own.keys()
+        self._good_keys: set[str] = set()
 
     @loop.per_process
     def _pool(self) -> "_Pool":
@@ -45,7 +47,7 @@ class Checks:
         return pool
 
     def require(self, name: str, args: Mapping[str, Any], place: str) -> None:
-        """Raise ValueError unless the check is registered and takes these arguments."""
+        """Raise ValueError unless the check is registered and can work with these arguments."""
         if name not in self._signatures:
             raise ValueError(
                 f"{place} names the check {name!r}, which is not registered: define it in a file "
@@ -55,6 +57,14 @@ class Checks:
             self._signatures[name].bind("", **dict.fromkeys(self._requested(name)) | dict(args))
         except TypeError as error:
             raise ValueError(f"{place}: its `args` do not fit {name!r}: {error}") from None
+        if name in self._has_keys and (key := repr(args)) not in self._good_keys:
+            # A built-in check that fails on an empty response has a bad key, which is no
+            # response's fault. It is tried in a check's process, where it can be stopped.
+            try:
+                self._pool.run(name, cloudpickle.dumps(("", dict(args))), self.timeout)
+            except JudgeFailure as error:
+                raise ValueError(f"{place}: {error}") from None
+            self._good_keys.add(key)
 
     async def run(self, name: str, response: str, args: Mapping[str, Any], **offered: Any) -> float:
         """The check's value, from 0 to 1. It gets those of `offered` that it has a parameter for.
