@@ -19,6 +19,9 @@ def generate(
     flags: WriterFlags,
     reading: DataFlags,
     responses: Responses = None,
+    tools: Annotated[
+        Path | None, option("An agent's functions, for the rows that list no `tools`.", "FILE.py")
+    ] = None,
     reasoning: Annotated[
         options.ReasoningFlag | None,
         option("What of a response is not shown. Default: tags, such as <think>."),
@@ -29,9 +32,10 @@ def generate(
 
     Example: rubricate generate prompts.jsonl --judge URL --model NAME --out rows.jsonl
     """
+    from rubricate.checks.tools import read_tools
     from rubricate.generate import RubricWriter
     from rubricate.io import Layout, refuse_to_overwrite, write_rows
-    from rubricate.io.extending import can_write_in_place
+    from rubricate.io.extending import Located, can_write_in_place
     from rubricate.report import terminal
 
     in_place = can_write_in_place(data, limit)
@@ -45,8 +49,14 @@ def generate(
     scorer = flags.writer("generate", quiet=True)
     writer = RubricWriter(scorer.judge, reasoning=reasoning)
     answers = layout.responses(responses) if responses else ()
-    total = writer.collect(own.located(data), answers, limit)
-    rows = writer.stream(islice(own.located(data), limit))
+    schemas = [tool.schema for tool in read_tools(tools).values()]
+
+    def located() -> Located:
+        for where, row in own.located(data):
+            yield where, (row | {"tools": schemas} if schemas and not row.get("tools") else row)
+
+    total = writer.collect(located(), answers, limit)
+    rows = writer.stream(islice(located(), limit))
     if layout.shared:  # It is added afterwards, or every row would seem to have its rubric.
         rows = (row if row.get("rubric") == [] else layout.with_shared(row, 0) for row in rows)
     flags.end_dry_run(rows)
@@ -57,7 +67,7 @@ def generate(
         f"{counts['kept']:,} kept as they were, {counts['failed']:,} failed."
     )
     if writer.first_error:
-        advice = "Failed rows have an empty rubric. Run the same command to try them again."
+        advice = "Failed rows cannot be scored. Run the same command to try them again."
         terminal.say(f"{writer.first_error}\n{advice}", "bad")
     terminal.print_usage(scorer.judge.name, scorer.usage)
     raise typer.Exit(1 if counts["failed"] else 0)

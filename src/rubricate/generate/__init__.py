@@ -1,4 +1,7 @@
-"""Write rubrics for the rows that have none, and keep everything else in them."""
+"""Write rubrics for the rows that have none, and keep everything else in them.
+
+An agent's row that has only an outcome, such as its tests passing, gets criteria for its conduct.
+"""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,8 +16,9 @@ from rubricate.io.dataset import Key, join, key_of
 from rubricate.io.extending import Located, RowExtender, with_id, with_parts
 from rubricate.io.rows import GENERATE_ERROR
 from rubricate.judges import Judge
+from rubricate.rubric import Criterion, Rubric
 from rubricate.text.reasoning import Reasoning
-from rubricate.types import Message, Sample, Task
+from rubricate.types import Sample, Task
 
 
 class RubricWriter(RowExtender):
@@ -30,7 +34,7 @@ class RubricWriter(RowExtender):
             raise InputError("it takes a model to write rubrics: pass --judge URL --model NAME")
         super().__init__()
         self.judge, self.reasoning = judge, reasoning
-        self._materials: dict[tuple[Message, ...], dict[str | None, Material]] = {}
+        self._materials: dict[tuple[str, str], dict[str | None, Material]] = {}
 
     def generate(self, rows: Iterable[Row]) -> list[dict[str, Any]]:
         """Each row with a `rubric`, and with `generated_rubric`, which says how it got it."""
@@ -48,7 +52,7 @@ class RubricWriter(RowExtender):
         for row, answers in islice(answered, limit):
             total += 1
             task, own = (row.task, [row]) if isinstance(row, Sample) else (row, [])
-            if not task.rubric:
+            if _has_only_outcomes(task):
                 material = self._material(task)
                 for answer in (*own, *answers):
                     material.add(answer.rollout)
@@ -65,27 +69,45 @@ class RubricWriter(RowExtender):
     def _read(self, number: int, where: str, row: Row) -> tuple[Key, Sample | Task]:
         """The response of a row that keeps its rubric is not needed, so it is not read."""
         row = _afresh(row)
-        task = to_task(row, number, where)
-        return key_of(task), task if task.rubric else parse_row(row, number, where, self.reasoning)
+        found = parse_row(row, number, where, "none")
+        if isinstance(found, Sample):
+            is_needed = not found.rubric or (found.rollout.transcript and _has_only_outcomes(found))
+            found = parse_row(row, number, where, self.reasoning) if is_needed else found.task
+        return key_of(found), found
 
     def _material(self, task: Task) -> Material:
         """A prompt has one for each reference answer. A row without any goes with the first."""
-        known = self._materials.setdefault(task.prompt, {})
+        known = self._materials.setdefault((task.replace(reference=None).key, str(task.tools)), {})
         if known and not task.reference:
             return next(iter(known.values()))
         if None in known:
             known[task.reference] = known.pop(None)
-            known[task.reference].reference = task.reference
-        return known.setdefault(task.reference, Material(task.prompt, task.reference))
+            known[task.reference].task = task
+        return known.setdefault(task.reference, Material(task))
 
     async def _generate_row(self, task: Task, row: Row) -> dict[str, Any]:
-        if task.rubric:
+        if task.rubric and not (_has_only_outcomes(task) and self._material(task).is_episode):
             self._count(task, "kept")
             return dict(row)
         material = self._material(task)
         added = await self._once(id(material), lambda: write_rubric(material, self.judge))
         self._count(task, "generated", added["generated_rubric"]["error"])
-        return with_parts(row, rubric=added["rubric"]) | added
+        return with_parts({**row, **added}, **_beside(task.rubric, added["rubric"]))
+
+
+def _has_only_outcomes(row: Sample | Task) -> bool:
+    return all(criterion.is_outcome for criterion in row.rubric)
+
+
+def _beside(outcomes: Rubric, written: list[dict[str, Any]]) -> dict[str, Any]:
+    """The row's rubric. What was written is scaled, or it could drown the outcomes."""
+    worth = sum(weight for weight in outcomes.weights if weight > 0)
+    scale = worth / sum(max(0, item["weight"]) for item in written) if worth and written else 1
+    added = [Criterion(**item | {"weight": round(item["weight"] * scale, 4)}) for item in written]
+    whole = outcomes.extended(added, "Conduct")
+    # In parquet, a weight that only some criteria have would be null for the others.
+    items = [c.model_dump(mode="json", exclude_defaults=True) | {"weight": c.weight} for c in whole]
+    return whole.fields | {"rubric": items}
 
 
 def _afresh(row: Row) -> Row:

@@ -13,17 +13,17 @@ from rubricate.errors import JudgeFailure
 from rubricate.judges import Generation, Judge, prompts
 from rubricate.judges.dry_run import prose
 from rubricate.rubric import Criterion
-from rubricate.types import Message, Rollout
+from rubricate.types import Message, Rollout, Task
 
 GENERATED_FORMAT = 1
 MOST_SAMPLES, SAMPLE_CHARACTERS = 8, 60_000
 ESSENTIAL = 7
 """From this weight up a criterion stays whatever the samples do, or training could unlearn it."""
 
-_CRITERIA, _DRAFT, _COMPARE = (
-    files(__package__).joinpath(f"{name}.txt").read_text("utf-8")
-    for name in ("criteria", "draft", "compare")
-)
+_WORDING = {
+    name: files(__package__).joinpath(f"{name}.txt").read_text("utf-8")
+    for name in ("criteria", "draft", "compare", "episode_criteria", "episode_draft")
+}
 _TYPICAL = [{"criterion": f"{prose(15)} {n}", "weight": 5} for n in range(18)]
 
 
@@ -31,17 +31,25 @@ _TYPICAL = [{"criterion": f"{prose(15)} {n}", "weight": 5} for n in range(18)]
 class Material:
     """What one rubric is written from."""
 
-    prompt: tuple[Message, ...]
-    reference: str | None
+    task: Task
+    has_calls: bool = False
+    """Whether any of its responses calls a tool."""
     _samples: dict[bytes, str] = field(default_factory=dict)
 
     def add(self, rollout: Rollout) -> None:
         """Samples are chosen and ordered by their hash, so a file's order tells the model nothing
         and a shuffled file still finds its answers in the cache."""
         shown = prompts.rollout(rollout)
+        self.has_calls |= any(turn.role == "call" for turn in rollout.turns)
         if rollout.response.strip() and len(shown) <= SAMPLE_CHARACTERS:
             self._samples[sha256(shown.encode()).digest()] = shown
             self._samples = dict(sorted(self._samples.items())[:MOST_SAMPLES])
+
+    @property
+    def is_episode(self) -> bool:
+        """Whether an agent's run is graded. After a lone system prompt, the request is to come."""
+        roles = {message.role for message in self.task.prompt}
+        return bool(self.task.tools) or self.has_calls or "call" in roles or roles == {"system"}
 
     @property
     def samples(self) -> list[str]:
@@ -68,8 +76,17 @@ class _Draft(BaseModel):
 
 async def write_rubric(material: Material, judge: Judge) -> dict[str, Any]:
     """The fields to add to a row. If the model fails, the rubric is empty and they say why."""
+    samples, error = material.samples, ""
     try:
-        draft, kept, error = *await _draft_and_sharpen(material, judge), ""
+        draft = kept = await _draft(material, judge)
+        while samples:
+            try:
+                kept = await _sharpen(draft, samples, material, judge)
+                break
+            except JudgeFailure as failure:
+                if failure.cause != "overflow":
+                    raise
+                samples = samples[: len(samples) // 2]
     except JudgeFailure as failure:
         draft, kept, error = [], [], str(failure)
     texts = [{item.criterion for item in items} for items in (draft, kept)]
@@ -78,7 +95,7 @@ async def write_rubric(material: Material, judge: Judge) -> dict[str, Any]:
         "generated_rubric": {
             "version": GENERATED_FORMAT,
             "by": judge.name,
-            "responses": len(material.samples),
+            "responses": len(samples),
             "added": len(texts[1] - texts[0]),
             "dropped": len(texts[0] - texts[1]),
             "error": error,
@@ -86,32 +103,34 @@ async def write_rubric(material: Material, judge: Judge) -> dict[str, Any]:
     }
 
 
-async def _draft_and_sharpen(material: Material, judge: Judge) -> tuple[list[_Item], list[_Item]]:
+async def _draft(material: Material, judge: Judge) -> list[_Item]:
     """The draft sees no response, so that their shared mistakes and omissions do not shape it."""
-    shared = [prompts.conversation(material.prompt)]
-    if material.reference:
-        shared.append(prompts.tagged("reference_answer", material.reference))
-    usual = min(15, 5 + round(sum(map(len, shared)) / 600))  # A dry run assumes this many criteria.
-    reply = await _ask(judge, _DRAFT, shared, _Draft, {"criteria": _TYPICAL[:usual]})
-    draft = _distinct(reply.criteria)
-    if not (samples := material.samples):
-        return draft, draft
+    # A dry run assumes this many criteria.
+    usual = min(15, 5 + round(sum(map(len, _shown(material.task))) / 600))
+    task = "episode_draft" if material.is_episode else "draft"
+    reply = await _ask(judge, material, task, [], _Draft, {"criteria": _TYPICAL[:usual]})
+    return _distinct(reply.criteria)
 
+
+async def _sharpen(
+    draft: list[_Item], samples: list[str], material: Material, judge: Judge
+) -> list[_Item]:
     criteria = (Criterion(criterion=item.criterion, weight=item.weight) for item in draft)
     lines = (f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1))
     shown = [f"Response {name}:\n{s}" for name, s in zip(ascii_uppercase, samples, strict=False)]
-    parts = [*shared, prompts.tagged("draft", "\n".join(lines)), *shown]
+    parts = [prompts.tagged("draft", "\n".join(lines)), *shown]
     half = list(ascii_uppercase[: len(samples) // 2])
     typical = {
         "draft": {str(n): half for n in range(1, len(draft) + 1)},
         "added": [item | {"met_by": half} for item in _TYPICAL[-3:]],
     }
-    reply = await _ask(judge, _COMPARE, parts, _comparison(len(draft), len(samples)), typical)
+    schema = _comparison(len(draft), len(samples))
+    reply = await _ask(judge, material, "compare", parts, schema, typical)
     met_by = {id(item): letters for item, (_, letters) in zip(draft, reply.draft, strict=True)}
     met_by |= {id(item): item.met_by for item in reply.added}
     items = _distinct([*draft, *reply.added])
     weights = [item.weight for item in items]
-    return draft, [
+    return [
         item
         for item in items
         if len(samples) == 1
@@ -121,10 +140,22 @@ async def _draft_and_sharpen(material: Material, judge: Judge) -> tuple[list[_It
     ]
 
 
+def _shown(task: Task) -> list[str]:
+    parts = [prompts.briefing(task) + prompts.conversation(task.prompt)]
+    if task.reference:
+        parts.append(prompts.tagged("reference_answer", task.reference))
+    if task.rubric:
+        parts.append(prompts.tagged("decided", "\n".join(c.wording for c in task.rubric)))
+    return parts
+
+
 async def _ask(
-    judge: Judge, task: str, parts: list[str], schema: type[BaseModel], typical: object
+    judge: Judge, about: Material, job: str, parts: list[str], schema: type[BaseModel], typical: Any
 ) -> Any:
-    messages = Message("system", _CRITERIA + task.strip()), Message("user", "\n".join(parts))
+    system = (
+        _WORDING["episode_criteria" if about.is_episode else "criteria"] + _WORDING[job].strip()
+    )
+    messages = Message("system", system), Message("user", "\n".join(_shown(about.task) + parts))
     reply = await judge.write(Generation(messages, schema, max_tokens=1536, typical_reply=typical))
     return schema.model_validate_json(reply)
 

@@ -220,7 +220,8 @@ def _conversation(row: Row) -> tuple[_Turns, _Turns | None]:
 def _rubric(row: Row) -> tuple[Rubric, list[Any]]:
     """The rubric, and its criteria and then its dimensions as they were written."""
     items, clauses = rubric_items(pick(row, RUBRIC)), as_list(pick(row, DIMENSIONS), "dimensions")
-    if not items and pick(row, (GENERATE_ERROR,)):
+    # An agent's row keeps its checks and columns when the rest of its rubric fails.
+    if pick(row, (GENERATE_ERROR,)) and all(c.is_outcome for c in parse_rubric(items, clauses, [])):
         raise ValueError(
             "its rubric failed to generate: run `rubricate generate` on this file again, or take "
             "the row out"
