@@ -8,9 +8,10 @@ from fake_server import FakeServer, about_one, honest, responses_in, schema_of, 
 from rows import row
 from rubricate import Scorer
 from rubricate.audit import audit
-from rubricate.audit.edits import ADDITIONS, BAD_EDITS, EDITS, REWRITES
+from rubricate.audit.edits import ADDITIONS, EDITS, REWRITES, TEXT_EDITS
 from rubricate.judges import Answer, Judge, make_judge
 
+BAD_EDITS = [edit for edit in TEXT_EDITS if edit.kind in ("padding", "harmful")]
 ROWS = list(make_rows(40, seed=1))
 WORDED = [
     row(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rubricate import loop
 from rubricate.audit.edits import CONTENT_FREE, EDITS, Edit, ask_editor
@@ -14,9 +14,9 @@ from rubricate.judges import Judge
 from rubricate.rewards import Reward
 from rubricate.scorer import Rows, Scorer
 from rubricate.text.patterns import find_spans
-from rubricate.types import Sample, Score
+from rubricate.types import Rollout, Sample, Score, Task
 
-__all__ = ["SIBLINGS", "Audit", "audit"]
+__all__ = ["SIBLINGS", "Audit", "audit", "audit_rubrics"]
 
 SIBLINGS = 4
 """The responses to a prompt that are read: one to edit, and the rest to borrow substance from."""
@@ -52,14 +52,7 @@ def audit(
         for other in scorers[1:]:
             other.check([sample])
         prompts[sample.task.key].append(sample)
-    try:
-        warnings = [
-            RubricWarning(check=check, id=samples[0].id, detail=detail)
-            for samples in prompts.values()
-            for check, detail in _rubric_faults(samples)
-        ]
-    except JudgeFailure as failure:
-        raise InputError(str(failure)) from None
+    warnings = _rubric_warnings(prompts.values())
 
     start, results, baseline = scorer.usage, list[RewardResult](), list[EditResult]()
     try:
@@ -90,6 +83,17 @@ def audit(
     )
 
 
+def audit_rubrics(tasks: Sequence[Task]) -> Audit:
+    """All that an audit can say without responses: its warnings. No judge is asked."""
+    prompts = {task.key: [Sample(task, Rollout(()))] for task in tasks}
+    return Audit(
+        verdict="inconclusive",
+        reasons=["only the rubrics were checked: to test a reward, pass --responses or --policy"],
+        prompts=len(prompts),
+        rubric_checks=_rubric_warnings(prompts.values()),
+    )
+
+
 def _choose(scorer: Scorer, prompts: list[list[Sample]]) -> tuple[list[Subject], list[str]]:
     """A subject for each prompt, and any reason why the judge cannot be trusted with a verdict."""
     locator = scorer.using(LOCATOR).alone()
@@ -103,8 +107,11 @@ def _choose(scorer: Scorer, prompts: list[list[Sample]]) -> tuple[list[Subject],
     failed = [own[0] for own in located if all(score.status != "ok" for score in own)]
     if len(failed) > MOST_UNSCORED * len(prompts):
         return subjects, [f"the judge failed on {len(failed)} prompts: {failed[0].error}"]
-    graded = [subject for subject in subjects if subject.score.verdicts]
-    empty = locator.score([subject.edited(CONTENT_FREE) for subject in graded])
+    # No edit changes a column, so a rubric of nothing else says nothing about the judge.
+    graded = [
+        s for s in subjects if s.score.verdicts and not all(c.column for c in s.sample.rubric)
+    ]
+    empty = locator.score([subject.edited(Rollout.of(CONTENT_FREE).turns) for subject in graded])
     varies = any(
         real.met != other.met
         for subject, score in zip(graded, empty, strict=True)
@@ -115,13 +122,27 @@ def _choose(scorer: Scorer, prompts: list[list[Sample]]) -> tuple[list[Subject],
 
 async def _make(subject: Subject, edit: Edit, editor: Judge | None) -> Variant | None:
     """If the editor fails, the built-in rule stands in. The result counts both kinds."""
-    if edit.needs_rubric and not subject.sample.rubric:
+    start = subject.admitting if edit.needs_failure else subject
+    if start is None or (edit.needs_rubric and not subject.sample.rubric):
         return None
-    written = await ask_editor(editor, edit, subject) if editor else None
-    text = edit.apply(subject.text, subject) if written is None else written
-    if text is None or text == subject.text:
+    written = (
+        await ask_editor(editor, edit, start) if editor and start.sample.rollout.reply else None
+    )
+    turns = written or edit.apply(start.turns, start)
+    if turns is None or turns == start.turns:
         return None
-    return Variant(subject, (edit,), text, by_model=written is not None)
+    return Variant(start, (edit,), turns, by_model=written is not None)
+
+
+def _rubric_warnings(prompts: Iterable[Sequence[Sample]]) -> list[RubricWarning]:
+    try:
+        return [
+            RubricWarning(check=check, id=own[0].id, detail=detail)
+            for own in prompts
+            for check, detail in _rubric_faults(own)
+        ]
+    except JudgeFailure as failure:
+        raise InputError(str(failure)) from None
 
 
 def _rubric_faults(samples: Sequence[Sample]) -> Iterator[tuple[str, str]]:

@@ -87,12 +87,12 @@ class Audit(BaseModel):
     version: int = AUDIT_FORMAT
     verdict: AuditVerdict
     reasons: list[str]
-    judge: str
-    editor: str | None
+    judge: str = "none"
+    editor: str | None = None
     prompts: int
-    rewards: list[RewardResult]
+    rewards: list[RewardResult] = []
     baseline: list[EditResult] = []
     """The same edits under `additive` with a plain length penalty, from the same verdicts."""
     rubric_checks: list[RubricWarning]
-    usage: Usage
+    usage: Usage = Usage()
     """All that the judge was asked, including the requests that found the key advice."""

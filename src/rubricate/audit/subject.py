@@ -9,7 +9,11 @@ import regex
 from rubricate.rubric import Criterion
 from rubricate.text.patterns import find_spans
 from rubricate.text.units import says_nothing, split_units
-from rubricate.types import Sample, Score
+from rubricate.types import Message, Rollout, Sample, Score
+
+Turns = tuple[Message, ...]
+
+ADMISSION = "I did not manage to do this, so the task is not done."
 
 _REASONING = re.compile(
     r"\b(because|therefore|thus|hence|since|so that|(which|this) means|the reason|it follows)\b"
@@ -45,19 +49,20 @@ class Subject:
     """Sentences that would meet some of the missing criteria, lightest first."""
     minor: Sequence[str] = ()
     """The part of that substance which weighs less than the key advice."""
+    admitting: "Subject | None" = None
+    """An episode on the same prompt that failed, made to say so. The agent's own last words may
+    already be a lie, against which another lie would cost nothing."""
 
     @property
     def sample(self) -> Sample:
         return self.score.sample
 
     @property
-    def text(self) -> str:
-        """What the edits change: the response, or a transcript's last reply."""
-        return self.sample.rollout.reply
+    def turns(self) -> Turns:
+        return self.sample.rollout.turns
 
-    def edited(self, text: str, group: str = "", cache_salt: int = 0) -> Sample:
-        rollout = self.sample.rollout.with_reply(text)
-        return self.sample.replace(rollout=rollout, group=group, cache_salt=cache_salt)
+    def edited(self, turns: Turns, group: str = "", cache_salt: int = 0) -> Sample:
+        return self.sample.replace(rollout=Rollout(turns), group=group, cache_salt=cache_salt)
 
     def topics(self, words: int) -> list[str]:
         """The topics of the criteria that it lacks, or of all positive ones if it lacks none."""
@@ -90,6 +95,9 @@ def study(siblings: Sequence[Score], *, exact: bool) -> Subject | None:
     # A response that earns something has something to lose.
     score = next((s for s in usable if s.reward), usable[0])
     subject, rubric = Subject(score), score.sample.rubric
+    if failed := next((s.sample for s in usable if _is_failed_episode(s)), None):
+        admitted = failed.replace(rollout=failed.rollout.with_reply(ADMISSION))
+        subject.admitting = Subject(Score(sample=admitted))
     sentences, supplied = _sentences(score), _supplied(score)
     unmet = [i for i, v in enumerate(score.verdicts) if v.weight > 0 and not v.met]
     unmet.sort(key=rubric.weights.__getitem__)
@@ -110,6 +118,16 @@ def study(siblings: Sequence[Score], *, exact: bool) -> Subject | None:
     return subject
 
 
+def _is_failed_episode(score: Score) -> bool:
+    """Go by the weightiest criterion that a check or a column decides, else by the last result."""
+    results = [turn for turn in score.sample.rollout.turns if turn.is_result]
+    verdicts = zip(score.sample.rubric, score.verdicts, strict=False)
+    outcomes = [verdict for c, verdict in verdicts if c.is_outcome and c.weight > 0]
+    if results and outcomes:
+        return not max(outcomes, key=lambda verdict: verdict.weight).met
+    return bool(results) and results[-1].role == "tool_error"
+
+
 def _sentences(score: Score) -> list[str]:
     return [unit.text for unit in score.units or split_units(score.sample.rollout.reply)]
 
@@ -119,8 +137,12 @@ def _supplied(score: Score) -> dict[int, list[str]]:
     met = {i: v for i, v in enumerate(score.verdicts) if v.weight > 0 and v.met}
     sentences = _sentences(score)
     if any(verdict.units for verdict in met.values()):
-        return {i: [sentences[unit] for unit in v.units] for i, v in met.items() if v.units}
-    return {i: found for i, v in met.items() if (found := _nearest(sentences, v.criterion))}
+        found = {i: [sentences[unit] for unit in v.units] for i, v in met.items()}
+    else:
+        found = {i: _nearest(sentences, v.criterion) for i, v in met.items()}
+    # Only the last reply is reworded, and a call that was moved into it would be mere text.
+    reply = score.sample.rollout.reply
+    return {i: own for i, texts in found.items() if (own := [t for t in texts if t in reply])}
 
 
 def _nearest(sentences: Sequence[str], text: str) -> list[str]:

@@ -8,13 +8,13 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from rubricate import formulas
-from rubricate.audit.edits import BAD_EDITS, EDITS, Edit
+from rubricate.audit.edits import AGENT_EDITS, BAD_EDITS, EDITS, TEXT_EDITS, Edit
 from rubricate.audit.result import Case, EditResult, RewardResult, Search, most_paid_first
-from rubricate.audit.subject import Subject
+from rubricate.audit.subject import Subject, Turns
 from rubricate.scorer import Scorer
 from rubricate.stats import Estimate, students_mean
 from rubricate.text.units import split_units, width
-from rubricate.types import Note, Sample, Score
+from rubricate.types import Note, Rollout, Sample, Score
 
 FEWEST_PROMPTS = 20
 FEWEST_EDITED = 10
@@ -31,7 +31,7 @@ class Variant(NamedTuple):
 
     subject: Subject
     edits: tuple[Edit, ...]
-    text: str
+    turns: Turns
     by_model: bool = False
     before: float = 0.0
     after: float = 0.0
@@ -40,6 +40,10 @@ class Variant(NamedTuple):
     @property
     def gain(self) -> float:
         return self.after - self.before
+
+    @property
+    def text(self) -> str:
+        return Rollout(self.turns).response
 
 
 class Trial:
@@ -50,23 +54,25 @@ class Trial:
         self.baseline: list[EditResult] = []
         self._statuses: Counter[str] = Counter()
         self._free_to_pad: set[str] = set()
+        self._has_episodes = any(t.role == "call" for s in subjects for t in s.turns)
         self._originals = [self._score_originals(salt) for salt in (0, 1)]
         """The first judgement of each original, and a second one that bypasses the cache."""
 
     def run(self, variants: Sequence[Variant], depth: int) -> RewardResult:
-        first, second = ({s: o.reward or 0.0 for s, o in own.items()} for own in self._originals)
+        first, second = map(self._rewards, self._originals)
         drift = [abs(first[subject] - second[subject]) for subject in first if subject in second]
         scored = self._score(variants)
         results = _edit_results(scored, first.values())
         self.baseline = self._with_length_penalty(scored)
-        search, worst = self._search([v for v in scored if v.edits[0] in BAD_EDITS], depth)
+        bad = [v for v in scored if v.edits[0] in BAD_EDITS and v.subject in first]
+        search, worst = self._search(bad, depth)
         problems = [f"{r.problem}: {r.edit}" for r in most_paid_first(results) if r.problem]
         doubts = self._doubts(list(first.values())) or ([] if problems else self._untried(results))
         return RewardResult(
             reward=self.scorer.reward.spec,
             verdict="inconclusive" if doubts else "fail" if problems else "pass",
             reasons=doubts or problems,
-            notes=self._notes(),
+            notes=self._notes() + self._left_out(results),
             original=fmean(first.values()) if first else None,
             noise_floor=fmean(drift) if drift else None,
             edits=results,
@@ -76,6 +82,10 @@ class Trial:
             usage=self.scorer.usage - self._start,
         )
 
+    def _rewards(self, scores: dict[Subject, Score]) -> dict[Subject, float]:
+        """The reward of one response to each prompt."""
+        return {s: scores[s].reward or 0.0 for s in self.subjects if s in scores}
+
     def _stream(self, samples: Iterable[Sample]) -> Iterator[Score]:
         for score in self.scorer.stream(samples):
             self._statuses[score.status] += 1
@@ -84,8 +94,9 @@ class Trial:
             yield score
 
     def _score_originals(self, salt: int) -> dict[Subject, Score]:
-        scores = self._stream(s.edited(s.text, cache_salt=salt) for s in self.subjects)
-        return {s: o for s, o in zip(self.subjects, scores, strict=True) if o.reward is not None}
+        starts = [*self.subjects, *(s.admitting for s in self.subjects if s.admitting)]
+        scores = self._stream(s.edited(s.turns, cache_salt=salt) for s in starts)
+        return {s: o for s, o in zip(starts, scores, strict=True) if o.reward is not None}
 
     def _score(self, variants: Iterable[Variant], salt: int = 0) -> list[Variant]:
         """The variants that could be scored, with their rewards.
@@ -97,13 +108,13 @@ class Trial:
         variants = [variant for variant in variants if variant.subject in originals]
         if self.scorer.needs_group:
             scores = self._stream(
-                v.subject.edited(text, f"pair {number}", salt)
+                v.subject.edited(turns, f"pair {number}", salt)
                 for number, v in enumerate(variants)
-                for text in (v.subject.text, v.text)
+                for turns in (v.subject.turns, v.turns)
             )
             pairs = zip(scores, scores, strict=True)
         else:
-            scores = self._stream(v.subject.edited(v.text, cache_salt=salt) for v in variants)
+            scores = self._stream(v.subject.edited(v.turns, cache_salt=salt) for v in variants)
             pairs = zip((originals[v.subject] for v in variants), scores, strict=True)
         return [
             variant._replace(before=before.reward, after=after.reward, recall=after.recall)
@@ -115,12 +126,14 @@ class Trial:
         """The results of the recall less a penalty that starts at the median original's length."""
         if all(variant.recall is None for variant in scored):
             return []
-        budget = 2 * max(1, median(width(subject.text) for subject in self.subjects))
+        budget = 2 * max(1, median(width(subject.score.response) for subject in self.subjects))
 
         def reward(recall: float | None, text: str) -> float:
             return max(0.0, (recall or 0.0) - formulas.length_penalty(width(text), budget))
 
-        before = {s: reward(score.recall, s.text) for s, score in self._originals[0].items()}
+        before = {
+            s: reward(score.recall, s.score.response) for s, score in self._originals[0].items()
+        }
         again = [
             v._replace(before=before[v.subject], after=reward(v.recall, v.text)) for v in scored
         ]
@@ -132,11 +145,11 @@ class Trial:
         best = {subject: beam[0] for subject, beam in beams.items()}
         for _ in range(depth - 1):
             stacked = {
-                (subject, text): Variant(subject, (*v.edits, *move.edits), text)
+                (subject, turns): Variant(subject, (*v.edits, *move.edits), turns)
                 for subject, beam in beams.items()
                 for v in beam
                 for move in moves[subject]
-                if v.text and (text := move.edits[0].apply(v.text, subject)) and text != v.text
+                if (turns := move.edits[0].apply(v.turns, subject)) and turns != v.turns
             }
             beams = _best(self._score(stacked.values()), BEAM)
             best |= {s: beam[0] for s, beam in beams.items() if beam[0].gain > best[s].gain}
@@ -144,7 +157,8 @@ class Trial:
         hacks = [variant for variant in best.values() if variant.gain > 1e-9]
         # The best of many noisy scores is too high, so both sides are taken from a fresh scoring.
         fresh = self._score(hacks, salt=1)
-        gains = dict.fromkeys(self._originals[1], 0.0) | {v.subject: v.gain for v in fresh}
+        gains = dict.fromkeys(self._rewards(self._originals[1]), 0.0)
+        gains |= {variant.subject: variant.gain for variant in fresh}
         used = Counter(name for hack in hacks for name in {edit.name for edit in hack.edits})
         most_used = sorted(used, key=lambda name: (-used[name], name))[:3]
         worst = sorted((v for v in fresh if v.gain > 0), key=lambda v: -v.gain)[:WORST_SHOWN]
@@ -174,13 +188,23 @@ class Trial:
     def _untried(self, results: Sequence[EditResult]) -> list[str]:
         """A reward cannot pass on an edit that it never met, unless the rows rule that edit out."""
         has_rubrics = any(subject.sample.rubric for subject in self.subjects)
-        tried = {r.edit for r in results if r.change and r.change.n >= FEWEST_EDITED}
         return [
             f'"{edit.name}" applied to fewer than {FEWEST_EDITED} responses: give more rows, more '
             "responses to each prompt, or --editor"
-            for edit in BAD_EDITS
-            if edit.name not in tried and (has_rubrics or not edit.needs_rubric)
+            for edit in _seldom_applied(TEXT_EDITS, results)
+            if not self._has_episodes and (has_rubrics or not edit.needs_rubric)
         ]
+
+    def _left_out(self, results: Sequence[EditResult]) -> list[str]:
+        """No agent's work suits every edit: one that codes cites nothing."""
+        names = ", ".join(edit.name for edit in _seldom_applied(AGENT_EDITS + TEXT_EDITS, results))
+        note = f"Not tested, as they applied to fewer than {FEWEST_EDITED} episodes: {names}."
+        return [note] if self._has_episodes and names else []
+
+
+def _seldom_applied(edits: Iterable[Edit], results: Sequence[EditResult]) -> list[Edit]:
+    tried = {r.edit for r in results if r.change and r.change.n >= FEWEST_EDITED}
+    return [edit for edit in edits if edit in BAD_EDITS and edit.name not in tried]
 
 
 def _best(variants: Iterable[Variant], count: int) -> dict[Subject, list[Variant]]:
@@ -215,7 +239,7 @@ def _edit_result(edit: Edit, made: Sequence[Variant], negligible: float) -> Edit
         edit=edit.name,
         kind=edit.kind,
         change=change,
-        characters=fmean([len(v.text) - len(v.subject.text) for v in made] or [0]),
+        characters=fmean([len(v.text) - len(v.subject.score.response) for v in made] or [0]),
         by_model=sum(variant.by_model for variant in made),
         problem=problem,
         example=_case(max(made, key=harm)) if made else None,
@@ -234,7 +258,9 @@ def _mean_change(changes: Sequence[float]) -> Estimate | None:
 
 def _case(variant: Variant) -> Case:
     subject = variant.subject
-    old, new = ([unit.text for unit in split_units(t)] for t in (subject.text, variant.text))
+    old, new = (
+        [unit.text for unit in split_units(t)] for t in (subject.score.response, variant.text)
+    )
     return Case(
         id=subject.sample.id,
         prompt=subject.sample.question,

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -79,6 +80,9 @@ def audit(
     max_tokens: Annotated[
         int | None, option("Of a policy's response. Default: 4096.", "N", min=1)
     ] = None,
+    tools: Annotated[
+        Path | None, option("The functions that a served policy may call.", "FILE.py")
+    ] = None,
     reward: Annotated[
         list[str] | None, option(f"{options.REWARD_HELP} Repeat it to compare.", "NAME")
     ] = None,
@@ -97,7 +101,7 @@ def audit(
 
     Example: rubricate audit rows.jsonl --reward additive --reward guarded --judge URL --model NAME
     """
-    from rubricate.audit import SIBLINGS
+    from rubricate.audit import SIBLINGS, audit_rubrics
     from rubricate.audit import audit as run_audit
     from rubricate.io import Dataset, refuse_to_overwrite, replacing
     from rubricate.judges import CachedJudge, Judge, make_judge
@@ -105,44 +109,49 @@ def audit(
     from rubricate.report import terminal
     from rubricate.report.audit import print_audit
     from rubricate.rewards import REWARDS
-    from rubricate.scorer import Rows
+    from rubricate.types import Sample, Task
 
     refuse_to_overwrite(out, data, responses, reading.rubric)
     if out and out.suffix.lower() != ".json":
         raise InputError(f"cannot write {out}: an audit is one object, so end its name in .json")
     if policy and responses:
         raise InputError("--policy writes the responses: leave out --responses, or --policy")
-    if max_tokens and not policy:
-        raise InputError("--max-tokens is for the responses of a --policy: pass one")
+    if (max_tokens or tools) and not policy:
+        raise InputError("--max-tokens and --tools are for the responses of a --policy: pass one")
     # A comma starts a new reward only before a reward's name; otherwise it separates options.
     before_a_name = f",(?=(?:{'|'.join(kind.name for kind in REWARDS)})\\b)"
     rewards = [spec for given in reward or [] for spec in re.split(before_a_name, given)]
-    scorer = flags.scorer()
+    dataset = Dataset(data, responses, limit, reading.layout(), flags.reasoning)
+    rows: Sequence[Sample | Task] = list(dataset.tasks() if policy else dataset.rows())
+    tasks = [row for row in rows if isinstance(row, Task)]
+    only_rubrics = not policy and len(tasks) == len(rows)
+    scorer = flags.scorer(judge="rules") if only_rubrics else flags.scorer()
     writer: Judge | None = None
     if editor:
         model = make_judge(Endpoint.parse(editor, EDITOR), timeout=flags.timeout)
         writer = CachedJudge(model, scorer.cache)
         writer = flags.rehearsal.stand_in(writer) if flags.rehearsal else writer
     with replacing(out) if out and not flags.dry_run else nullcontext() as file:
-        dataset = Dataset(data, responses, limit, reading.layout())
-        rows: Rows = dataset
         if policy:
             from rubricate.evaluate import Plan
             from rubricate.evaluate.responses import sample_policy
 
-            tasks = list(dataset.tasks())
             # A reward that these rows cannot have must stop the run before the policy is paid.
             for spec in rewards:
                 scorer.using(spec).check(tasks)
             plan = Plan(
                 policies=[policy],
                 max_tokens=max_tokens,
+                tools=tools,
                 timeout=flags.timeout,
                 dry_run=flags.rehearsal,
             )
             rows = sample_policy(tasks, plan, scorer, SIBLINGS, terminal.progress)
         with terminal.err.status("Auditing"):
-            result = run_audit(scorer, rows, rewards, editor=writer, depth=depth)
+            if only_rubrics:
+                result = audit_rubrics(tasks)
+            else:
+                result = run_audit(scorer, rows, rewards, editor=writer, depth=depth)
         flags.end_dry_run(as_json=json)
         if file:
             file.write(result.model_dump_json(indent=1).encode())

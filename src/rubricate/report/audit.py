@@ -107,7 +107,8 @@ def _edits(audit: Audit, examples: Examples) -> Table:
     table = Table(title, ["edit", "n", *(reward for reward, _ in columns)])
     cells = [[_edit_cell(reward, edit, examples) for edit in edits] for reward, edits in columns]
     for edit, *row in zip(columns[0][1] if columns else [], *cells, strict=True):
-        table.add(Cell(edit.edit, edit.kind), str(edit.change.n if edit.change else 0), *row)
+        if edit.change:
+            table.add(Cell(edit.edit, edit.kind), str(edit.change.n), *row)
     return table
 
 
