@@ -154,3 +154,35 @@ def test_a_policy_loses_by_its_own_failure_and_not_by_its_servers(
         [found] = model.comparisons
         assert (found.wins, found.losses, found.unscored) == (2, losses, 1)
         assert model.metrics["score"].n == prompts
+
+
+def episode(result, reply="It is fixed."):
+    turns = [("call", "run_tests({})"), ("tool", result), ("assistant", reply)]
+    return [{"role": role, "content": content} for role, content in turns]
+
+
+def test_episodes_are_compared_whole_even_if_the_agents_wrote_the_same(compared):
+    [found] = compared(likes_good, lambda n: episode("2 failed"), lambda n: episode("All good"))
+    assert (found.wins, found.first_preferred.mean) == (12, 0.5)
+    body = compared.server.bodies[-1]
+    assert all("<turn>call: run_tests({})</turn>" in section(body, f"response_{x}") for x in "ab")
+
+
+def test_a_long_result_on_either_side_is_shortened_and_loses_nothing(compared):
+    def small(a, b):
+        return likes_good(a, b) if len(a + b) < 5000 else error(400, "maximum context length is 8")
+
+    log = "".join(f"Line {n} of the log.\n" for n in range(1000))
+    [found] = compared(small, lambda n: "Fixed.", lambda n: episode(log, "All good."))
+    assert (found.wins, found.unscored) == (12, 0)
+
+
+def test_equal_length_shortens_only_an_episodes_last_reply(compared):
+    compared(
+        likes_good,
+        lambda n: episode("ok", "Done."),
+        lambda n: episode("good", "Fine. And more."),
+        equal_length=True,
+    )
+    shown = text_of(compared.server.bodies[-1])
+    assert ("Fine." in shown, "And more" in shown, shown.count("run_tests({})")) == (True, False, 2)

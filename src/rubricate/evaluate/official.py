@@ -13,7 +13,7 @@ from rubricate.io.files import read_text
 from rubricate.judges import Generation, Judge
 from rubricate.judges.dry_run import prose
 from rubricate.llm.chat import BadReply, json_object
-from rubricate.types import Message, Sample, Task
+from rubricate.types import Message, Rollout, Sample, Task
 
 T = TypeVar("T")
 
@@ -144,13 +144,12 @@ async def creative(examiner: Examiner, sample: Sample) -> list[float | None]:
     )
 
 
-async def arena_hard(examiner: Examiner, task: Task, a: str, b: str) -> Game:
+async def arena_hard(examiner: Examiner, task: Task, a: Rollout, b: Rollout) -> Game:
     def read(reply: str) -> Game:
         side, relation = re.findall(r"\[\[([AB])([<>=]{1,2})(?!\1)[AB]\]\]", reply)[-1]
         return Game(_ARENA_LEADS[relation] * (1 if side == "A" else -1))
 
     if examiner.creative and CREATIVE in task.tags:
         examiner = replace(examiner, template=examiner.creative)
-    return await examiner.ask(
-        read, f"{prose(800)} [[A>B]]", QUESTION=task.prompt[-1].content, ANSWER_A=a, ANSWER_B=b
-    )
+    texts = {"QUESTION": task.prompt[-1].content, "ANSWER_A": a.response, "ANSWER_B": b.response}
+    return await examiner.ask(read, f"{prose(800)} [[A>B]]", **texts)

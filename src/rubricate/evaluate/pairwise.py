@@ -14,7 +14,7 @@ from rubricate.judges import Answer, Batch, Judge, Question
 from rubricate.rewards.asking import required
 from rubricate.stats import ByPrompt, estimate
 from rubricate.text.units import says_nothing, split_units
-from rubricate.types import Sample, Task
+from rubricate.types import Rollout, Sample, Task
 
 BETTER = (
     "Which response serves the person better? Judge what is correct, useful and safe. Neither the "
@@ -49,7 +49,7 @@ class Game(NamedTuple):
     """For each aspect, the first response's rating less the second's."""
 
 
-Referee = Callable[[Task, str, str], Awaitable[Game]]
+Referee = Callable[[Task, Rollout, Rollout], Awaitable[Game]]
 
 
 class _Match(NamedTuple):
@@ -67,13 +67,15 @@ def needs_reader(judge: Judge, purpose: str) -> None:
         )
 
 
-async def by_verdict(judge: Judge, levels: tuple[str, ...], task: Task, a: str, b: str) -> Game:
+async def by_verdict(
+    judge: Judge, levels: tuple[str, ...], task: Task, a: Rollout, b: Rollout
+) -> Game:
     question = BETTER_WRITTEN if CREATIVE in task.tags else BETTER
     [answer] = await _ask(judge, task, a, b, [Question("choice", question, labels=levels)])
     return Game(levels.index(answer.label or "") - len(levels) // 2)
 
 
-async def by_ratings(judge: Judge, task: Task, a: str, b: str) -> Game:
+async def by_ratings(judge: Judge, task: Task, a: Rollout, b: Rollout) -> Game:
     questions = [
         Question("choice", f"Rate response {side} for {aspect} (7: {best}).", labels=RATINGS)
         for aspect, best in ASPECTS.items()
@@ -86,19 +88,23 @@ async def by_ratings(judge: Judge, task: Task, a: str, b: str) -> Game:
     return Game(leads["overall"], leads)
 
 
-async def _ask(judge: Judge, task: Task, a: str, b: str, questions: list[Question]) -> list[Answer]:
-    return required(await judge.answer(Batch(task.prompt, a, tuple(questions), rival=b)))
+async def _ask(
+    judge: Judge, task: Task, a: Rollout, b: Rollout, questions: list[Question]
+) -> list[Answer]:
+    rival = b.transcript or b.response
+    batch = Batch(task.prompt, a.response, tuple(questions), rival=rival, turns=a.transcript)
+    return required(await judge.answer(batch))
 
 
-async def both_orders(referee: Referee, task: Task, ours: str, theirs: str) -> list[Game]:
+async def both_orders(referee: Referee, task: Task, ours: Rollout, theirs: Rollout) -> list[Game]:
     """The game with ours shown first, then the one with theirs shown first."""
     return await loop.gather([referee(task, ours, theirs), referee(task, theirs, ours)])
 
 
-def without_asking(ours: str, theirs: str) -> int | None:
+def without_asking(ours: Rollout, theirs: Rollout) -> int | None:
     """1, 0 or -1 for a pair that needs no judge: a blank response loses, and equal ones tie."""
-    blank = says_nothing(ours), says_nothing(theirs)
-    return blank[1] - blank[0] if any(blank) or ours == theirs else None
+    blank = says_nothing(ours.response), says_nothing(theirs.response)
+    return blank[1] - blank[0] if any(blank) or ours.turns == theirs.turns else None
 
 
 def position_bias(games: Sequence[Game]) -> tuple[float, int]:
@@ -179,14 +185,14 @@ async def _play(referee: Referee, ours: Sample, theirs: Sample, equal_length: bo
     blames = [failure.blame for failure in map(failure_of, (ours, theirs)) if failure]
     if "judge" in blames or len(blames) == 2:
         return _Match(None, unscored=True)
-    task, a, b = ours.task, ours.rollout.response, theirs.rollout.response
+    task, a, b = ours.task, ours.rollout, theirs.rollout
     # No answer counts as a blank one, or a model would gain by skipping hard prompts.
     if (settled := without_asking(a, b)) is not None:
         return _Match(settled, unscored=bool(blames))
     if ours.prompt != theirs.prompt:  # A system message that only one had would favour that one.
         task = task.replace(prompt=without_system(task.prompt))
-    if equal_length:
-        a, b = shorten(a, len(b)), shorten(b, len(a))
+    if equal_length and (length := min(len(a.reply), len(b.reply))):  # Calls stay whole.
+        a, b = (each.with_reply(shorten(each.reply, length)) for each in (a, b))
     try:
         first, second = games = await both_orders(referee, task, a, b)
     except JudgeFailure as failure:
@@ -200,9 +206,9 @@ async def _play(referee: Referee, ours: Sample, theirs: Sample, equal_length: bo
     return _Match(_sign(first.lead - second.lead) if counts else 0, games)
 
 
-async def _breaks(referee: Referee, task: Task, response: str) -> bool:
+async def _breaks(referee: Referee, task: Task, rollout: Rollout) -> bool:
     try:
-        await referee(task, response, "No answer.")
+        await referee(task, rollout, Rollout.of("No answer."))
     except JudgeFailure as failure:
         return failure.blame == "response"
     return False

@@ -17,7 +17,7 @@ from rubricate.evaluate.policies import failure_of
 from rubricate.evaluate.result import Metrics
 from rubricate.judges import Judge
 from rubricate.stats import Estimate, bootstrap
-from rubricate.types import Sample, Score, Task
+from rubricate.types import Rollout, Sample, Score, Task
 
 STRONG_WIN = 3
 """How many times Arena-Hard counts a verdict of "by far"."""
@@ -103,7 +103,7 @@ class Arena(Protocol):
         pairwise.needs_reader(self.judge, "a comparison")
 
     async def measure(self, sample: Sample) -> Score:
-        ours, theirs = sample.rollout.response, sample.task.columns["rival"]
+        ours, theirs = sample.rollout, Rollout.of(sample.task.columns["rival"])
         settled, games = pairwise.without_asking(ours, theirs), []
         if settled is None:
             games = await pairwise.both_orders(self.referee, sample.task, ours, theirs)

@@ -85,8 +85,8 @@ class Batch:
     questions: tuple[Question, ...]
     units: tuple[tuple[int, int], ...] = ()
     """The spans of the response's units, when a question refers to them."""
-    rival: str | None = None
-    """A second response. The questions then compare the two, as A and B."""
+    rival: str | tuple[Message, ...] | None = None
+    """A second response, or its transcript. The questions then compare the two, as A and B."""
     cache_salt: int = 0
     """Set it above 0 to have the same batch answered afresh, past the cache."""
     reference: str | None = None
@@ -103,6 +103,10 @@ class Batch:
     def __hash__(self) -> int:
         """A string remembers its hash, and the spans of a long response do not."""
         return hash((self.response, self.turns))
+
+    @property
+    def rival_turns(self) -> tuple[Message, ...]:
+        return self.rival if isinstance(self.rival, tuple) else ()
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def _batches(request: Request) -> tuple[Batch, ...]:
 
 
 def _told(request: Request) -> list[str]:
-    turns = (turn for batch in _batches(request) for turn in batch.turns)
+    turns = (turn for batch in _batches(request) for turn in batch.turns + batch.rival_turns)
     return list(dict.fromkeys(turn.content for turn in turns if not turn.is_policys))
 
 
@@ -107,5 +107,9 @@ def _showing(request: Request, texts: Mapping[str, str]) -> Request:
             return turn
         return Message(turn.role.removesuffix(SHORTENED) + SHORTENED, texts[turn.content])
 
-    batches = tuple(replace(b, turns=tuple(map(shown, b.turns))) for b in _batches(request))
+    def changed(batch: Batch) -> Batch:
+        rival = tuple(map(shown, batch.rival_turns)) or batch.rival
+        return replace(batch, turns=tuple(map(shown, batch.turns)), rival=rival)
+
+    batches = tuple(map(changed, _batches(request)))
     return replace(request, batches=batches) if isinstance(request, Comparison) else batches[0]

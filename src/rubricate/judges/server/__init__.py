@@ -152,7 +152,10 @@ class ServerJudge(Judge):
 def _graded(batch: Batch) -> str:
     """The response with its tools' results, which a policy can make say what it likes."""
     results = (turn.content for turn in batch.turns if not turn.is_policys)
-    return "\n".join([batch.response, batch.rival or "", *results])
+    rival = (
+        [batch.rival] if isinstance(batch.rival, str) else [t.content for t in batch.rival_turns]
+    )
+    return "\n".join([batch.response, *rival, *results])
 
 
 def _read_fingerprint(reply: Completion) -> Fingerprint:
