@@ -215,10 +215,10 @@ def _csv(path: Path) -> Located:
 
 def _excel(path: Path) -> Located:
     """The rows of the one visible sheet that has any."""
-    from rubricate.io.rubric_files import _excel_grids  # It imports YAML, which is slow.
+    from rubricate.io.rubric_files import excel_grids  # It imports YAML, which is slow.
 
     with input_at(str(path)):
-        grids = [(grid, _find_header(map("\t".join, grid))[0]) for grid in _excel_grids(path)]
+        grids = [(grid, _find_header(map("\t".join, grid))[0]) for grid in excel_grids(path)]
         found = [
             (grid, top)
             for grid, top in grids

@@ -89,7 +89,7 @@ def _sheet(path: Path, text: str, fields: Mapping[str, str]) -> Items:
     is_excel = path.suffix.lower() == ".xlsx"
     found = [
         (grid, *header)
-        for grid in (_excel_grids(path) if is_excel else _csv_grids(text))
+        for grid in (excel_grids(path) if is_excel else _csv_grids(text))
         if (header := _header(grid, fields.get("criterion")) or _header(grid, None))
     ]
     if not found:
@@ -115,7 +115,7 @@ def _csv_grids(text: str) -> Iterator[Grid]:
             continue
 
 
-def _excel_grids(path: Path) -> Iterator[Grid]:
+def excel_grids(path: Path) -> Iterator[Grid]:
     """Each visible sheet. A merged cell's value is in all of its rows."""
     from openpyxl import load_workbook
 

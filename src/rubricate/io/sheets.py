@@ -16,7 +16,8 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 def write_sheet(path: Path, lines: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
     """Text that is too long for a cell goes on in further columns: `response 2`, and so on."""
     rows = [{n: cell for name in columns for n, cell in _cells(name, line)} for line in lines]
-    names = list(dict.fromkeys([*columns, *(name for row in rows for name in row)]))
+    found = dict.fromkeys([*columns, *(name for row in rows for name in row)])
+    names = sorted(found, key=lambda name: columns.index(name.split()[0]))
     if file_type(path) != ".xlsx":
         return write_rows(path, [dict.fromkeys(names, "") | row for row in rows or [{}]])
     from openpyxl import Workbook
