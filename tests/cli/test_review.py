@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import load_workbook
 
+from fake_server import honest, text_of
 from rows import RUBRIC, row
 from rubricate import Scorer
+from rubricate.agreement.compare import Agreement
 from rubricate.agreement.review import write_review
 from rubricate.agreement.sheet import read_sheet
 from rubricate.errors import InputError
@@ -136,3 +138,45 @@ def test_any_scores_are_a_recorded_reference_under_guarded(cli, serve, tmp_path,
     [standing] = result_of(cli("agree", "scores.jsonl", *flags))["judges"]
     assert standing["criteria"]["macro_f1"] == 1
     assert bool(standing["merit"]) == (reward == "guarded")
+
+
+def test_guidance_is_measured_against_the_same_labels_without_its_example(
+    cli, serve, jsonl, tmp_path
+):
+    def misreading(body):
+        """It takes a nurse for a doctor until it is told otherwise."""
+        if "A nurse is no doctor" not in text_of(body):
+            return honest(json.loads(json.dumps(body).replace("nurse", "doctor")))
+        return None
+
+    judge = ("--judge", f"{serve(misreading).url}#m")
+    texts = ("See a doctor, {}.", "See a nurse, {}.")
+    jsonl({"prompt": f"Q{n}", "response": text.format(n)} for n in range(12) for text in texts)
+    criterion = {"criterion": "Advises a doctor."}
+    (tmp_path / "rubric.json").write_text(json.dumps([criterion]))
+    score = ("score", "rows.jsonl", "--rubric", "rubric.json", *judge, "--out")
+    cli(*score, "before.jsonl")
+    cli("export", "before.jsonl", "--for", "review", "--out", "sheet.csv")
+    label(tmp_path / "sheet.csv", lambda line: line["weight"] and "doctor" in line["response"])
+    cli("agree", "sheet.csv", "--judge", "before.jsonl", "--out", "wrong.csv")
+    worst, *others = lines_of(tmp_path / "wrong.csv")
+    assert (len(others), worst["met"]) == (11, "no")
+
+    criterion["guidance"] = "A nurse is no doctor."
+    criterion["examples"] = [{"response": worst["response"], "met": False}]
+    (tmp_path / "rubric.json").write_text(json.dumps([criterion]))
+    cli(*score, "after.jsonl")
+    for after in ("--judge", "after.jsonl"), (*judge, "--rubric", "rubric.json"):
+        result = result_of(cli("agree", "sheet.csv", "--judge", "before.jsonl", *after, "--json"))
+        assert (result["responses"], result["left_out"]) == (23, 1)
+        assert [standing["criteria"]["pairs"] for standing in result["judges"]] == [23, 23]
+        gain = result["between"][0]["gains"]["criteria"]
+        assert 0 < gain["low"] < gain["mean"] == pytest.approx(11 / 23)
+
+
+def test_a_result_from_before_sheets_still_opens():
+    order = dict.fromkeys(("reward", "positive", "penalty"))
+    standing = {"name": "a", "against": "b", "order": order}
+    standing |= dict.fromkeys(("criteria", "needed", "correct"))
+    result = Agreement.model_validate({"responses": 2, "prompts": 1, "between": [standing]})
+    assert result.between[0].gains == {}

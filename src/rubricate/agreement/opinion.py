@@ -191,9 +191,7 @@ def of_scores(name: str, samples: Sequence[Sample], scores: Iterable[Score | Non
 def is_example(sample: Sample) -> bool:
     """Whether its rubric shows the judge this response, or a passage of it, with the answer."""
     response = " ".join(sample.rollout.response.split())
-    examples = (
-        " ".join(e.response.split()) for c in sample.rubric for e in getattr(c, "examples", ())
-    )
+    examples = (" ".join(e.response.split()) for c in sample.rubric for e in c.examples)
     return any(e == response or (len(e) >= _SHORTEST_EXCERPT and e in response) for e in examples)
 
 

@@ -68,7 +68,7 @@ def _to_review(kind: str, samples: Sequence[Sample], judge: Opinion) -> Iterator
             if key[0] > key[1] or key[0] in paired:
                 continue
             paired.add(key[0])
-        if kind == "criteria" and ((c := sample.rubric[key[1]]).check or c.pattern):
+        if kind == "criteria" and ((c := sample.rubric[key[1]]).is_outcome or c.pattern):
             continue
         if kind != "clauses" or sample.rubric.dimensions[key[1]].fails_if:
             yield key

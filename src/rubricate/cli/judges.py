@@ -108,6 +108,10 @@ def agree(
     compared = judges + referees if referees or len(judges) > 1 or is_labelled else []
     ranked = []
     if preferences.are_given:
+        if files and not compared:
+            raise InputError(
+                f"to measure scores against ratings: agree {files[0]} --judge recorded"
+            )
         compared = [] if specs == ["recorded"] else compared
         ranked = [
             (f"{spec}, {name}" if len(judges) > 1 else spec, scorer.using(spec))
@@ -142,13 +146,13 @@ def agree(
         scores = progress(scorer.stream(samples), len(samples), plain(name))
         result.rewards.append(preferences.measure(name, list(scores)))
     flags.end_dry_run(as_json=json)
-    if out and truth:
-        count = write_disagreements(out, graded, tried, truth)
-        err.print(plain(f"Wrote {count:,} disagreements to {out}."))
     if json:
         print(dumps(result.model_dump()))
     else:
         print_agreement(result)
+    if out and truth:
+        count = write_disagreements(out, graded, tried, truth)
+        err.print(plain(f"Wrote {count:,} disagreements to {out}."))
     unscored = any(o.errors for o in asked) or any(r.unscored for r in result.rewards)
     raise typer.Exit(1 if unscored else 0)
 

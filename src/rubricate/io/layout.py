@@ -194,8 +194,9 @@ class SharedRubric:
         """
         items = rubric_items(pick(row, RUBRIC))
         dimensions = as_list(pick(row, DIMENSIONS), "dimensions")
-        own = parse_criteria(items)
         meant = sorted([*self._places.get(None, ()), *self._places.get(identifier, ())])
+        items = _with_guidance(items, [self._criteria[index] for index in meant])
+        own = parse_criteria(items)
         if not (meant or own):
             raise ValueError(
                 f"no rubric: {self.path} has no criteria for the id {identifier!r}. If its `id` "
@@ -230,6 +231,20 @@ class SharedRubric:
         alone = [index for index in range(len(items)) if index not in grouped]
         dimensions += [{"name": f"Criterion {i + 1}", "criteria": [i]} for i in alone]
         return {"rubric": items, "dimensions": dimensions}
+
+
+def _with_guidance(items: list[Any], shared: list[Criterion]) -> list[Any]:
+    """A criterion that the row has already takes the file's guidance, and so keeps its labels."""
+    notes = {"guidance", "examples"}
+    guided = {
+        c.wording: c.model_dump(mode="json", include=notes)
+        for c in shared
+        if c.guidance or c.examples
+    }
+    if not guided:
+        return items
+    own = zip(items, parse_criteria(items), strict=True)
+    return [{**as_object(item), **guided.get(c.wording, {})} for item, c in own]
 
 
 def _take_id(item: dict[str, Any], path: str) -> str | None:
