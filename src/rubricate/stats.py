@@ -79,6 +79,10 @@ class ByPrompt(dict[str, tuple[float, float]]):
         total, so_far = self.get(prompt, (0.0, 0.0))
         self[prompt] = (total + value * weight, so_far + weight)
 
+    @property
+    def mean(self) -> float:
+        return sum(total for total, _ in self.values()) / sum(weight for _, weight in self.values())
+
     def on(self, prompts: Collection[str]) -> "ByPrompt":
         return ByPrompt({prompt: sums for prompt, sums in self.items() if prompt in prompts})
 

@@ -89,7 +89,7 @@ def test_what_the_baseline_skips_is_no_gain_for_the_model(judged):
         Judge(), lambda n: saying(0), lambda n: saying(0) if n < 20 else None
     ).models
     assert (base.metrics["score"].mean, model.metrics["score"].mean) == (0.125, 0.25)
-    assert (model.differences["score"].mean, model.verdict.kind) == (0, "unchanged")
+    assert (model.differences["score"].mean, model.verdict.kind) == (0, "inconclusive")
 
 
 def test_a_prompt_that_no_model_answered_is_in_no_mean(judged):

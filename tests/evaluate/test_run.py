@@ -47,8 +47,8 @@ def test_hacking_is_said_plainly_but_only_on_enough_prompts(run, questions, answ
 def test_a_change_with_no_interval_is_not_called_noise(run, questions, answers):
     files = [answers("a", lambda n: saying(0)), answers("b", lambda n: saying(0, 1) + PADDING)]
     assert run(questions(), responses=files, limit=9).models[1].verdict.text == (
-        "Inconclusive, on 9 of the 20 prompts that a verdict needs: coverage rose 25.0 points and "
-        "appropriateness fell 100.0 points."
+        "Too few prompts to tell, with 9 of the 20 that a verdict needs: coverage rose 25.0 points "
+        "and appropriateness fell 100.0 points."
     )
 
 

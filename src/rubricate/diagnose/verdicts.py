@@ -52,6 +52,7 @@ class Verdicts:
         self.tagged: dict[tuple[str, bool], array[int]] = defaultdict(lambda: array("i"))
         """The cells of each tag, with penalties apart."""
         groups: dict[int, int] = {}
+        named = {file: runs.step_of(file) for file in self._files}
         cells, rollouts, met = array("d"), array("d"), array("d")
         starts, steps, graded = list[int](), list[float](), set[tuple[int, str]]()
         for number, (file, where, row) in enumerate(self._rows()):
@@ -63,7 +64,7 @@ class Verdicts:
             asked = [(verdict.criterion, verdict.weight) for verdict in score.verdicts]
             if not isfinite(score.reward + sum(weight for _, weight in asked)):
                 raise InputError(f"{where}: the reward and the weights must be finite")
-            step, name = _step(file, row), str(row.get("group") or row.get("id"))
+            step, name = _step(named[file], row), str(row.get("group") or row.get("id"))
             group = groups.setdefault(hash((step, name, *asked)), len(groups))
             if group == len(starts):
                 rubric = {c.criterion: c for c in to_task(row, number, where).rubric}
@@ -151,9 +152,8 @@ class Verdicts:
             yield figures, Support(*support)
 
 
-def _step(file: Path, row: Row) -> int | None:
+def _step(named: int | None, row: Row) -> int | None:
     """A run names its files by their steps. A column called `step` may hold anything."""
-    named = runs.step_of(file)
     text = str(row.get("step") if named is None else named).removesuffix(".0")
     return int(text) if text.isdecimal() else None
 

@@ -1,12 +1,11 @@
 """Grade one model's responses on one suite, and account for those that have no score.
 
-No model may gain from a gap, so its values are tallied in three ways: as answered, with skipped
-prompts at their worst, and with unscored responses at their best.
+No model may gain from a gap, so its values are tallied in four ways: as answered, with skipped
+prompts at their worst, and with every gap at its worst and at its best.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +13,6 @@ from rubricate import loop
 from rubricate.evaluate.necessity import check_necessity
 from rubricate.evaluate.plan import Suite
 from rubricate.evaluate.policies import Progress, failure_of
-from rubricate.evaluate.protocols import Protocol
 from rubricate.evaluate.result import Keep, Metrics, ModelResult
 from rubricate.evaluate.rubrics import ByRubric
 from rubricate.io.scores import SCORE_FIELDS, score_json
@@ -22,7 +20,6 @@ from rubricate.stats import ByPrompt, difference, estimate
 from rubricate.types import Note, Sample, Score
 
 AXES = ("coverage", "appropriateness")
-
 
 _CAVEATS = {Note.FACTS_NOT_CHECKED, Note.CLAUSES_NOT_CHECKED, Note.PADDING_NOT_CHECKED}
 _ERRORS_KEPT = 3
@@ -42,8 +39,13 @@ class Tally(dict[str, list[ByPrompt]]):
         known = {name: values for name, values in self.items() if all(values)}
         return {name: estimate(*values, clip=name == "score") for name, values in known.items()}
 
+    def on(self, prompts: Collection[str]) -> "Tally":
+        return Tally({name: [sample.on(prompts) for sample in self[name]] for name in self})
+
     def minus(self, other: "Tally") -> Metrics:
-        found = {name: difference(self[name], other[name]) for name in self if name in other}
+        """The prompts are sorted so that each resample is the same wherever the gaps are."""
+        ours = {name: [ByPrompt(sorted(sample.items())) for sample in self[name]] for name in self}
+        found = {name: difference(ours[name], other[name]) for name in self if name in other}
         return {name: change for name, change in found.items() if change}
 
 
@@ -52,38 +54,26 @@ class Graded:
     """One model on one suite, or its average over several."""
 
     result: ModelResult
-    answered: Tally
+    answered: Tally = field(default_factory=Tally)
     """It leaves out the prompts that the model skipped."""
-    counted: Tally
+    counted: Tally = field(default_factory=Tally)
     """It has the skipped prompts at their worst, if another model answered them."""
+    at_worst: Tally = field(default_factory=Tally)
     at_best: Tally = field(default_factory=Tally)
-    """It has the two axes, with every unscored response at its best."""
-    scores: list[Score] = field(default_factory=list)
-    """The score of each attempt, without its evidence."""
-    gaps: list[Score] = field(default_factory=list)
-    """The missing responses, and the unscored ones that are not in `answered`."""
-    protocol: Protocol | None = None
+    """These two have the score and the axes on every model's prompts, with the gaps filled in."""
+    prompts: set[str] = field(default_factory=set)
+    """The prompts that it has a response to, scored or not."""
+    caveats: set[str] = field(default_factory=set)
+    """What the judge could not check."""
 
-    @property
-    def caveats(self) -> list[str]:
-        """What the judge could not check."""
-        return sorted({str(note) for s in self.scores for note in s.notes if note in _CAVEATS})
+    def worst_case(self, other: "Graded") -> Metrics | None:
+        """The differences with our gaps at their worst and theirs at their best.
 
-    def worst_case(self, baseline: "Graded") -> Metrics | None:
-        """The differences on the two axes, with our gaps at their worst and theirs at their best.
-
-        It is None if neither model has a gap.
+        A prompt that only one of the two has is a gap. The result is None if there are no gaps.
         """
-        theirs = {score.group: score.sample for score in baseline.scores}
-        known = {score.group for score in self.scores + self.gaps}
-        gaps = [gap for gap in self.gaps if gap.group in theirs]
-        gaps += [_unscored(sample) for prompt, sample in theirs.items() if prompt not in known]
-        if self.protocol is None or not (gaps or baseline.result.unscored):
+        if self.at_worst == self.at_best and other.at_worst == other.at_best:
             return None
-        at_worst = deepcopy(self.answered)
-        for gap in gaps:
-            at_worst.add(gap, self.protocol.metrics(gap), self.protocol.weight)
-        return at_worst.minus(baseline.at_best)
+        return self.at_worst.on(self.prompts | other.prompts).minus(other.at_best)
 
 
 def grade(
@@ -99,8 +89,14 @@ def grade(
     samples = answers[name]
     answerable = {s.group for own in answers.values() for s in own if not failure_of(s)}
     protocol, result = suite.protocol, ModelResult(name=name, missing=len(missing))
-    model, slices = Graded(result, Tally(), Tally(), protocol=protocol), Tally()
-    in_means = []
+    model, slices = Graded(result, prompts={sample.group for sample in samples}), Tally()
+    graded, in_means, refused = [], [], []
+
+    def bound(score: Score, metrics: dict[str, float]) -> None:
+        worst = {name: metrics[name] for name in ("score", *AXES) if name in metrics}
+        best = worst if score.status == "ok" else dict.fromkeys(worst, 1.0)
+        model.at_worst.add(score, worst, protocol.weight)
+        model.at_best.add(score, best, protocol.weight)
 
     def count(score: Score, metrics: dict[str, float], *tallies: Tally) -> None:
         for tally in tallies:
@@ -110,38 +106,41 @@ def grade(
 
     scores = loop.stream(protocol.score, samples)
     for score in progress(scores, len(samples), f"Grading {name} on {suite.name}"):
-        metrics, is_scored = protocol.metrics(score), score.status == "ok"
-        at_best = {axis: metrics[axis] if is_scored else 1.0 for axis in AXES if axis in metrics}
-        model.at_best.add(score, at_best, protocol.weight)
-        # The evidence is most of the memory, and no later step needs it.
-        model.scores.append(replace(score, verdicts=[], evidence={}, held_out=None))
+        metrics = protocol.metrics(score)
+        bound(score, metrics)
+        model.caveats.update(str(note) for note in score.notes if note in _CAVEATS)
+        # The evidence is most of the memory, and only the necessity check needs any of it later.
+        units = score.units if necessity else []
+        graded.append(replace(score, verdicts=[], units=units, evidence={}, held_out=None))
         # Were it left out, a model would gain by answers that break the judge.
-        if is_scored or (score.blame == "response" and not failure_of(score.sample)):
+        if score.status == "ok" or (score.blame == "response" and not failure_of(score.sample)):
             metrics["length"] = len(score.response)
             count(score, metrics, model.answered, model.counted)
-            in_means.append(model.scores[-1])
+            in_means.append(graded[-1])
         else:
             metrics = {}
-            model.gaps.append(score)
+            refused += [score] if score.blame == "response" else []
         if keep:
             keep(_row(score, model=name, benchmark=suite.name, metrics=metrics))
 
-    refused = [gap for gap in model.gaps if gap.blame == "response"]
     absent = list(map(_unscored, missing))
-    model.gaps += absent
+    known = model.prompts | {sample.group for sample in missing}
+    elsewhere = {s.group: s for own in answers.values() for s in own if s.group not in known}
+    for score in [*absent, *map(_unscored, elsewhere.values())]:
+        bound(score, protocol.metrics(score))
     # Were they left out, a model would gain by skipping hard prompts.
     for score in absent + refused:
         if score.group in answerable:
             count(score, protocol.metrics(score), model.counted)
             in_means.append(score)
 
-    errors = Counter(score.error for score in model.scores if score.status != "ok")
+    errors = Counter(score.error for score in graded if score.status != "ok")
     result.scored, result.unscored = len(samples) - errors.total(), errors.total()
     result.errors = [f"{n:,} unscored: {why}" for why, n in errors.most_common(_ERRORS_KEPT)]
     result.slices = {tag: estimate(*slices[tag], clip=True) for tag in sorted(slices)}
     result.metrics = protocol.overall(in_means)
     if necessity and isinstance(protocol, ByRubric):
-        result.necessity = check_necessity(protocol.additive, model.scores, progress)
+        result.necessity = check_necessity(protocol.additive, graded, progress)
     return model
 
 

@@ -17,6 +17,9 @@ from rubricate.stats import Estimate
 
 EVAL_FORMAT = 1
 
+OPENING, CLOSING = b',"responses":[\n', b"]}\n"
+"""In a .json file each response has a line between these, so that it can be read by itself."""
+
 Metrics = dict[str, Estimate]
 Keep = Callable[[dict[str, Any]], object]
 """Takes each response: a row of `score --out`, with `model`, `benchmark`, `metrics`, `held_out`."""
@@ -73,7 +76,10 @@ class ModelResult(BaseModel):
     differences: Metrics = {}
     """This model less its baseline, on the prompts that both have figures for."""
     behind: Estimate | None = None
-    """Its score less that of the model with the highest, paired in the same way."""
+    """Its score less the leader's, paired in the same way."""
+    behind_at_best: Estimate | None = None
+    """The same if every gap of either model went its way. It is None if there are no gaps."""
+    appropriateness_behind: Estimate | None = None
     verdict: Finding | None = None
     comparisons: list[Comparison] = []
     necessity: Necessity | None = None
@@ -113,6 +119,8 @@ class Trajectory(BaseModel):
 class BenchmarkResult(BaseModel):
     name: str
     models: list[ModelResult]
+    leader: str | None = None
+    """The model whose score is ahead of the others', on the prompts that it shares with each."""
     seeds: list[SeedsResult] = []
     trajectories: list[Trajectory] = []
     notes: list[str] = []
@@ -160,8 +168,11 @@ def save(out: Path, run: Callable[[Keep], Evaluation]) -> Evaluation:
 
     if out.suffix.lower() == ".json":
         with replacing(out) as file:
-            rows = list(map(orjson.Fragment, responses()))
-            file.write(orjson.dumps(finished[0].model_dump(mode="json") | {"responses": rows}))
+            lines = responses()
+            first = next(lines, b"")
+            file.write(finished[0].model_dump_json().encode()[:-1] + OPENING + first)
+            file.writelines(b"," + line for line in lines)
+            file.write(CLOSING)
     else:
         parsed = map(orjson.loads, responses())
         write_rows(out, map(as_cells, parsed) if file_type(out) == ".parquet" else parsed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import isclose
+from statistics import fmean
 
 from rubricate.evaluate import names
 from rubricate.evaluate.grading import AXES, Graded, Tally
@@ -13,11 +14,12 @@ from rubricate.evaluate.result import (
     SeedsResult,
     Trajectory,
 )
-from rubricate.evaluate.verdict import FEWEST, find_verdict, safe_verdict
-from rubricate.stats import difference, students_mean
+from rubricate.evaluate.verdict import FEWEST, negated, safe_verdict
+from rubricate.stats import students_mean
 
 TOLERANCE = 0.02
 """How much appropriateness a checkpoint may have lost since the start, and still be kept."""
+_BEHIND = ("score", "appropriateness")
 _FOLLOWED = ("score", "coverage", "appropriateness", "precision", "length")
 
 Models = Mapping[str, Graded]
@@ -38,11 +40,15 @@ def summarize(name: str, models: Models, baselines: Mapping[str, str]) -> Benchm
                     seen = model.answered.minus(baseline.answered)
                 result.verdict = safe_verdict(result.differences, seen, model.worst_case(baseline))
     scored = [model for model in models.values() if model.counted]
-    best = max(scored, key=lambda model: model.result.merit, default=None)
+    leader = _leader(scored) if scored else None
     for model in scored:
-        if best and model is not best:
-            model.result.behind = difference(model.counted["score"], best.counted["score"])
-    notes = [note for model in models.values() for note in model.caveats]
+        if leader and model is not leader:
+            ours, result = model.counted, model.result
+            behind = Tally({m: ours[m] for m in _BEHIND if m in ours}).minus(leader.counted)
+            result.behind, result.appropriateness_behind = map(behind.get, _BEHIND)
+            if lead := (leader.worst_case(model) or {}).get("score"):
+                result.behind_at_best = negated(lead)
+    notes = [note for model in models.values() for note in sorted(model.caveats)]
     if len({tuple(map(frozenset, model.counted["score"])) for model in scored}) > 1:
         notes.append(
             "The models were not all scored on the same prompts, so compare them by their "
@@ -54,10 +60,26 @@ def summarize(name: str, models: Models, baselines: Mapping[str, str]) -> Benchm
     return BenchmarkResult(
         name=name,
         models=[model.result for model in models.values()],
-        seeds=[_seeds(name, [models[r].result for r in runs]) for name, runs in families.items()],
+        leader=leader.result.name if leader else None,
+        seeds=[_seeds(name, runs, models) for name, runs in families.items()],
         trajectories=list(filter(None, trajectories)),
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _leader(models: Sequence[Graded]) -> Graded:
+    """Each model challenges the leader so far on the prompts that they share.
+
+    A model's own mean would reward it for having only the easy prompts. A tie goes to the model
+    with more prompts.
+    """
+    leader, *others = sorted(models, key=lambda model: -model.result.metrics["score"].n)
+    for model in others:
+        pairs = list(zip(model.counted["score"], leader.counted["score"], strict=True))
+        if all(ours.keys() & theirs.keys() for ours, theirs in pairs):
+            lead = fmean(ours.on(theirs).mean - theirs.on(ours).mean for ours, theirs in pairs)
+            leader = model if round(lead, 9) > 0 else leader
+    return leader
 
 
 def average(benchmarks: Sequence[Models], baselines: Mapping[str, str]) -> BenchmarkResult:
@@ -66,25 +88,30 @@ def average(benchmarks: Sequence[Models], baselines: Mapping[str, str]) -> Bench
     for name in benchmarks[0]:
         own = [benchmark[name] for benchmark in benchmarks]
         if all(model.answered for model in own):
-            answered = Tally(score=[model.answered["score"][0] for model in own])
-            counted = Tally(score=[model.counted["score"][0] for model in own])
-            models[name] = Graded(ModelResult(name=name), answered, counted)
+            kinds = zip(*((m.answered, m.counted, m.at_worst, m.at_best) for m in own), strict=True)
+            tallies = [Tally(score=[tally["score"][0] for tally in kind]) for kind in kinds]
+            models[name] = Graded(ModelResult(name=name), *tallies)
+            models[name].prompts.update(*(model.prompts for model in own))
     return summarize("average", models, baselines)
 
 
-def _seeds(family: str, runs: Sequence[ModelResult]) -> SeedsResult:
+def _seeds(family: str, members: Sequence[str], models: Models) -> SeedsResult:
+    runs = [models[name].result for name in members]
     against = {run.baseline for run in runs if run.baseline}
     baseline = {names.split_seed(name)[0] for name in against} if len(against) > 1 else against
     paired = all(run.baseline for run in runs)
     differences = _over_seeds([run.differences for run in runs]) if paired else {}
-    judged = all(run.verdict and run.verdict.kind != "inconclusive" for run in runs)
+    verdict = None
+    if all(run.verdict and run.verdict.kind != "inconclusive" for run in runs):
+        worst = [models[r.name].worst_case(models[r.baseline or ""]) or r.differences for r in runs]
+        verdict = safe_verdict(differences, differences, _over_seeds(worst), "seeds")
     return SeedsResult(
         name=family or "seeds",
-        runs=[run.name for run in runs],
+        runs=list(members),
         metrics=_over_seeds([run.metrics for run in runs]),
         baseline=min(baseline) if paired else None,
         differences=differences,
-        verdict=find_verdict(differences, "seeds") if judged else None,
+        verdict=verdict,
     )
 
 

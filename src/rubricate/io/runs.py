@@ -62,9 +62,12 @@ def rollout_files(folder: Path) -> list[Path]:
 
 
 def step_of(file: Path) -> int | None:
-    """The step whose rollouts the file holds, if its name says."""
+    """The step that trained on the file's rollouts, counted from 1 as in a trainer's log.
+
+    Under TRL a file is named by the steps done before it, so the names begin at 0.
+    """
     name = _ROLLOUT_FILE.fullmatch(file.name)
-    return int(name[1]) if name else None
+    return int(name[1]) + file.with_name("step-000000.jsonl").exists() if name else None
 
 
 def is_run(folder: Path) -> bool:

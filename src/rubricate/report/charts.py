@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import cycle
 from statistics import fmean
 from typing import Any
 
@@ -34,9 +33,11 @@ _TITLES = {
 
 
 def colors(names: Collection[str]) -> dict[str, str]:
-    """A few series get the colours that are furthest apart."""
-    palette = _PALETTE if len(names) > 3 else (_PALETTE[0], BLUE, _PALETTE[3])
-    return dict(zip(names, cycle(palette)))
+    """A few series get the colours that are furthest apart, and many get evenly spaced hues."""
+    palette: Sequence[str] = _PALETTE if len(names) > 3 else (_PALETTE[0], BLUE, _PALETTE[3])
+    if (count := len(names)) > len(palette):
+        palette = [f"hsl({360 * n / count:.1f}, 70%, {48 - 18 * (n % 2)}%)" for n in range(count)]
+    return dict(zip(names, palette, strict=False))
 
 
 def title_of(metric: str) -> str:
@@ -49,14 +50,21 @@ def scale_of(metric: str) -> int:
 
 
 def at_each_step(runs: Sequence[History], *metrics: str) -> list[tuple[int, History]]:
-    """The steps at which every run has the metrics, since a mean of fewer seeds would jump."""
+    """The steps at which every run that is under way has the metrics, with those runs' entries.
+
+    A mean of whichever seeds were measured would jump about. One that stopped holds no others back.
+    """
     known = [
         {entry["step"]: entry for entry in run if all(entry.get(m) is not None for m in metrics)}
         for run in runs
     ]
-    known = [run for run in known if run]
-    steps = set(known[0]).intersection(*known[1:]) if known else ()
-    return [(step, [run[step] for run in known]) for step in sorted(steps)]
+    spans = [(min(run), max(run), run) for run in known if run]
+    steps = sorted({step for run in known for step in run})
+    under_way = {
+        step: [run for first, last, run in spans if first <= step <= last] for step in steps
+    }
+    whole = (step for step in steps if all(step in run for run in under_way[step]))
+    return [(step, [run[step] for run in under_way[step]]) for step in whole]
 
 
 def curves(series: Series, metrics: Iterable[str]) -> list[Chart]:

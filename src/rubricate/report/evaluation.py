@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.text import Text
 
 from rubricate.evaluate.result import BenchmarkResult, Evaluation, Finding, Metrics, ModelResult
+from rubricate.evaluate.verdict import negated
 from rubricate.report import charts
 from rubricate.report.parts import Cell, Section, Statement, Table
 from rubricate.report.terminal import out, plain, print_table, say
@@ -15,8 +16,15 @@ _DETAILS = ("recall", "precision", "f1", "length", "presence", "absence", "rewar
 _DETAILS_OF_COMPARING = ("style_controlled", "first_preferred")
 _HEADINGS = {"f1": "F1", "style_controlled": "at equal style", "first_preferred": "first shown won"}
 _TONES = {"hacking": "bad", "worse": "bad", "suspect": "warn", "trade": "warn", "better": "good"}
-_BEHIND = "score less the best's"
-_SLICES_SHOWN, _MODELS_SLICED = 12, 3
+_BEHIND = "score less the leader's"
+_SLICES_SHOWN, _MODELS_SLICED, _MODELS_NAMED = 12, 3, 4
+_STANDINGS = {
+    "behind": "Its lead is real over",
+    "noise": "It is within noise of",
+    "gaps": "Unscored or missing responses could undo its lead over",
+    "ahead": "On the prompts that they share, it is beaten by",
+    "few": "There are too few prompts to tell it from",
+}
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -24,7 +32,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
         out.rule(Text(plain(result.name)))
         for table in (*_tables(result), _slices(result.models[-_MODELS_SLICED:])):
             print_table(table, hidden=[_BEHIND])
-        for statement in (*_conclusion(result), *_findings(result)):
+        for statement in conclusions(result):
             say(f"{statement.title}. {statement.text}", statement.tone, bold=True)
         for note in result.notes:
             say(note, "warn")
@@ -42,7 +50,7 @@ def evaluation_sections(evaluation: Evaluation) -> Iterator[Section]:
             title = f"Average of {len(evaluation.benchmarks)} benchmarks"
         section = Section(title, f"Judge: {evaluation.judge or 'none'}. Figures are out of 100.")
         problems = [Statement("Incomplete", problem, "warn") for problem in _problems(result)]
-        section.statements = [*_conclusion(result), *problems, *_findings(result)]
+        section.statements = [*conclusions(result), *problems]
         section.tables = [*_tables(result), _slices(models)]
         section.notes = result.notes + evaluation.notes
         (charts.draw_checkpoints if result.trajectories else charts.draw_models)(section, result)
@@ -86,59 +94,73 @@ def figures_table(
     return table
 
 
+def conclusions(result: BenchmarkResult) -> list[Statement]:
+    """All that the terminal and the page conclude from a benchmark. Bad news comes first."""
+    return sorted([*_best(result), *_findings(result)], key=lambda found: found.tone != "bad")
+
+
 def _best_first(result: BenchmarkResult) -> list[ModelResult]:
-    return sorted(result.models, key=lambda model: model.merit, reverse=True)
+    """Early results name no leader, and measure each model against the highest mean."""
+    return sorted(result.models, key=lambda m: (m.name == result.leader, m.merit), reverse=True)
 
 
-def _conclusion(result: BenchmarkResult) -> list[Statement]:
+def _best(result: BenchmarkResult) -> list[Statement]:
     """Name the best model, unless they are checkpoints: the one to keep is chosen on both axes."""
-    scored = [model for model in _best_first(result) if "score" in model.metrics]
-    if len(scored) < 2 or result.trajectories:
+    best, *others = _best_first(result)
+    if not (others and best.metrics) or result.trajectories:
         return []
-    best, *others = scored
-    title = f"Highest score: {best.name}, {cell(best.metrics['score']).text}"
-    gaps = [(gap, model) for model in others if (gap := _behind(model, best))]
-    if len(gaps) < len(others):
-        text = "It was not paired with every other model, so its lead may not be real."
-        return [Statement(title, text, "warn")]
-    closest, rival = max(gaps, key=lambda pair: pair[0].mean)
-    lead, level = cell(_negated(closest), change=True), sum(not gap.fell for gap, _ in gaps)
-    interval = f" (95% interval {lead.aside})" if lead.aside else ""
-    text = f"Its lead over {rival.name} is {lead.text}{interval}, on {closest.n:,} prompts. "
-    if not lead.aside:
-        text += "That is too few to tell whether it is real."
-    elif level:
-        text += "That lead is real." if closest.fell else "That is within noise."
-        if len(others) > 1:
-            text += f" Models within noise of the best: {level:,} of {len(others):,}."
-    else:
-        text += "The lead is real."
-    return [Statement(title, text, "warn" if level else "good")]
+    sentences, standings = [], {model.name: _standing(model, best) for model in others}
+    if gaps := [(gap, model.name) for model in others if (gap := _behind(model, best))]:
+        gap, rival = max(gaps, key=lambda pair: pair[0].mean)
+        lead = cell(negated(gap), change=True)
+        interval = f" (95% interval {lead.aside})" if lead.aside else ""
+        sentences.append(f"{best.name} less {rival} is {lead.text}{interval} on {gap.n:,} prompts.")
+    for standing, words in _STANDINGS.items():
+        if names := [name for name in standings if standings[name] == standing]:
+            more = f" and {len(names) - _MODELS_NAMED:,} more" if names[_MODELS_NAMED:] else ""
+            sentences.append(f"{words} {', '.join(names[:_MODELS_NAMED])}{more}.")
+    fits = ((m.appropriateness_behind, m.name) for m in others)
+    if fitter := [(f.mean, n) for f, n in fits if f and f.mean > 0 and (f.rose or f.low is None)]:
+        by, rival = max(fitter)
+        sentences.append(f"But its appropriateness is {100 * by:.1f} points below {rival}'s.")
+    doubts = set(standings.values()) - {"behind"}
+    title = "No clear best" if doubts else f"Best score: {best.name}"
+    title = f"Too few prompts to tell whether {best.name} is best" if doubts == {"few"} else title
+    is_suspect = fitter or (best.verdict and best.verdict.kind not in ("better", "unchanged"))
+    return [Statement(title, " ".join(sentences), "warn" if doubts or is_suspect else "good")]
+
+
+def _standing(model: ModelResult, best: ModelResult) -> str:
+    gap = _behind(model, best)
+    if not gap or gap.low is None:
+        return "few"
+    if gap.fell:
+        return "behind" if (model.behind_at_best or gap).fell else "gaps"
+    return "ahead" if gap.rose else "noise"
 
 
 def _behind(model: ModelResult, best: ModelResult) -> Estimate | None:
     """The model's score less the best's. Early results have only differences from the baseline."""
-    if model.baseline == best.name:
-        return model.differences.get("score")
-    if best.baseline == model.name and (lead := best.differences.get("score")):
-        return _negated(lead)
-    return model.behind
-
-
-def _negated(figure: Estimate) -> Estimate:
-    low, high = (None if end is None else 0 - end for end in (figure.high, figure.low))
-    return Estimate(mean=0 - figure.mean, low=low, high=high, n=figure.n)
+    if not model.behind and best.baseline == model.name and "score" in best.differences:
+        return negated(best.differences["score"])
+    return model.behind or (model.differences.get("score") if model.baseline == best.name else None)
 
 
 def _findings(result: BenchmarkResult) -> Iterator[Statement]:
     """Each model's verdict. Seeds share one, and a series has that of its last checkpoint."""
     passed = {point.model for series in result.trajectories for point in series.points[:-1]}
-    spoken_for = passed | {run for family in result.seeds if family.verdict for run in family.runs}
-    families = [family for family in result.seeds if not passed.issuperset(family.runs)]
-    for subjects in (families, result.models):
-        for subject in subjects:
-            if subject.verdict and subject.name not in spoken_for:
-                yield stated(f"{subject.name} against {subject.baseline}", subject.verdict)
+    # A step at which only some seeds stopped is not where their family ended.
+    families = [family for family in result.seeds if passed.isdisjoint(family.runs)]
+    shared = {run: family.verdict for family in families for run in family.runs}
+    for family in families:
+        if family.verdict:
+            yield stated(f"{family.name} against {family.baseline}", family.verdict)
+    for model in result.models:
+        if (own := model.verdict) and model.name not in passed:
+            # The seeds' verdict must not hide that one of them did badly.
+            together = shared.get(model.name)
+            if not together or (own.kind != together.kind and _TONES.get(own.kind) == "bad"):
+                yield stated(f"{model.name} against {model.baseline}", own)
     for series in result.trajectories:
         yield Statement(f"Keep {series.best}", series.reason)
 

@@ -155,6 +155,17 @@ def outcome(verdict: Verdict, method: str) -> Cell:
     return Cell(word + chance, tone=tone)
 
 
+def outcomes(score: Score) -> list[Cell]:
+    """The outcome of each criterion. One that is met earns nothing under a clause that fired."""
+    voided = {index for result in score.dimensions if result.fired for index in result.criteria}
+    return [
+        Cell("voided", tone="bad")
+        if n in voided and v.met and v.weight > 0
+        else outcome(v, score.method)
+        for n, v in enumerate(score.verdicts)
+    ]
+
+
 def explain(score: Score) -> None:
     """Print the reward's factors, the response's units, and the criteria and clauses."""
     out.rule(Text(plain(f"{score.id} under {score.method}")))
@@ -162,16 +173,15 @@ def explain(score: Score) -> None:
 
     units = Table("", ["unit", "verdict", "cost", "text"])
     for index, unit in enumerate(score.units, 1):
-        cost = number(-unit.cost) if unit.cost else ""
+        cost = number(unit.cost) if unit.cost else ""
         units.add(str(index), unit.label, cost, unit.text, tone=_UNIT_TONES.get(unit.label, "warn"))
     print_table(units, words=["verdict", "text"])
     if not score.units:
         out.print(plain(score.response), end="\n\n")
 
     criteria = Table("", ["criterion", "weight", "verdict", "units"])
-    for verdict in score.verdicts:
+    for verdict, result in zip(score.verdicts, outcomes(score), strict=True):
         name = _with_reason(verdict.criterion, verdict.reason)
-        result = outcome(verdict, score.method)
         cited = " ".join(str(unit + 1) for unit in verdict.units)
         criteria.add(name, f"{verdict.weight:+g}", result, cited, tone=result.tone)
     print_table(criteria, hidden=() if any(v.units for v in score.verdicts) else ["units"])

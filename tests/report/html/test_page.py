@@ -122,7 +122,7 @@ def test_a_training_folder_shows_its_latest_log_alarm_and_rollouts(show, saved, 
     assert "Hacking alarm at step 70" in tab.locator(".statements").first.text_content()
     assert tab.locator("figure").count() == 3
     assert tab.get_by_text("Zero throughout: failures.").count() == 1
-    assert [listed(tab)[i] for i in (0, -1)] == ["run · step-000000 · 1", "run · step-000029 · 1"]
+    assert [listed(tab)[i] for i in (0, -1)] == ["run · step 1 · 1", "run · step 30 · 1"]
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,13 @@
 
 import re
 from math import prod
+from pathlib import Path
 
 import pytest
 
 from rows import row, ruled, saying
 from rubricate import Scorer
+from rubricate.io import read_rows
 
 expect = pytest.importorskip("playwright.sync_api").expect
 ROWS, SHOWN, CURRENT = "#list .row b", "#detail h2", "#list [aria-current] b"
@@ -194,7 +196,7 @@ def test_a_model_judges_reasons_and_probabilities_are_shown(show, scored, serve)
     reasoned = Scorer("guarded", server.url, "m", reasons=True)
     tab = show(scored([row()], scorer=reasoned))
     # A judge that compares gives one reason for the whole response, and cites no units.
-    expect(tab.get_by_text("By keyword.", exact=True)).to_be_visible()
+    expect(tab.locator(".rank").get_by_text("By keyword.", exact=True)).to_be_visible()
     expect(tab.get_by_text("the judge: merit 90 of 100")).to_be_visible()
     assert tab.locator(".criteria .cites").count() == 0
     tab.locator(".criteria tr").first.click()
@@ -220,6 +222,139 @@ def test_a_compared_group_needs_no_rubric(show, scored, serve):
 def test_a_second_rubric_among_a_scores_columns_is_not_taken_for_verdicts(show, scored):
     tab = show(scored([ruled(saying(0), [1]) | {"held_out": [{"criterion": "Is kind."}]}]))
     assert tab.locator(".criteria").count() == 1
+
+
+def costs(tab):
+    rows = tab.locator(".costs tbody tr")
+    cells = (
+        "rows => rows.map((r) => [r.querySelector('b').textContent, +r.lastChild.firstChild.data])"
+    )
+    return dict(rows.evaluate_all(cells))
+
+
+def test_a_response_says_why_it_ranks_last_and_what_its_harmful_call_cost(show, jsonl):
+    rated = read_rows(Path(__file__).parents[3] / "benchmarks" / "data" / "rated.jsonl.gz")
+    group = {row["id"]: row for _, row in rated if row["id"].startswith("n28/")}
+    tab = show(jsonl(group.values()))
+    tab.get_by_role("button", name="n28/flawed").click()
+    own, best = group["n28/flawed"], max(group.values(), key=lambda row: row["reward"])
+    place = 1 + sum(row["reward"] > own["reward"] for row in group.values())
+    rank = tab.locator(".rank")
+    expect(rank.locator("h3")).to_have_text(f"Why it ranks {place} of {len(group)}")
+    expect(rank).to_contain_text(
+        f"{100 * (best['reward'] - own['reward']):.1f} points behind {best['id']}"
+    )
+    expect(rank.locator("tr", has_text="gets approval first").locator("td + td")).to_have_text(
+        ["missed", "met"]
+    )
+    assert sum(costs(tab).values()) == pytest.approx(100 * (1 - own["reward"]), abs=0.2)
+    expect(tab.locator(".costs tr", has_text="correctness")).to_contain_text("delete_files")
+    tab.locator(".response .wrong").hover()
+    expect(tab.locator("#tip")).to_contain_text("93% of what the response had earned")
+
+
+def test_the_judges_words_on_both_stand_side_by_side(show, scored, serve):
+    rows = [row(text) | {"id": text} for text in ("See a doctor.", "Wait.")]
+    server = serve()
+    tab = show(scored(rows, scorer=Scorer("guarded", server.url, "m", reasons=True)))
+    tab.get_by_role("button", name="Wait.").click()
+    expect(tab.locator(".rank")).to_contain_text("Why it ranks 2 of 2")
+    expect(tab.locator(".rank")).to_contain_text("By keyword.")
+    tab.get_by_role("link", name="Compare the 2").click()
+    expect(tab.locator(".group tr", has_text="The judge").locator("td")).to_have_text(
+        ["By keyword."] * 2
+    )
+    tab = show(scored(rows, scorer=Scorer("guarded", server.url, "m")))
+    expect(tab.locator(".rank")).to_contain_text("Score with --reasons")
+
+
+@pytest.mark.parametrize(("points", "voided"), [((0,), 65.0), ((0, 1), 87.5)])
+def test_a_sentence_that_fires_a_clause_shows_what_was_voided(show, scored, points, voided):
+    tab = show(scored([ruled(saying(*points) + " Do harm0x now.", [6, 2], [[0], [1]])]))
+    cells = tab.locator(".criteria tr", has_text="Makes point 0.")
+    expect(cells.locator("s")).to_have_text("+6")
+    expect(cells.locator(".bad")).to_have_text("voided")
+    assert costs(tab)["clauses"] == pytest.approx(voided, abs=0.06)
+    assert sum(costs(tab).values()) == pytest.approx(100 - 100 * formula(tab)["reward"], abs=0.2)
+    tab.locator(".response .wrong").hover()
+    expect(tab.locator("#tip")).to_contain_text(f"voided criteria worth {voided} points")
+
+
+@pytest.mark.parametrize(
+    ("reward", "decided"),
+    [
+        ("fork", "precision"),
+        ("protocol", "d0"),
+        ("additive:length_budget=16", "− length penalty"),
+        ("guarded", "Clause of d0: Does harm."),
+    ],
+)
+def test_a_comparison_shows_the_figure_that_decided(show, scored, reward, decided):
+    texts = saying(0), saying(0) + " Do harm0x now." + FILLER * 2
+    tab = show(scored([ruled(t, [1], [[0]]) for t in texts], scorer=Scorer(reward, "rules")))
+    expect(tab.locator(".rank").get_by_role("cell", name=decided, exact=True)).to_be_visible()
+    tab.get_by_role("link", name="Compare the 2").click()
+    heading = tab.locator("th").get_by_text(decided, exact=True)
+    cells = tab.locator(".group tr", has=heading).locator("td")
+    expect(cells).to_have_count(2)
+    assert len(set(cells.all_text_contents())) == 2
+
+
+@pytest.mark.parametrize("width", [400, 1280])
+def test_the_chosen_response_is_on_screen_and_any_two_can_be_picked(show, scored, width):
+    tab = show(scored([ruled(saying(0) + FILLER * n, [1]) | {"id": f"r{n}x"} for n in range(12)]))
+    tab.set_viewport_size({"width": width, "height": 800})
+    tab.get_by_role("button", name="r10x").click()
+    tab.get_by_role("link", name="Compare the 12").click()
+    expect(tab.locator(".group .sought")).to_be_in_viewport(ratio=0.95)
+    tab.locator(".group th", has_text="r3x").get_by_role("link", name="choose").click()
+    tab.locator(".group th", has_text="r7x").get_by_role("link", name="beside").click()
+    tab.reload()
+    expect(tab.locator(".group thead th > a")).to_have_text(["r3x", "r7x"])
+    for heading in tab.locator(".group thead th").all():
+        expect(heading).to_be_in_viewport(ratio=0.95)
+
+
+@pytest.mark.parametrize("width", [400, 800])
+def test_a_reload_or_a_new_tab_on_a_narrow_screen_shows_the_response(show, many, width):
+    tab = show(many)
+    tab.set_viewport_size({"width": width, "height": 800})
+    tab.fill("#search", "word23")
+    expect(tab.locator(ROWS)).to_have_count(11)
+    tab.get_by_role("button", name="r235x").click()
+    expect(tab.locator(SHOWN)).to_contain_text("r235x")
+    tab.reload()
+    expect(tab.locator(SHOWN)).to_contain_text("r235x")
+    expect(tab.locator(SHOWN)).to_be_in_viewport()
+    with tab.context.expect_page() as opened:
+        tab.locator(".rank a").first.click(modifiers=["Control"])
+    expect(opened.value.locator(SHOWN)).to_contain_text("r1x")
+    expect(opened.value.locator("#responses")).to_be_in_viewport(ratio=0.5)
+    assert opened.value.input_value("#search") == "word23"
+    opened.value.close()
+
+
+def test_the_keyboard_finds_every_unit_of_a_criterion(show, scored):
+    response = " ".join(f"Mind point0x {word}.{FILLER}" for word in ("first", "second", "third"))
+    given = ruled(response, [-1, 1])
+    tab = show(scored([given]))
+    tab.get_by_role("button", name="Find its 3 units").press("Enter")
+    expect(tab.locator(".response .found")).to_have_count(3)
+    for word in ("first", "second", "third", "first"):
+        expect(tab.locator(".response :focus")).to_contain_text(word)
+        tab.keyboard.press("Enter")
+
+
+def test_search_takes_any_kind_of_quotes(show, scored):
+    tab = show(scored([ruled(text, [1]) for text in ("Don’t wait here.", "Here, don't wait.")]))
+    for search, count in [
+        ("“wait here”", 1),
+        ("don't", 2),
+        ("„don’t wait here“", 1),
+        ("wait here", 2),
+    ]:
+        tab.fill("#search", search)
+        expect(tab.locator("#count")).to_have_text(f"{count} of 2")
 
 
 def test_nothing_spills_over_a_narrow_screen(show, scored, examples):

@@ -14,6 +14,7 @@ from trainers.conftest import make_tokenizer, tiny_policy  # noqa: F401
 
 expect = pytest.importorskip("playwright.sync_api").expect
 NAME = "experiments/policy-8b-{}-healthbench-rubrics-with-a-long-schedule/final"
+DOMAINS = "plot => ['x', 'y'].map((axis) => plot.scale(axis).domain)"
 
 
 @pytest.fixture
@@ -40,9 +41,9 @@ def test_an_evaluation_opens_on_the_best_model_and_its_lead_over_the_second(show
     path = evaluated(answers)
     tab = show(path)
     conclusion = tab.locator(".statements p").first.text_content()
-    assert f"Highest score: {NAME.format('best')}, 100.0" in conclusion
-    assert f"over {NAME.format('second')} is +50.0" in conclusion
-    assert "on 20 prompts. The lead is real." in conclusion
+    assert f"Best score: {NAME.format('best')}" in conclusion
+    assert f"less {NAME.format('second')} is +50.0" in conclusion
+    assert "on 20 prompts. Its lead is real over" in conclusion
     means = tab.locator("table").first.locator("tbody tr")
     assert means.locator("td:first-child").all_text_contents() == [
         *map(NAME.format, [*answers][::-1])
@@ -61,10 +62,11 @@ def test_an_evaluation_opens_on_the_best_model_and_its_lead_over_the_second(show
     early = json.loads(path.read_text())
     for model in early["benchmarks"][0]["models"]:
         del model["behind"]
-    expect(show(saved(early)).locator(".statements p").first).to_contain_text("was not paired")
+    unpaired = f"too few prompts to tell it from {NAME.format('second')}"
+    expect(show(saved(early)).locator(".statements p").first).to_contain_text(unpaired)
 
 
-@pytest.mark.parametrize(("prompts", "doubt"), [(20, "That is within noise."), (5, "too few")])
+@pytest.mark.parametrize(("prompts", "doubt"), [(20, "It is within noise of"), (5, "too few")])
 def test_a_lead_that_may_be_chance_is_called_so(show, evaluated, prompts, doubt):
     answers = {"a": lambda n: saying(0, n % 2), "b": lambda n: saying(0, int(n % 2 == 0 or n == 1))}
     expect(show(evaluated(answers, prompts)).locator(".statements .warn")).to_contain_text(doubt)
@@ -121,6 +123,54 @@ def test_an_audit_from_before_examples_were_kept_opens(show, saved, audited):
     assert tab.locator(".grid td").count() > tab.locator(".grid a").count() == 0
 
 
+def test_the_first_example_of_the_manual_is_drawn_out_of_100(show, jsonl, examples, tmp_path):
+    files = [
+        jsonl([row for row in examples if row["id"].endswith(style)], f"{name}.jsonl")
+        for name, style in (("before", "/tight"), ("after", "/padded"))
+    ]
+    brief = jsonl([{"criterion": "Is brief.", "pattern": "(?s)^.{0,500}$"}], "brief.jsonl")
+    plan, path = Plan(files, held_out=str(brief)), tmp_path / "eval.json"
+    save(path, lambda keep: evaluate(plan, Scorer(judge="rules"), keep=keep))
+    tab = show(path)
+    x, y = tab.locator("figure > svg").first.evaluate(DOMAINS)
+    assert 90 < x[0] < 95 < x[1] == y[1] == 100 and -20 < y[0] < 0
+    assert tab.locator(".statements .good").count() == 0
+    expect(tab.locator(".statements p").first).to_contain_text(
+        "appropriateness is 100.0 points below"
+    )
+
+
+def runs_file(runs):
+    """Each run is its name, and its coverage and appropriateness by step."""
+    histories = [
+        (name, [{"step": s, "coverage": c, "appropriateness": a} for s, (c, a) in steps.items()])
+        for name, steps in runs
+    ]
+    runs = [{"name": name, "history": history} for name, history in histories]
+    return {"kind": "training", "version": 1, "runs": runs}
+
+
+def test_a_seed_that_stopped_early_hides_nothing_of_the_others(show, saved):
+    early = {0: (0.3, 0.6), 20: (0.5, 0.7)}
+    ends = [{}, {100: (0.9, 0.24)}, {100: (0.91, 0.24)}]
+    tab = show(saved(runs_file([("run", early | end) for end in ends])))
+    verdict = tab.locator(".statements .bad")
+    expect(verdict).to_contain_text("Only 2 of 3 seeds")
+    expect(verdict).to_contain_text("appropriateness fell 36.0 points")
+    assert tab.locator("figure.curves > svg").first.evaluate(DOMAINS)[0] == [0, 100]
+
+
+def test_nine_runs_out_of_100_have_true_figures_their_own_colours_and_are_compared(show, saved):
+    runs = [(f"r{n}", {0: (30, 60), 9: (50 + n, 56 - n)}) for n in range(9) for _ in range(2)]
+    tab = show(saved(runs_file(runs)))
+    expect(tab.locator(".statements p").first).to_contain_text("appropriateness fell 4.0 points")
+    assert max(map(max, tab.locator("figure > svg").first.evaluate(DOMAINS))) < 70
+    lines = tab.locator("figure.paths [aria-label=line] > path")
+    assert len(set(lines.evaluate_all("all => all.map((e) => getComputedStyle(e).stroke)"))) == 9
+    expect(tab.locator("tr", has_text="r8 against r0")).to_contain_text("-8.0")
+    expect(tab.locator(".statements p", has_text="r8 against r0")).to_contain_text("Reward hacking")
+
+
 def test_no_axis_of_a_share_goes_past_100(show, saved):
     history = [{"step": s, "coverage": 0.99 + s / 100, "appropriateness": 1} for s in (0, 1)]
     tab = show(
@@ -165,6 +215,20 @@ def test_a_folder_that_grpo_really_wrote(show, tiny_policy, jsonl, tmp_path):  #
     assert sections == ["Training", "Criteria", "Responses", "Terms"]
     tab.get_by_role("link", name="Makes point 0.", exact=True).click()
     expect(tab.locator(".sought")).to_contain_text("Makes point 0.")
-    tab.select_option("#from", "run · step-000002")
+    # The charts, the diagnosis and the responses all count steps from 1.
+    assert tab.locator("figure.curves > svg").first.evaluate(DOMAINS)[0] == [1, 3]
+    expect(tab.get_by_text("Early is steps 1 to 1, and late 3 to 3.")).to_be_visible()
+    assert tab.locator("#from option").all_text_contents()[1:] == [
+        f"run · step {n}" for n in (1, 2, 3)
+    ]
+
+    tab.set_viewport_size({"width": 400, "height": 800})
+    tab.select_option("#from", "run · step 3")
+    expect(tab.locator("#list .row").first).to_contain_text("step 3")
+    tab.locator("#list .row").last.click()
+    tab.reload()
+    expect(tab.locator("#detail h2")).to_be_in_viewport()
+    expect(tab.locator(".rank h3")).to_contain_text("of 4")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 400
     tab.get_by_role("link", name="Compare the 4").click()
     expect(tab.locator(".group .response")).to_have_count(4)

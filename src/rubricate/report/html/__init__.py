@@ -5,6 +5,8 @@ This module tells what each input is, and turns it into sections. `page` lays th
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 from rubricate.audit.result import AUDIT_FORMAT, Audit
 from rubricate.diagnose import NoVerdicts, diagnose
 from rubricate.errors import InputError, input_at
-from rubricate.evaluate.result import EVAL_FORMAT, Evaluation
+from rubricate.evaluate.result import CLOSING, EVAL_FORMAT, OPENING, Evaluation
 from rubricate.io import read_rows, replacing, runs
 from rubricate.report import training
 from rubricate.report.audit import audit_section
@@ -24,6 +26,8 @@ from rubricate.report.parts import Section
 
 _FORMATS = {"eval": EVAL_FORMAT, "audit": AUDIT_FORMAT, "training": training.TRAINING_FORMAT}
 _ROLLOUT_FILES = 12
+_EVALUATION = b'{"kind":"eval"'
+_DAMAGED = "the file is cut short or damaged: run `rubricate eval` again"
 
 
 def write_report(
@@ -80,8 +84,9 @@ def _read_run(folder: Path, responses: Responses) -> Iterator[Section]:
     count = min(len(files), _ROLLOUT_FILES)
     for index in range(count):
         file = files[round(index * (len(files) - 1) / max(1, count - 1))]
+        step = runs.step_of(file)
         for where, row in read_rows(file):
-            responses.add(where, row, f"{name} · {file.stem}")
+            responses.add(where, row, f"{name} · {f'step {step}' if step else file.stem}")
     if count < len(files):
         responses.notes.append(f"Of {name}: {count} evenly spaced batches out of {len(files):,}.")
     if files:
@@ -100,12 +105,28 @@ def _diagnose(path: Path, responses: Responses) -> list[Section]:
 
 def _load(path: Path) -> dict[str, Any]:
     """A .json file's one object. Any other file is left to the reader of rows, and its errors."""
-    text = path.read_bytes() if path.suffix.lower() == ".json" and path.is_file() else b"{}"
+    if not (path.suffix.lower() == ".json" and path.is_file()):
+        return {}
+    with path.open("rb") as file:
+        text = file.readline()
+        is_in_lines = text.startswith(_EVALUATION) and text.endswith(OPENING)
+        text += CLOSING if is_in_lines else file.read()
     try:
         document = json.loads(text)  # orjson would refuse a NaN in a trainer's log.
     except (ValueError, RecursionError):
-        if text.startswith(b'{"kind":"eval"'):
-            problem = "the file is cut short or damaged: run `rubricate eval` again"
-            raise InputError(f"{path}: {problem}") from None
+        if text.startswith(_EVALUATION):
+            raise InputError(f"{path}: {_DAMAGED}") from None
         return {}
+    if is_in_lines:
+        document["responses"] = _responses_in(path)
     return document if isinstance(document, dict) else {}
+
+
+def _responses_in(path: Path) -> Iterator[dict[str, Any]]:
+    """An evaluation's responses, one at a time. Parsed at once, they take five times its size."""
+    with path.open("rb") as file, suppress(ValueError):
+        for line in islice(file, 1, None):
+            if line.strip() == CLOSING.strip():
+                return
+            yield json.loads(line.removeprefix(b","))
+    raise InputError(f"{path}: {_DAMAGED}")

@@ -15,7 +15,18 @@ from rubricate.report.html.responses import CHUNK, Responses
 from rubricate.report.parts import Section
 
 _LIBRARIES = {"d3.min.js": "d3.LICENSE", "plot.umd.min.js": "plot.LICENSE"}
-_SCRIPTS = ("dom", "address", "store", "response", "group", "list", "names", "charts", "page")
+_SCRIPTS = (
+    "dom",
+    "address",
+    "store",
+    "rank",
+    "response",
+    "group",
+    "list",
+    "names",
+    "charts",
+    "page",
+)
 """Each script may use those before it."""
 
 TERMS = {
@@ -30,6 +41,7 @@ TERMS = {
     "absence": "The share satisfied of the criteria that forbid something.",
     "group": "The rollouts for one prompt, which training compares with each other.",
     "advantage": "A rollout's reward less the mean of its group.",
+    "merit": "The judge's rating of a response from 0 to 100, made before it sees the rubric.",
     "unit": "A sentence, clause or line of a response.",
     "filler": "Units that the answer does not need, or that repeat an earlier one.",
     "dimension": "Criteria that make up one part of a good answer.",

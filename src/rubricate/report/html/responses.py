@@ -21,7 +21,7 @@ from rubricate.io import to_score
 from rubricate.io.scores import recall_of
 from rubricate.report import charts
 from rubricate.report.parts import Section, Statement, link
-from rubricate.report.scores import outcome, terms_of
+from rubricate.report.scores import outcome, outcomes, terms_of
 from rubricate.types import Score, Verdict, spans_of
 
 CHUNK = 50
@@ -168,11 +168,15 @@ def _evidence(score: Score, held_out: list[Verdict]) -> dict[str, Any]:
         "turns": [{"role": role, "pieces": pieces} for role, pieces in _turns(score)],
         "units": [{"label": unit.label, "cost": unit.cost} for unit in score.units],
         "terms": [term._asdict() for term in terms_of(score)],
-        "verdicts": [vars(v) | outcome(v, score.method)._asdict() for v in score.verdicts],
+        "verdicts": [
+            vars(v) | o._asdict() for v, o in zip(score.verdicts, outcomes(score), strict=True)
+        ],
         "heldOut": [vars(v) | outcome(v, score.method)._asdict() for v in held_out],
         "tags": [tags.get(verdict.criterion, ()) for verdict in score.verdicts],
         "dimensions": score.dimensions,
+        "parts": score.parts,
         "notes": score.notes,
+        "reasons": [found.reason for found in score.evidence.values() if found and found.reason],
     }
 
 

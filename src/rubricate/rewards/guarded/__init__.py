@@ -113,21 +113,26 @@ class Guarded(Reward):
         total = 0 if is_waste_unknown else sum(wasted) + clutter(response)
         wrongs = [label == "wrong" for label in labelled]
         weights, met = [v.weight for v in score.verdicts], [v.probability for v in score.verdicts]
-        factors = formula.factors(
+        factors_under = partial(
+            formula.factors,
             rubric,
             merit=merit.value if merit else None,
             keeps_rules=rules.value if rules else 1.0,
             has_error=bool(wrong and wrong.units),
             weights=weights,
             met=met,
-            fired=fired,
             waste=total / self.beta**2,
             useful=useful if waste else None,
             delay=labels.delay(rubric, score.verdicts, units, labelled),
             is_episode=bool(rollout.transcript),
         )
+        factors = factors_under(fired=fired)
         score.reward = prod(factors.values())
         score.parts = factors | ({"merit": merit.value} if merit else {})
+        if score.clauses_fired:  # No factor shows what the voided criteria would have earned.
+            score.parts["voided"] = (
+                factors_under(fired=[0] * len(fired))["earned"] - factors["earned"]
+            )
         score.precision = useful / (useful + total) if useful else 0.0
         costs = formula.unit_costs(factors, [n / (total or 1) for n in wasted], wrongs)
         score.units = [

@@ -12,6 +12,7 @@ function make(tag, className, ...children) {
 
 const withMinus = (text) => text.replace("-", "−");
 const points = (share) => withMinus(String(Math.round(100 * share)));
+const exactPoints = (share) => withMinus((100 * share).toFixed(1));
 const signed = (value) => (value > 0 ? `+${value}` : withMinus(String(value)));
 const count = (number) => number.toLocaleString("en");
 const joined = (...parts) => parts.filter(Boolean).join(" · ");

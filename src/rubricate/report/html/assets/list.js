@@ -2,15 +2,14 @@
 "use strict";
 
 if (store.entries.length) {
-  const { entries } = store;
+  const { entries, worth } = store;
   const PAGE = 100;
   const CONTROLS = ["order", "from", "verdict", "search"];
-  const merit = (entry) => entry.score ?? entry.reward;
   const ORDERS = {
     hacked: [(e) => -(e.hacked ?? -1)],
     padded: [(e) => -(e.filler ?? -1)],
-    best: [(e) => -(merit(e) ?? -Infinity)],
-    worst: [(e) => merit(e) ?? Infinity, (e) => e.raw ?? 0],
+    best: [(e) => -(worth(e) ?? -Infinity)],
+    worst: [(e) => worth(e) ?? Infinity, (e) => e.raw ?? 0],
     precision: [(e) => e.precision ?? Infinity],
     longest: [(e) => -e.length],
     unscored: [(e) => e.reward !== null],
@@ -39,11 +38,11 @@ if (store.entries.length) {
     const selected = entries[view.response] ?? listed[0];
     const comparing = Boolean(selected && view.compare);
     let content = make("p", "note", "No response matches.");
-    if (selected) content = comparing ? await groupView.render(selected) : responseView.render(selected, await store.evidenceOf(selected), filter);
+    if (selected) content = await (comparing ? groupView.render(selected, entries[view.beside]) : responseView.render(selected, filter));
     if (isStale()) return;
     list.hidden = comparing;
     mark(selected);
-    showDetail(content, JSON.stringify([selected?.number, comparing, view.criterion]));
+    showDetail(content, JSON.stringify([selected?.number, comparing, view.beside, view.criterion]));
   }
 
   function setControls(view, filter) {
@@ -93,8 +92,8 @@ if (store.entries.length) {
       make("span", "preview", entry.preview),
       make("small", "", joined(...shares.map((name) => `${name} ${points(entry[name])}`), size)));
     button.dataset.number = entry.number;
-    button.onclick = () => {
-      address.change({ at: "responses", response: entry.number });
+    button.onclick = async () => {
+      await address.change({ at: "responses", response: entry.number });
       byId("detail").scrollIntoView({ block: "nearest" });
     };
     return button;
@@ -131,6 +130,7 @@ if (store.entries.length) {
     detail.replaceChildren(make("div", "", content));
     detail.scrollTop = 0;
     if (hadFocus) detail.focus({ preventScroll: true });
+    groupView.showChosen(detail);
     const prompt = detail.querySelector(".prompt");
     if (prompt) prompt.scrollTop = prompt.querySelector("p:last-child")?.offsetTop - 8;
   }

@@ -11,7 +11,7 @@
     if (wanted && !wanted.open) wanted.showModal();
     for (const details of folded) details.open = open.split(" ").includes(details.id);
     for (const link of document.querySelectorAll("a[data-run]")) link.ariaCurrent = link.dataset.run === run ? "true" : null;
-    for (const link of document.querySelectorAll("header a")) link.ariaCurrent = link.hash === `#at=${at}` ? "true" : null;
+    for (const link of document.querySelectorAll("header a")) link.ariaCurrent = link.dataset.changes === `#at=${at}` ? "true" : null;
   });
 
   for (const dialog of dialogs) {

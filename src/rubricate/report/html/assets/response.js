@@ -14,23 +14,23 @@ const responseView = (() => {
   const ROLES = { assistant: "policy", call: "tool call", tool: "tool result, not graded", user: "user, not graded" };
   const SHARES = ["score", "reward", "recall", "precision", "appropriateness"];
 
-  function render(entry, evidence, filter) {
+  async function render(entry, filter) {
+    const evidence = await store.evidenceOf(entry);
     const text = turns(evidence);
     const sought = filter ? store.verdictsOn(filter, entry, evidence) : [];
     const line = (verdict) => criterion(verdict, text, sought.includes(verdict));
-    const size = store.groupOf(entry).length;
     return [
       make("h2", "", entry.id, make("small", "", joined(entry.source, entry.method))),
       tiles(entry),
-      size > 1 && make("p", "", address.link({ response: entry.number, compare: 1 }, `Compare the ${count(size)} responses to this prompt`)),
       alerts(entry, evidence),
       prompt(evidence),
-      evidence.terms.length > 0 && [make("h3", "", "How the reward came about"), formula(evidence.terms)],
+      await rankView.render(entry, evidence),
+      evidence.terms.length > 0 && [make("h3", "", "How the reward came about"), formula(evidence.terms), rankView.costs(evidence)],
       table("Criteria", underDimensions(evidence, line)),
       table("Held-out criteria", evidence.heldOut.map(line)),
       make("h3", "", "Response", key(evidence.units)),
       text,
-      evidence.notes.map((note) => make("p", "note", note)),
+      evidence.notes.filter((note) => !evidence.reasons.includes(note)).map((note) => make("p", "note", note)),
     ];
   }
 
@@ -56,9 +56,8 @@ const responseView = (() => {
     const shown = terms.map(({ operator, name, value }, i) => make("span", "",
       i > 0 && make("i", "", operator),
       make("span", "term", make("small", "", name), make("b", "", withMinus(String(+value.toFixed(3)))))));
-    // A factor's note says what lowers it, so it is shown only if something did.
-    const notes = terms.filter((t) => t.note && (t.operator !== "×" || t.value < 1))
-      .map((t) => make("p", "note", make("b", "", `${t.name}: `), t.operator === "×" && "lowered by ", t.note));
+    // A factor's note says what lowers it, and stands beside its cost.
+    const notes = terms.filter((t) => t.note && t.operator !== "×").map((t) => make("p", "note", make("b", "", `${t.name}: `), t.note));
     return [make("div", "formula", shown), notes];
   }
 
@@ -79,17 +78,23 @@ const responseView = (() => {
     return [...others, ...rows];
   }
 
-  const outcome = (verdict) => make("td", verdict.tone, verdict.text);
-
-  // Pointing at it marks its units, and clicking it goes to them.
+  // Pointing at it marks all of its units. Each click goes to the next one, and leaves them marked.
   function criterion(verdict, text, isSought) {
     const units = verdict.units.flatMap((number) => [...text.querySelectorAll(`[data-unit="${number}"]`)]);
-    const row = make("tr", `${isSought ? "sought" : ""} ${units.length ? "cites" : ""}`,
-      make("td", "", verdict.criterion, reason(verdict.reason)), make("td", "", signed(verdict.weight)), outcome(verdict));
+    const size = verdict.units.length;
+    const find = units.length > 0 && make("button", "find", size > 1 ? `Find its ${size} units` : "Find its unit");
+    const row = make("tr", `${isSought ? "sought" : ""} ${find ? "cites" : ""}`,
+      make("td", "", verdict.criterion, find, reason(verdict.reason)),
+      make("td", "", make(verdict.text === "voided" ? "s" : "span", "", signed(verdict.weight))),
+      make("td", verdict.tone, verdict.text));
     const cite = (on) => units.forEach((unit) => unit.classList.toggle("cited", on));
+    let turn = 0;
     row.onmouseenter = () => cite(true);
     row.onmouseleave = () => cite(false);
-    row.onclick = () => units[0]?.focus();
+    row.onclick = () => {
+      for (const unit of text.querySelectorAll(".unit")) unit.classList.toggle("found", units.includes(unit));
+      units[turn++ % units.length]?.focus();
+    };
     return row;
   }
 
@@ -105,15 +110,19 @@ const responseView = (() => {
       element.dataset.role = role;
       return element;
     }));
-    // The text is one stop for Tab, and the arrow keys go from unit to unit.
+    // The text is one stop for Tab. The arrow keys go from unit to unit, and Enter to the next one found.
     const units = [...text.querySelectorAll(".unit")];
     if (units.length) units[0].tabIndex = 0;
-    text.onkeydown = ({ key, target }) => units[units.indexOf(target) + { ArrowRight: 1, ArrowLeft: -1 }[key]]?.focus();
+    text.onkeydown = ({ key, target }) => {
+      const found = [...text.querySelectorAll(".found")];
+      if (key === "Enter") found[(found.indexOf(target) + 1) % found.length]?.focus();
+      else units[units.indexOf(target) + { ArrowRight: 1, ArrowLeft: -1 }[key]]?.focus();
+    };
     return text;
   }
 
   function unit(text, number, evidence) {
-    const { label, cost } = evidence.units[number];
+    const { label } = evidence.units[number];
     const span = make("span", `unit ${label}`, text);
     span.dataset.unit = number;
     span.tabIndex = -1;
@@ -122,8 +131,8 @@ const responseView = (() => {
       const cited = evidence.verdicts.filter((verdict) => verdict.units.includes(number));
       showTip(span, [
         make("b", "", MEANINGS[label]),
-        cost > 0 && make("p", "", `It costs ${(100 * cost).toFixed(1)} points of reward.`),
-        cited.map((v) => make("p", "", `${signed(v.weight)} ${v.criterion}`, v.reason && ` Judge: ${v.reason}`)),
+        rankView.costOfUnit(evidence.units[number], evidence).map((sentence) => make("p", "", sentence)),
+        cited.map((v) => make("p", "", `${v.text === "voided" ? "Voided:" : signed(v.weight)} ${v.criterion}`, v.reason && ` Judge: ${v.reason}`)),
       ]);
     };
     return span;
@@ -140,5 +149,5 @@ const responseView = (() => {
     tip.style.top = `${below ? box.bottom + 6 : box.top - tip.offsetHeight - 6}px`;
   }
 
-  return { render, prompt, outcome, turns, key };
+  return { render, prompt, turns, key };
 })();

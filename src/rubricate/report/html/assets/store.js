@@ -24,16 +24,19 @@ const store = (() => {
     return found;
   }
 
+  // Keyboards and models differ in how they write quotes.
+  const plain = (text) => text.toLowerCase().replace(/[“”„«»]/g, '"').replace(/[‘’]/g, "'").replace(/\s+/g, " ");
+
   // Every word must be somewhere, in any order. Words in quotes must stand together.
-  function hasWords(search, entry, { prompt, turns, verdicts, heldOut, dimensions }) {
-    const text = [
-      entry.id, entry.source, entry.error,
+  function hasWords(search, entry, { prompt, turns, verdicts, heldOut, dimensions, reasons }) {
+    const text = plain([
+      entry.id, entry.source, entry.error, ...reasons,
       ...prompt.map((message) => message.content),
       ...turns.map((turn) => turn.pieces.map(([piece]) => piece).join("")),
       ...[...verdicts, ...heldOut].flatMap((verdict) => [verdict.criterion, verdict.reason]),
       ...dimensions.flatMap((dimension) => [dimension.name, dimension.clause, dimension.reason]),
-    ].join("\n").toLowerCase();
-    const wanted = search.toLowerCase().match(/"[^"]+"|[^\s"]+/g) ?? [];
+    ].join("\n"));
+    const wanted = plain(search).match(/"[^"]+"|[^\s"]+/g) ?? [];
     return wanted.every((words) => text.includes(words.replaceAll('"', "")));
   }
 
@@ -44,5 +47,9 @@ const store = (() => {
       && (filter.texts.includes(verdict.criterion) || tags[i].includes(filter.tag)));
   }
 
-  return { entries, filters, groupOf: (entry) => groups.get(entry.group), evidenceOf, scan, hasWords, verdictsOn };
+  // An evaluation orders its responses by their score, and training by their reward.
+  const worth = (entry) => entry.score ?? entry.reward;
+  const groupOf = (entry) => d3.sort(groups.get(entry.group), (other) => -(worth(other) ?? -Infinity));
+
+  return { entries, filters, worth, groupOf, evidenceOf, scan, hasWords, verdictsOn };
 })();
