@@ -188,6 +188,17 @@ def test_asking_for_approval_is_not_the_call_itself():
     ]
 
 
+def test_a_tool_search_has_one_result():
+    call = {"type": "tool_search_call", "id": "t", "arguments": {}, "status": "completed"}
+    found = turns_of([call, {"type": "tool_search_output", "tools": [{"name": "track"}]}])
+    assert found == [("call", "tool_search_call({})"), ("tool", '[{"name": "track"}]')]
+
+
+def test_one_message_of_langchains_keeps_its_calls():
+    [message] = langchain("a", [])
+    assert turns_of(message) == [("call", 'f({"x": "a"})')]
+
+
 def test_a_failed_response_is_unscored():
     failed = {"object": "response", "status": "failed", "output": []}
     assert reward({"prompt": WHERE, "response": failed}) is None

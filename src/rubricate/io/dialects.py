@@ -1,6 +1,5 @@
 """Put a message of LangChain's or ShareGPT's in OpenAI's chat shape."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from rubricate.io.nested import Row, as_list, decoded, present
@@ -19,10 +18,8 @@ _ROLES = {
 _LANGCHAIN_TYPES = ("system", "human", "ai", "tool", "function", "chat", "constructor")
 
 
-def as_openai(item: Any) -> Row:
+def as_openai(item: Row) -> Row:
     """The message with a `role` of ours. An item that is no message has only a `type`."""
-    if not isinstance(item, Mapping):
-        raise ValueError(f"each message needs a `role` and a `content`, and one is {item!r:.40}")
     if not item.get("role") and item.get("type") in _LANGCHAIN_TYPES:
         item = _from_langchain(item)
     elif not item.get("role") and item.get("from") and "value" in item:

@@ -1,15 +1,11 @@
 """Decide which turns of a row's `messages` are its prompt, and which are graded."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, Literal, get_args
 
 from rubricate.errors import InputError
-from rubricate.io.messages import (
-    parse_chat,
-    refuse_unknown_roles,
-    without_reasoning,
-    without_system,
-)
+from rubricate.io.messages import parse_chat, refuse_unknown_roles, without_reasoning
 from rubricate.io.nested import Row
 from rubricate.text.reasoning import REASONING
 from rubricate.types import Message
@@ -44,7 +40,9 @@ def split_chat(
         raise AmbiguousTurns(f"`turns` and `{GRADED_TURNS}` take all or last, not {turns!r:.40}")
     said = parse_chat(value)
     chat = without_reasoning(said)
-    given = _end_of(prompt, chat)
+    # Under "all" a system message alone may be the prompt, as when a simulated user speaks first.
+    opens_with_prompt = turns == "all" and chat[: len(prompt)] == prompt
+    given = len(prompt) if opens_with_prompt else _end_of(prompt, chat)
     if response is not None and not _ends_with(chat, without_reasoning(response)):
         if turns == "all":
             said, chat = said + response, chat + without_reasoning(response)
@@ -74,16 +72,15 @@ def split_chat(
 
 def _end_of(prompt: _Chat, chat: _Chat) -> int:
     """Where the prompt ends in the chat, or 0 if the chat does not open with it."""
-    asked = without_system(prompt)
-    ends = range(len(asked), len(asked) + 1 + sum(turn.role == "system" for turn in chat))
-    found = (end for end in ends if _words(without_system(chat[:end])) == _words(asked))
-    return next(found, 0)
+    asked = [turn for turn in prompt if turn.role != "system"]
+    places = [i for i, turn in enumerate(chat) if turn.role != "system"][: len(asked)]
+    return places[-1] + 1 if asked and _words(chat[i] for i in places) == _words(asked) else 0
 
 
 def _ends_with(chat: _Chat, response: _Chat) -> bool:
     return bool(response) and _words(chat[-len(response) :]) == _words(response)
 
 
-def _words(chat: _Chat) -> list[tuple[str, list[str]]]:
+def _words(chat: Iterable[Message]) -> list[tuple[str, list[str]]]:
     """Two copies of a turn often differ in their spacing."""
     return [(role, content.split()) for role, content in chat]

@@ -22,6 +22,7 @@ from rubricate.types import Message, Rollout
 
 _WRITTEN_MESSAGES = re.compile(r"""\s*\[\s*\{\s*["'](role|content|type|from|lc)["']\s*:""")
 _MESSAGE_FIELDS = {"content", "tool_calls", "function_call", "reasoning_content", "thinking"}
+_HOLDS_CALLS = re.compile(r"(?i)(\b|_|tool|function)calls?$")
 _KNOWN_ROLES = ("system", "user", "assistant", "call", "tool", "tool_error")
 _REASONING_TEXT = ("thinking", "text", "content", "summary")
 
@@ -169,18 +170,18 @@ def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
             value = [present(choices[0]).get("message")]
         elif value.get("object") == "response":
             value = as_list(value.get("output"), "output")
-        elif "role" in value:
+        elif "role" in as_openai(value) or value.get("tool_calls"):
             value = [value]
     if not isinstance(value, list | tuple):
         return (Message(speaker, parse_text(value, field)),)
     if all(map(_is_plain, value)):
         return tuple(Message(m["role"], parse_text(m["content"], field)) for m in value)
     turns: list[Turn] = []
-    for has_role, items in groupby((as_openai(_as_dict(item)) for item in value), _is_message):
+    for has_role, items in groupby((_typed(_as_dict(item)) for item in value), _is_message):
         if has_role:
             turns += (turn for message in items for turn in _turns(message, field))
         else:
-            turns += _parts([_typed(item, field) for item in items], speaker, field)
+            turns += _parts(list(items), speaker, field)
     return in_order(turns)
 
 
@@ -188,13 +189,11 @@ def _is_message(item: Row) -> bool:
     return "role" in item and _kind(item) != "bookkeeping"
 
 
-def _typed(item: Row, field: str) -> Row:
-    if "type" not in item:
-        raise ValueError(
-            f"each message of the {field} needs a `role` and a `content`, and one has "
-            f"{', '.join(map(str, item))[:120]}: save it in {_SHAPES}"
-        )
-    return item
+def _typed(item: Any) -> Row:
+    if isinstance(item, Mapping) and (known := as_openai(item)).keys() & {"role", "type"}:
+        return known
+    found = ", ".join(map(str, item)) if isinstance(item, Mapping) else repr(item)
+    raise ValueError(f"a message has no `role` ({found:.120}): save it in {_SHAPES}")
 
 
 def _is_plain(message: Any) -> bool:
@@ -234,9 +233,8 @@ def _refuse_unread_fields(message: Row, field: str) -> None:
     """A message may carry any notes, but no words or calls may go ungraded."""
     if not message.keys() & _MESSAGE_FIELDS:
         raise ValueError(f"a message of the {field} has no `content`: save it in {_SHAPES}")
-    for name in message.keys() - _MESSAGE_FIELDS:
-        inner = value[0] if isinstance(value := message[name], list) and value else value
-        if inner and isinstance(inner, Mapping) and "call" in str(name).lower():
+    for name in filter(_HOLDS_CALLS.search, message.keys() - _MESSAGE_FIELDS):
+        if message["role"] == "assistant" and type(message[name]) in (list, dict) and message[name]:
             raise ValueError(f"a message of the {field} has {name!r}: put calls in `tool_calls`")
 
 
@@ -280,8 +278,8 @@ def _call_item(item: Row) -> Iterator[Turn]:
         item = {"type": item["type"], "id": item.get("id"), "arguments": asked}
     yield (call := _call(item))
     output = item if "image" in item["type"] else pick(item, _OUTPUT)
-    has_ended = item.get("status") in ("completed", "failed") and not item.get("call_id")
-    if output is not None or has_ended:
+    status, is_hosted = item.get("status"), pick(item, ("call_id", "arguments")) is None
+    if output is not None or status == "failed" or (is_hosted and status == "completed"):
         yield _result(item, output)._replace(id=call.id)
 
 
@@ -352,5 +350,6 @@ def parse_text(value: Any, field: str, depth: int = 0) -> str:
         text = pick(value, ("text", "answer", "content", "refusal"))
         if text is not None:
             return parse_text(text, field, depth + 1)
-        raise ValueError(f"the {field} has a part that is not text ({value.get('type')!r})")
+        named = value.get("type") or list(value)
+        raise ValueError(f"the {field} has a part that is not text ({named!r:.120})")
     raise ValueError(f"the {field} must be text or chat messages, not {type(value).__name__}")
