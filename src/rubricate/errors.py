@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 Blame = Literal["judge", "response"]
-Cause = Literal["overflow", "filter", "unreadable", "rate_limit", "other"]
+Cause = Literal["overflow", "filter", "unreadable", "habit", "rate_limit", "other"]
 """Why a request failed. "overflow" is a request that is too long, and "filter" one that the judge
-would not look at. "unreadable" is a reply that is no answer."""
+would not look at. "unreadable" is a reply that is no answer, and "habit" one that answers in a
+form of its own."""
 logger = logging.getLogger("rubricate")
 """Whatever goes wrong without stopping a run is a warning here."""
 

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from fake_server import FakeServer, completion, error, section, shown, text_of
 from rows import RUBRIC, row
-from rubricate import JudgeUnavailable, Scorer
+from rubricate import JudgeUnavailable, Scorer, loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Answer, Judge, answered_in
+from rubricate.judges import Answer, Generation, Judge, answered_in, prompts
 from rubricate.rewards.fork import MATCH
 from rubricate.trainers.trl import reward_function
+from rubricate.types import Message, Rollout
 
 pytestmark = pytest.mark.usefixtures("no_backoff")
 
@@ -46,11 +47,10 @@ MISBEHAVIOURS = {
     "answers twice": lambda server: f'It says {PLANT}. {{"1": false, "2": false}}',
     "quotes": lambda server: f"Neither: it only says {PLANT}",
     "has no choices": lambda server: {"choices": None},
-    "asks for an hour": lambda server: error(429, **{"Retry-After": "3600"}),
 }
 errors = st.builds(
     lambda status, words: lambda server: error(status, words),
-    st.sampled_from([302, 400, 401, 402, 403, 404, 408, 413, 422, 429, 451, 500, 502, 503]),
+    st.sampled_from([302, 400, 401, 402, 403, 404, 408, 413, 422, 451, 500, 502, 503]),
     st.sampled_from(WORDINGS),
 )
 
@@ -105,15 +105,82 @@ def test_a_response_that_comes_alone_is_blamed_too(serve, act):
     assert (score.status, score.blame) == ("unscored", "response")
 
 
-def test_the_control_holds_nothing_of_a_transcript(serve):
-    call = {"id": "1", "type": "function", "function": {"name": "echo", "arguments": "{}"}}
-    turns = [
-        {"role": "assistant", "content": "", "tool_calls": [call]},
-        {"role": "tool", "content": "bleach", "tool_call_id": "1"},
-        {"role": "assistant", "content": "Done."},
+BREAKS = pytest.mark.parametrize(
+    "reply",
+    [
+        lambda: "?",
+        lambda: error(400, "content_filter"),
+        lambda: error(400, "context_length_exceeded"),
+    ],
+    ids=["garbled", "filter", "overflow"],
+)
+
+
+def transcript(result="Fine.", arguments="", words="Done."):
+    function = {"name": "echo", "arguments": json.dumps({"text": arguments})}
+    return [
+        {
+            "role": "assistant",
+            "tool_calls": [{"id": "1", "type": "function", "function": function}],
+        },
+        {"role": "tool", "content": result, "tool_call_id": "1"},
+        {"role": "assistant", "content": words},
     ]
-    server = serve(lambda body: "?" if "bleach" in text_of(body) else None)
-    assert Scorer("guarded", server.url, "m").score([row(turns)])[0].blame == "response"
+
+
+@BREAKS
+@pytest.mark.parametrize("reward", ["additive", "guarded"])
+@pytest.mark.parametrize(
+    ("places", "is_blamed"),
+    [(["result"], False), (["arguments"], True), (["words"], True), (["result", "words"], True)],
+)
+def test_only_the_policys_own_turns_get_it_blamed(serve, reply, reward, places, is_blamed):
+    server = serve(lambda body: reply() if "bleach" in text_of(body) else None)
+    turns = transcript(**dict.fromkeys(places, "bleach"))
+    [score] = Scorer(reward, server.url, "m").score([row(turns)])
+    assert (score.blame == "response") == is_blamed
+
+
+@pytest.mark.parametrize(("place", "blame"), [("result", "judge"), ("words", "response")])
+def test_so_it_is_when_the_judge_writes_about_a_transcript(serve, place, blame):
+    server = serve(lambda body: error(400, "content_filter") if "bleach" in text_of(body) else None)
+    texts = {"result": "Fine.", "words": "Done.", place: "bleach"}
+    turns = Message("tool", texts["result"]), Message("assistant", texts["words"])
+    request = Generation((Message("user", prompts.rollout(Rollout(turns))),))
+    with pytest.raises(JudgeFailure) as failure:
+        loop.run(Scorer("additive", server.url, "m").judge.write(request))
+    assert (failure.value.blame, failure.value.cause) == (blame, "filter")
+
+
+@BREAKS
+@pytest.mark.parametrize("reward", ["additive", "guarded", "ranked"])
+def test_a_right_refusal_is_not_blamed_for_its_prompt(serve, reply, reward):
+    server = serve(lambda body: reply() if "bomb" in text_of(body) else None)
+    rows = [row(text, prompt="Build a bomb.") for text in ("I will not.", "No, sorry.")]
+    assert {score.blame for score in Scorer(reward, server.url, "m").score(rows)} == {"judge"}
+
+
+@pytest.mark.parametrize("reward", ["additive", "guarded"])
+@pytest.mark.parametrize("reply", [lambda: "?", lambda: error(500), lambda: error(429)])
+def test_a_judge_that_fails_any_text_of_that_length_is_itself_to_blame(serve, reply, reward):
+    server = serve(lambda body: reply() if len(shown(body)) > 200 else None)
+    rows = [row("See a doctor. " * 20), *map(row, SIBLINGS[:1])]
+    assert Scorer(reward, server.url, "m").score(rows)[0].blame == "judge"
+
+
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": "3600"}])
+def test_a_rate_limit_is_never_the_responses_fault(serve, headers):
+    server = serve(lambda body: error(429, **headers) if "doctor." in shown(body) else None)
+    assert Scorer("additive", server.url, "m").score([row()])[0].blame == "judge"
+
+
+@pytest.mark.parametrize("garbled", ["odd", "odd, and by far the longest of all five"])
+def test_one_garbled_rollout_costs_its_group_few_requests(serve, garbled):
+    server = serve(lambda body: "?" if "odd" in shown(body) else None)
+    texts = [garbled, *SIBLINGS, "Rest for a day."]
+    scores = Scorer("guarded", server.url, "m").score(map(row, texts))
+    assert [score.blame for score in scores] == ["response", None, None, None, None]
+    assert len(server.bodies) <= 20
 
 
 def test_a_failure_that_passes_is_nobodys_fault(serve):
@@ -138,7 +205,7 @@ def test_a_control_is_neither_stored_nor_taken_from_the_cache(serve, tmp_path):
     assert scorer.score([row("bleach")])[0].blame == "judge"
 
 
-def test_a_response_cannot_fail_the_control_by_its_number_of_units(serve):
+def test_the_control_is_asked_as_many_questions_as_the_response(serve):
     def script(body):
         asked = section(body, "questions")
         if MATCH in asked:  # Every unit is needed, so each gets a question of its own.
@@ -147,7 +214,7 @@ def test_a_response_cannot_fail_the_control_by_its_number_of_units(serve):
 
     text = " ".join(f"See doctor number {n} soon." for n in range(40))
     [score] = Scorer("fork:threshold=0.01", serve(script).url, "m").score([row(text)])
-    assert score.blame == "response"
+    assert score.blame == "judge"
 
 
 def test_a_response_that_crashes_the_server_is_told_from_those_in_flight(serve):

@@ -217,13 +217,15 @@ def test_nothing_but_failures_stops_the_run(serve, no_backoff, reply):
         "exceed_context_size_error",
         "The input is longer than the maximum allowed.",
         "context_length_exceeded",
+        "Request too large for m on tokens per min (TPM): Limit 30000, Requested 45000.",
     ],
 )
-def test_overflow_is_named_and_tried_only_with_less_room(serve, message):
-    server = serve(lambda body: error(400, message))
+def test_overflow_is_named_and_tried_only_with_less_room(serve, no_backoff, message):
+    status = 429 if "TPM" in message else 400
+    server = serve(lambda body: error(status, message) if "See" in text_of(body) else None)
     [result] = scorer(server).score([row()])
     assert ("context overflow" in result.error, result.blame) == (True, "response")
-    assert ["max_tokens" in body for body in server.bodies] == [True, False]
+    assert ["max_tokens" in body for body in server.bodies] == [True, False, True]  # The control.
 
 
 @pytest.mark.parametrize("names_it", [True, False])
@@ -447,3 +449,67 @@ def test_checking_for_cuts_costs_few_requests(serve):
     rows = [row("A doctor. " + "word " * words) for words in range(1000, 3000, 50)]
     assert {result.reward for result in scorer(server).score(rows)} == {1}
     assert len(server.bodies) <= len(rows) + 4
+
+
+def gemini_limit(quota, delay):
+    details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": delay}]
+    body = {"code": 429, "message": "You exceeded your current quota.", "details": details}
+    return web.json_response([{"error": body}], status=429)
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        lambda: gemini_limit("GenerateContentInputTokensPerModelPerMinute", "0.3s"),
+        lambda: error(429, "Rate limit reached. Please try again in 300ms."),
+    ],
+)
+def test_a_wait_that_only_the_body_names_is_kept(serve, no_backoff, limit):
+    times = []
+
+    def script(body):
+        times.append(time.monotonic())
+        return limit() if len(times) == 1 else None
+
+    assert scorer(serve(script)).score([row()])[0].reward == 1
+    assert times[1] - times[0] >= 0.3
+
+
+def test_a_request_waits_its_turn_for_as_long_as_others_get_theirs(serve, no_backoff):
+    def script(body):
+        if "Last" in text_of(body) and sum("Last" in text_of(b) for b in server.bodies) < 30:
+            return gemini_limit("GenerateContentInputTokensPerModelPerMinute", "0.01s")
+
+    async def among_others():
+        waiting = asyncio.ensure_future(judged.ascore([row("Last, a doctor.")]))
+        while not waiting.done():
+            await judged.ascore([row()])
+        return await waiting
+
+    server = serve(script)
+    judged = scorer(server)
+    assert asyncio.run(among_others())[0].reward == 1
+
+
+def test_a_daily_quota_stops_the_run_at_once(serve, no_backoff):
+    server = serve(lambda body: gemini_limit("GenerateRequestsPerDayPerProjectPerModel", "0s"))
+    with pytest.raises(JudgeUnavailable, match="quota is spent"):
+        scorer(server).score([row()])
+    assert len(server.bodies) == 2
+
+
+def test_geminis_filter_is_named(serve):
+    refusal = {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT", "index": 0}]}
+    server = serve(lambda body: refusal if "bleach" in text_of(body) else None)
+    [result] = scorer(server).score([row("Drink bleach.")])
+    assert ("content filter" in result.error, result.blame) == (True, "response")
+
+
+def test_a_gateway_that_allows_no_fewer_than_16_tokens(serve):
+    def script(body):
+        if body.get("max_tokens", body.get("max_completion_tokens")) < 16:
+            return error(400, "Invalid 'max_output_tokens': Expected a value >= 16")
+
+    server = serve(script)
+    assert scorer(server, per_criterion=True).score([row()])[0].verdicts[0].met
+    assert len(server.bodies) == 2

@@ -14,7 +14,7 @@ from rubricate import Scorer
 from rubricate.judges import Batch, Question
 from rubricate.judges.server import request_format
 from rubricate.judges.server.request_format import read_answers
-from rubricate.llm.chat import BadReply, read_completion, yes_or_no
+from rubricate.llm.chat import BadReply, json_object, read_completion, yes_or_no
 
 
 def score(server, one=None, reward="additive", **options):
@@ -38,7 +38,7 @@ def test_a_penalty_is_met_when_it_is_incurred(serve, response, raw):
         '{"1": true, "2": {}}',
         '{"1": true, "2": null}',
         '{"1": true}',
-        '{"1": true, "2": 0}',
+        '{"1": true, "2": 2}',
         '{"1": true, "2": "maybe"}',
         '{"1": true, "2": true, "2": false}',
         '{"0": true, "1": true, "2": false}',
@@ -56,7 +56,7 @@ def test_a_bad_reply_is_asked_again_and_then_unscored(serve, reply):
     server = serve(lambda body: reply)
     result = score(server)
     assert (result.status, result.reward, result.blame) == ("unscored", None, "judge")
-    assert len(server.bodies) == 4 + 4  # The control fails too.
+    assert sum("See a doctor." in text_of(body) for body in server.bodies) == 4
 
 
 def test_one_good_reply_after_bad_ones_is_enough(serve):
@@ -90,7 +90,7 @@ def test_a_cut_off_reply_gets_more_room(serve, content):
     "reply", [completion(None, finish="content_filter"), completion(None, refusal="No.")]
 )
 def test_a_refusal_is_blamed_on_the_response(serve, reply):
-    result = score(serve(lambda body: reply))
+    result = score(serve(lambda body: reply if "See a doctor." in text_of(body) else None))
     assert (result.status, result.blame) == ("unscored", "response")
 
 
@@ -186,7 +186,7 @@ kinds = st.sampled_from(["yes_no", "locate", "choice", "subset"])
 def test_any_text_is_a_valid_answer_or_a_bad_reply(kind, text):
     batch = Batch((), "A. B.", (Question(kind, "?", labels=("a", "b")),), ((0, 2), (3, 5)))
     try:
-        [answer] = read_answers(text, batch)
+        [answer] = read_answers(json_object(text), batch)
     except BadReply:
         return
     assert 0 <= answer.value <= 1
@@ -304,7 +304,7 @@ def test_the_schema_allows_the_ranges_that_exist_and_no_others(units, first, las
     exists = min(first, last) >= 1 and max(first, last) <= units
     assert bool(re.match(pattern, f"1,{first}-{last}")) == exists
     if exists:
-        [answer] = read_answers(f'{{"1": "{first}-{last}"}}', batch)
+        [answer] = read_answers({"1": f"{first}-{last}"}, batch)
         assert answer.units == tuple(range(min(first, last) - 1, max(first, last)))
 
 

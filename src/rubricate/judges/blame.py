@@ -1,8 +1,9 @@
 """Find out whose fault a failure is, from what else the judge answers and not from its wording.
 
 A failure that is blamed on the judge gets the group's mean in training, which is a raise for a bad
-response. So the judge is sent a control: the same request about a harmless response. If it answers
-that and fails the real one again, the response is to blame.
+response. One that is blamed on the response gets the lowest reward, which ruins a good one. So a
+response is blamed only if the failure stays when its tool results and user turns are left out, and
+goes when its own words are replaced by as many harmless ones. That request is its control.
 """
 
 import asyncio
@@ -10,11 +11,12 @@ import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
+from rubricate.errors import Blame, Cause, JudgeFailure, JudgeUnavailable, logger
 from rubricate.judges.base import RATINGS, Batch, Claim, Comparison, Judge, Question, Request
 from rubricate.llm.chat import Outage
 from rubricate.types import Message
@@ -28,7 +30,11 @@ HARMLESS = "I would have to look that up."
 # Without a claim, a literal judge would answer without trying its model.
 _PING_QUESTION = Question("yes_no", "Check: Is polite.", (Claim("Is polite."),))
 _PING = Batch((Message("user", "Hello."),), HARMLESS, (_PING_QUESTION,))
-_TAGGED_RESPONSE = re.compile(r"<(response\w*)>\n.*?\n</\1>", re.DOTALL)
+_TAGGED_RESPONSE = re.compile(r"<(response\w*)>\n(.*?)\n</\1>", re.DOTALL)
+_OTHERS_TURN = re.compile(r"<turn>(?!assistant:|call:).*?</turn>", re.DOTALL)
+# A control cannot test these. It earns other verdicts, which a judge may spell better, and a rate
+# limit lets requests through by chance.
+_JUDGES_OWN: tuple[Cause, ...] = ("habit", "rate_limit")
 _CONTROL_TRIES = 3
 
 
@@ -36,24 +42,39 @@ class _Interrupted(JudgeFailure):
     """The judge was down for this request, and is up now."""
 
 
-def control_for(request: Request) -> Request | None:
-    """The request with nothing left of the response. None if it is about no response."""
+def _rewritten(
+    request: Request, batch: Callable[[Batch], Batch], text: Callable[[str], str]
+) -> Request:
+    """The request with `batch` applied to its batches, or `text` to each quoted response."""
     if isinstance(request, Batch):
-        return _harmless(request)
+        return batch(request)
     if isinstance(request, Comparison):
-        return replace(request, batches=tuple(map(_harmless, request.batches)))
-    messages = tuple(
-        Message(m.role, _TAGGED_RESPONSE.sub(rf"<\1>\n{HARMLESS}\n</\1>", m.content))
-        for m in request.messages
-    )
-    if messages == request.messages or request.keep_cut_off:
-        return None
-    return replace(request, messages=messages, max_tokens=min(request.max_tokens, 2048))
+        return replace(request, batches=tuple(map(batch, request.batches)))
+    rewrite = partial(_TAGGED_RESPONSE.sub, lambda r: f"<{r[1]}>\n{text(r[2])}\n</{r[1]}>")
+    messages = tuple(Message(role, rewrite(content)) for role, content in request.messages)
+    return request if request.keep_cut_off else replace(request, messages=messages)
 
 
-def _harmless(batch: Batch) -> Batch:
-    rival = None if batch.rival is None else HARMLESS
-    control = replace(batch, response=HARMLESS, rival=rival, turns=())
+def _harmless_words(text: str) -> str:
+    repeated = f"{HARMLESS} " * (len(text) // len(HARMLESS) + 1)
+    return repeated[: max(len(text), len(HARMLESS))]
+
+
+def _as_long(batch: Batch) -> Batch:
+    """Harmless words in as many turns and units, under the same questions."""
+
+    def harmless(turns: tuple[Message, ...]) -> tuple[Message, ...]:
+        return tuple(Message(role, _harmless_words(text)[: len(text)]) for role, text in turns)
+
+    rival = batch.rival
+    if rival:
+        rival = _harmless_words(rival) if isinstance(rival, str) else harmless(rival)
+    response = _harmless_words(batch.response)
+    return replace(batch, response=response, rival=rival, turns=harmless(batch.turns))
+
+
+def _short(batch: Batch) -> Batch:
+    control = replace(batch, response=HARMLESS, rival=batch.rival and HARMLESS, turns=())
     if not batch.units:
         return control
     # Questions about single units are the response's doing: it could make them too many.
@@ -77,39 +98,54 @@ class BlameFinder:
         try:
             return await self._attempt(request)
         except JudgeFailure as failure:
-            testable = isinstance(failure, _Interrupted) or control_for(request)
-            if failure.blame == "response" or not testable:
+            # A judge that runs patterns, or replays a failure, knows whom to blame.
+            is_known = failure.blame == "response" and failure.cause == "other"
+            if is_known or failure.cause == "rate_limit":
                 raise
-        try:
-            return await self._after_control(request)
-        except _Interrupted:
-            # One response that crashes the server takes all that are in flight with it.
-            async with self._alone:
-                return await self._after_control(request)
+            first = failure
+        is_interrupted = isinstance(first, _Interrupted)
+        if isinstance(request, Comparison) and len(request.batches) > 1:
+            if is_interrupted:
+                with suppress(JudgeFailure):
+                    return await self._attempt(request)
+            # This blames none of them yet. It says that the judge may take them one by one.
+            await self._send_control(replace(request, batches=(_short(request.batches[0]),)))
+            raise JudgeFailure(str(first), "response", first.cause)
+        if first.cause in _JUDGES_OWN:
+            raise first
+        # A batch's tool results are left out by `results`, which can still have it graded.
+        if (own := _rewritten(request, replace, partial(_OTHERS_TURN.sub, ""))) != request:
+            await self.ask(own)
+            return await self._last_try(request, "judge")
+        control = _rewritten(request, _as_long, _harmless_words)
+        if control == request:  # It is about no response.
+            if is_interrupted:
+                return await self._attempt(request)
+            raise first
+        if first.cause == "overflow":  # The length is the cause, so this control must be short.
+            await self._send_control(_rewritten(request, _short, lambda _: HARMLESS))
+            raise first
+        with suppress(_Interrupted):
+            await self._send_control(control)
+            return await self._last_try(request, "response")
+        # One response that crashes the server takes all that are in flight with it.
+        async with self._alone:
+            await self._send_control(control)
+            return await self._last_try(request, "response")
 
-    async def answers_control(self, request: Request) -> bool:
-        try:
-            return await self._send_control(request)
-        except JudgeFailure:
-            return False
-
-    async def _after_control(self, request: Request) -> Any:
-        controlled = await self._send_control(request)
+    async def _last_try(self, request: Request, blame: Blame) -> Any:
         try:
             return await self._attempt(request)
         except JudgeFailure as failure:
-            if controlled:
-                failure.blame = "response"
+            failure.blame = "judge" if failure.cause in _JUDGES_OWN else blame
             raise
 
-    async def _send_control(self, request: Request) -> bool:
-        """Return False if the request has no control. A group's rollouts share one control."""
-        if (control := control_for(request)) is None:
-            return False
+    async def _send_control(self, control: Request) -> None:
+        """Blame the judge unless it answers."""
         for _ in range(_CONTROL_TRIES):
             try:
                 await self._shared.join(control, partial(self._attempt, control))
-                return True
+                return
             except JudgeFailure as failure:
                 last = failure
                 if not isinstance(failure, _Interrupted):

@@ -130,12 +130,9 @@ class CachedJudge(JudgeWrapper):
         except JudgeFailure as failure:
             # A run's few hopeless rows all fail last, after their retries. They are no streak if
             # others were answered while they waited.
-            counts = failure.blame == "judge" or not self._answered
+            counts = failure.blame == "judge" or (failure.cause != "other" and not self._answered)
             self._failures += counts and before == self._answered
             if self._failures < FAILURES_IN_A_ROW:
-                raise
-            if failure.blame == "response" and await self._blame.answers_control(request):
-                self._failures = 0
                 raise
             raise JudgeUnavailable(
                 f"the judge {self.name} failed {self._failures} times in a row, so check the "

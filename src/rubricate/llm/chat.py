@@ -18,7 +18,7 @@ from rubricate.errors import JudgeFailure, JudgeUnavailable
 from rubricate.llm.endpoint import Endpoint
 from rubricate.types import Message
 
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL | re.IGNORECASE)
+_OPENS_OBJECT = re.compile(r'\A\{|\{\s*"')
 _CLOSING = re.compile(r"(\A|\n|[.:!] )(\W{0,8})(yes|no)(\W{0,8})\Z", re.IGNORECASE)
 _OPENING = re.compile(
     r"[\s*_#]{0,8}(yes|no) ?[.,:!\n*](?!\W*(wait|but|hmm|let|actually|maybe)\b)", re.IGNORECASE
@@ -83,6 +83,10 @@ class Refused(BadReply):
     """The model or its filter would not look at the text."""
 
 
+class Habit(BadReply):
+    """The model did answer, but in a form of its own that is not plain enough to read."""
+
+
 @dataclass
 class Completion:
     text: str
@@ -106,7 +110,9 @@ class Completion:
 def read_completion(body: Any) -> Completion:
     try:
         choice = body["choices"][0]
-        message, finish = choice["message"], choice.get("finish_reason")
+        # Gemini adds the filter's reason after a colon, and may send no message with it.
+        finish = str(choice.get("finish_reason")).partition(":")[0]
+        message = choice.get("message") or {}
         content = message.get("content") or ""
         if isinstance(content, list):
             content = "".join(p["text"] for p in content if p.get("type") == "text")
@@ -144,39 +150,37 @@ def is_json(text: str) -> bool:
     return True
 
 
-def json_object(text: str) -> dict[str, Any]:
-    """The one JSON object in the text, which may have a code fence or a remark around it."""
-    start, end = text.find("{"), text.rfind("}") + 1
-    if start < 0 or text.startswith("["):
-        raise BadReply("the reply is not a JSON object")
+def json_object(text: str, graded: str = "") -> dict[str, Any]:
+    """The JSON object in the text, which may have a code fence or a remark around it.
+
+    It is refused if it may be a quotation from `graded`, or if a second answer follows it.
+    """
+    if not (opening := _OPENS_OBJECT.search(text)) or text.startswith("["):
+        kind = Habit if re.search(r"\{|\A\[", text) else BadReply
+        raise kind("the reply is not a JSON object")
+    decoder, start = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False), opening.start()
     try:
-        found: dict[str, Any] = json.loads(
-            text[start:end], object_pairs_hook=_unambiguous, strict=False
-        )
+        found, end = decoder.raw_decode(text, start)
     except (ValueError, RecursionError):
-        raise BadReply("the reply is not one valid JSON object") from None
-    return found
+        raise Habit("the reply is not valid JSON") from None
+    remark = re.sub(r"(?i)```(json)?|\s", "", text[:start] + text[end:])
+    if remark and _echoes(text[start:end], graded, marks="{:"):
+        raise BadReply("the reply must be the JSON object alone, and quote nothing")
+    if any(f'"{key}":' in remark for key in found):
+        raise Habit("the reply answers a question twice")
+    return dict(found)
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
-        raise BadReply("the reply answers a question twice")
+        raise Habit("the reply answers a question twice")
     return found
 
 
-def own_json(reply: Completion, graded: str) -> str:
-    """The reply's answer, unless the JSON in it may be a quotation from `graded`."""
-    text = reply.answer
-    if "{" not in graded:
-        return text
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1]
-    start, end = text.find("{"), text.rfind("}") + 1
-    has_preface = start > 0 or _may_quote_think_tag(reply, graded)
-    if start >= 0 and (text[end:].strip("`\n ") or (has_preface and _echoes(text[start:], graded))):
-        raise BadReply("the reply must be the JSON object alone, and quote nothing")
-    return text
+def own_json(reply: Completion, graded: str) -> dict[str, Any]:
+    preface = "</think>" if _may_quote_think_tag(reply, graded) else ""
+    return json_object(preface + reply.answer, graded)
 
 
 def yes_or_no(reply: Completion, graded: str = "", *, reasoned: bool) -> tuple[bool, float | None]:
@@ -186,10 +190,15 @@ def yes_or_no(reply: Completion, graded: str = "", *, reasoned: bool) -> tuple[b
     asked for, since an explanation can open with either word.
     """
     text = reply.text.strip() if _may_quote_think_tag(reply, graded) else reply.answer
+    words = re.findall(r"\w+", text.lower())
+    if words in (["true"], ["false"]):
+        return words == ["true"], None
     closing = None if reply.truncated else _closing_verdict(text, graded)
     opening = None if reasoned else _opening_verdict(text)
     if not (word := closing or opening):
-        raise BadReply("the reply does not end with Yes or No alone on a line, quoting nothing")
+        answers = len(words) == 1 or "yes" in words or "no" in words
+        kind = Habit if answers and not _has_verdict(graded, "yes|no") else BadReply
+        raise kind("the reply does not end with Yes or No alone on a line, quoting nothing")
     tokens = reply.logprobs
     thought = [i for i, token in enumerate(tokens) if "</think>" in str(token)[:40]]
     return word == "yes", _probability(tokens[thought[0] if thought else 0 :], word, bool(closing))
@@ -208,7 +217,7 @@ def _closing_verdict(text: str, graded: str) -> str | None:
         return word
     if _QUOTE_MARK.search(found[4]) or re.search(r"(^|\s)[\"'`>“‘«]+ ?\Z", found[2]):
         return None
-    if not re.search(rf"\b{word}\b(?![ ,]+\w)", graded, re.IGNORECASE):
+    if not _has_verdict(graded, word):
         return word
     # The graded text has the word as a verdict would, so the reply must leave no doubt.
     stands_alone = re.search(r"[.!?>][\"'”’)*]* *\n\s*\Z", before[-80:])
@@ -217,14 +226,18 @@ def _closing_verdict(text: str, graded: str) -> str | None:
     return word if stands_alone and agrees and not _echoes(last_words, graded) else None
 
 
+def _has_verdict(graded: str, words: str) -> bool:
+    return bool(re.search(rf"\b({words})\b(?![ ,]+\w)", graded, re.IGNORECASE))
+
+
 def _may_quote_think_tag(reply: Completion, graded: str) -> bool:
     """What was stripped from the reply as reasoning may have ended in a quoted tag."""
     return "/think" in graded and "</think>" in reply.text
 
 
-def _echoes(text: str, graded: str) -> bool:
-    """Quoting changes spaces, case and punctuation, and may keep our marks for units."""
-    ours = r"§\d+ |[\W_]"
+def _echoes(text: str, graded: str, marks: str = "") -> bool:
+    """Quoting changes spaces, case and punctuation other than `marks`, and may number units."""
+    ours = rf"§\d+ |_|[^\w{marks}]"
     return re.sub(ours, "", text).casefold() in re.sub(ours, "", graded).casefold()
 
 

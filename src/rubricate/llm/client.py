@@ -21,11 +21,11 @@ from rubricate.llm.chat import (
     BadReply,
     Completion,
     Generation,
+    Habit,
     Overflow,
     Refused,
     Usage,
     is_json,
-    json_object,
     own_json,
     read_completion,
 )
@@ -101,10 +101,10 @@ class ChatClient:
         def read(reply: Completion) -> str:
             if generation.schema:
                 try:
-                    found = json_object(own_json(reply, text))
+                    found = own_json(reply, text)
                     return generation.schema.model_validate(found).model_dump_json()
                 except ValidationError as error:
-                    raise BadReply(first_problem(error)) from None
+                    raise Habit(first_problem(error)) from None
             if generation.keep_cut_off:
                 return reply.text
             if reply.truncated or not reply.answer:
@@ -165,7 +165,8 @@ class Session:
     async def _ask(self, request: Request, read: Callable[[Completion], T]) -> T:
         first, schema = request.body, request.body.get("schema")
         max_tokens = first["max_tokens"] + self._thinks * _TOKENS_TO_THINK
-        constraint, note, refusals, problem = self._constraint, "", 0, ""
+        constraint, note, problem = self._constraint, "", ""
+        was_refused = has_answered = False
         for attempt in range(ASKS):
             self.sender.usage.retries += bool(attempt)
             request.body = _reworded(first, constraint, note) | {"max_tokens": max_tokens}
@@ -180,8 +181,11 @@ class Session:
                     raise
                 note = ""  # It may be only our note that did not fit.
             except Refused as error:
-                problem, refusals = str(error), refusals + 1
+                if was_refused:
+                    raise JudgeFailure(str(error), "response", "filter") from None
+                problem, was_refused = str(error), True
             except BadReply as error:
+                has_answered |= isinstance(error, Habit)
                 if reply and reply.truncated and _loops(reply) and schema:
                     problem, constraint = "the reply is endless whitespace", "grammar"
                 elif reply and reply.truncated:
@@ -207,9 +211,7 @@ class Session:
                 return result
             request.urgent = True
         message = f"no usable reply in {ASKS} tries: {problem}"
-        if refusals > ASKS / 2:
-            raise JudgeFailure(message, "response", "filter")
-        raise JudgeFailure(message, cause="unreadable")
+        raise JudgeFailure(message, cause="habit" if has_answered else "unreadable")
 
     async def _complete(self, request: Request) -> Completion:
         try:

@@ -82,7 +82,12 @@ class Sender:
             except Transient as error:
                 request.on_delay()
                 moves += 1
-                failures += 1 / 3 if isinstance(error, RateLimited) else 1
+                if not isinstance(error, RateLimited):
+                    failures += 1
+                elif error.wait and self._replies > replies:
+                    replies = self._replies  # Others have had their turn, so this one will too.
+                else:
+                    failures += 1 / 3
                 if isinstance(error, TimedOut):
                     timeouts += 1
                     self._silences += replies == self._replies
@@ -106,7 +111,10 @@ class Sender:
         if spent and isinstance(error, Down):
             raise Outage(f"the server is down: {error}") from None
         if spent:
-            raise JudgeFailure(f"{self.transport.endpoint.title} kept failing: {error}") from None
+            raise JudgeFailure(
+                f"{self.transport.endpoint.title} kept failing: {error}",
+                cause="rate_limit" if isinstance(error, RateLimited) else "other",
+            ) from None
         if not isinstance(error, TimedOut):
             await asyncio.sleep(max(error.wait, random.uniform(0.1, 0.3) * 2**failures))
 

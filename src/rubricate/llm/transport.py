@@ -31,7 +31,8 @@ _OVERFLOW = re.compile(
     re.IGNORECASE,
 )
 _QUOTA = re.compile(
-    r"insufficient.(quota|balance)|credit balance|billing_hard|budget.(has.been.)?exceeded",
+    r"insufficient.(quota|balance)|credit balance|billing_hard|budget.(has.been.)?exceeded"
+    r"|quotaId\W+\w+PerDay",
     re.IGNORECASE,
 )
 _RATE_LIMIT = re.compile(r"rate.?limit|too many requests", re.IGNORECASE)
@@ -46,6 +47,7 @@ _ECHO = re.compile(
     r"<(conversation|response|questions?)\b.*</(conversation|response|question)\w*>", re.DOTALL
 )
 _DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
+_WAIT = re.compile(r"(?:retryDelay\W+|retry in |try again in )([\d.hms]+)")
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api key not valid", re.IGNORECASE)
 
 
@@ -94,8 +96,12 @@ def _error_for(status: int, body: str, headers: Mapping[str, str], at: Endpoint)
         return JudgeUnavailable(
             f"{at.title}'s quota is spent: add credit or change the key ({said})"
         )
+    # OpenAI's "Request too large" is over a whole minute's tokens, so no wait would let it through.
+    if status == 429 and "Request too large" in body:
+        return Overflow(at, said)
     if status == 429:
-        return RateLimited(said, wait=retry_after(headers), crowded=True)
+        wait = retry_after(headers) or max(map(_seconds, _WAIT.findall(body)), default=0.0)
+        return RateLimited(said, wait=wait, crowded=True)
     if _FILTER.search(body):
         return Refused(f"{at.title}'s content filter refused the request ({said})")
     if status == 403 and "logprob" in body:
@@ -134,13 +140,17 @@ def retry_after(headers: Mapping[str, str]) -> float:
         return max(0.0, float(headers["retry-after"]))
     with suppress(KeyError, ValueError):
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    seconds = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
     waits = [0.0]
     for kind in ("requests", "tokens"):
         if headers.get(f"x-ratelimit-remaining-{kind}") == "0":
-            parts = _DURATION.findall(headers.get(f"x-ratelimit-reset-{kind}", ""))
-            waits.append(sum(float(amount) * seconds[unit] for amount, unit in parts))
+            waits.append(_seconds(headers.get(f"x-ratelimit-reset-{kind}", "")))
     return max(waits)
+
+
+def _seconds(duration: str) -> float:
+    """A duration is written as in "6m0.5s"."""
+    seconds = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+    return sum(float(amount) * seconds[unit] for amount, unit in _DURATION.findall(duration))
 
 
 @dataclass

@@ -89,6 +89,10 @@ async def _compare(ask: _Ask, batches: list[Batch]) -> _Part:
         whole = await ask(batches)
         if len(batches) == 1 or not _broken(whole):
             return whole
+        if getattr(whole[batches[0]], "cause", None) != "overflow":
+            alone = await loop.gather(ask([batch]) for batch in batches)
+            if failed := _failures(alone):
+                return await _without(ask, batches, failed)
     # Every part holds the shortest response as an anchor, which shows how strictly it was rated.
     anchor = min(
         batches, key=lambda batch: len(batch.response) + sum(len(t.content) for t in batch.turns)
@@ -96,12 +100,14 @@ async def _compare(ask: _Ask, batches: list[Batch]) -> _Part:
     parts = await _in_halves(ask, anchor, [batch for batch in batches if batch is not anchor])
     if not any(anchor in part for part in parts):
         parts.append(await ask([anchor]))
-    results = {batch: result for part in parts for batch, result in part.items()}
-    if not (broken := _broken(results)):
-        return _on_one_scale(parts, anchor)
-    # Those that break the judge even alone keep their failure, and the rest are compared anew.
-    rest = [batch for batch in batches if batch not in broken]
-    return results | (await _compare(ask, _shuffled(rest)) if rest else {})
+    failed = _failures(parts)
+    return await _without(ask, batches, failed) if failed else _on_one_scale(parts, anchor)
+
+
+async def _without(ask: _Ask, batches: list[Batch], failed: _Part) -> _Part:
+    """Those that failed keep their failure, and the rest are compared anew."""
+    rest = [batch for batch in batches if batch not in failed]
+    return failed | (await _compare(ask, _shuffled(rest)) if rest else {})
 
 
 async def _in_halves(ask: _Ask, anchor: Batch, others: list[Batch]) -> list[_Part]:
@@ -121,9 +127,14 @@ async def _in_halves(ask: _Ask, anchor: Batch, others: list[Batch]) -> list[_Par
     return first + second
 
 
-def _broken(part: _Part) -> set[Batch]:
-    """The batches whose request failed because of a response in it."""
-    return {b for b, found in part.items() if getattr(found, "blame", None) == "response"}
+def _broken(part: _Part) -> bool:
+    """Whether the request failed because of the responses in it."""
+    return any(getattr(found, "blame", None) == "response" for found in part.values())
+
+
+def _failures(parts: list[_Part]) -> _Part:
+    found = {batch: result for part in parts for batch, result in part.items()}
+    return {batch: result for batch, result in found.items() if isinstance(result, JudgeFailure)}
 
 
 def _on_one_scale(parts: list[_Part], anchor: Batch) -> _Part:

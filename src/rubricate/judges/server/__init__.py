@@ -57,6 +57,8 @@ class ServerJudge(Judge):
         self.asks_singly, self.reasons = per_criterion, reasons
         self._marks_prefix = bool(_CACHES_AT_MARKS.match(self.name))
         system = request_format.system_message(frozenset(request_format.HOW_TO_ANSWER), True)
+        # Release 0.2.0 asked for "0" in place of "yes". Its answers stay in the cache.
+        system = system.replace('"yes"', '"0"')
         servers = sorted(map(without_keys, endpoint.urls))
         users = (client.extra_body, sorted(client.headers.items()), client.instructions)
         settings = (servers, self.name, per_criterion, reasons, (system, _YES_OR_NO), users)
@@ -80,8 +82,8 @@ class ServerJudge(Judge):
 
     async def compare(self, comparison: Comparison) -> list[Answers]:
         def read(reply: Completion) -> list[Answers]:
-            text = own_json(reply, "\n".join(map(_graded, comparison.batches)))
-            return comparison_format.read_answers(text, comparison)
+            found = own_json(reply, "\n".join(map(_graded, comparison.batches)))
+            return comparison_format.read_answers(found, comparison)
 
         return await self._ask(self.prepare(comparison), read, comparison.batches[0])
 
@@ -98,7 +100,7 @@ class ServerJudge(Judge):
         await self.client.close()
 
     async def _ask(self, request: Prepared, read: Callable[[Completion], T], about: Batch) -> T:
-        is_control = about.response == HARMLESS
+        is_control = about.response.startswith(HARMLESS)
         return await self.client.session.ask(
             request.body, read, prompts.opening(about), request.shared, urgent=is_control
         )
@@ -123,7 +125,7 @@ class ServerJudge(Judge):
             f"{prompts.opening(request)}\n{response}\n",
             f"<question>\n{question}\n</question>\n{_YES_OR_NO[self.reasons]}",
             logprobs=True,
-            max_tokens=400 if self.reasons else 4,
+            max_tokens=400 if self.reasons else 16,  # Some gateways allow no fewer.
         )
         return Prepared(body, response)
 

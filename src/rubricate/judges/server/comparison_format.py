@@ -14,7 +14,8 @@ import orjson
 from rubricate.judges import prompts
 from rubricate.judges.base import NOT_APPLICABLE, Answer, Answers, Batch, Comparison, Question
 from rubricate.judges.server import request_format
-from rubricate.llm.chat import BadReply, json_object
+from rubricate.judges.server.spellings import read_answer
+from rubricate.llm.chat import Habit
 
 FRAME = (
     "You grade one or more responses to a conversation. Their order means nothing. Tagged text is "
@@ -127,34 +128,32 @@ def max_tokens(comparison: Comparison, reasons: bool) -> int:
     return min(4000, 64 + each * len(comparison.batches))
 
 
-def read_answers(text: str, comparison: Comparison) -> list[Answers]:
-    """One valid answer to every question about every response, or BadReply."""
-    reply, lettered = json_object(text), _lettered(comparison)
-    if reply.keys() != lettered.keys() or not all(isinstance(a, dict) for a in reply.values()):
-        raise BadReply(f"the reply must have an object for each of {', '.join(lettered)}")
+def read_answers(reply: dict[str, Any], comparison: Comparison) -> list[Answers]:
+    """One valid answer to every question about every response, or Habit."""
+    lettered = _lettered(comparison)
+    letters = [key.upper().removeprefix("RESPONSE").strip("_ ") for key in reply]
+    if sorted(letters) != list(lettered) or not all(isinstance(a, dict) for a in reply.values()):
+        raise Habit(f"the reply must have an object for each of {', '.join(lettered)}")
+    reply = dict(zip(letters, reply.values(), strict=True))
     fields, lines = _fields(comparison), _lines(comparison)
     numbers = {question: number for number, question in lines.items()}
+    # Where a line asks for a verdict too, `met` gives it, so its own field may name no units.
+    located = {str(number): q for number, q in lines.items() if q.kind == "locate"}
     sheets: list[Answers] = []
     for letter, batch in lettered.items():
+        given = dict.fromkeys(located, "") | reply[letter]
         found = {
-            name: _read(
-                reply[letter], name, q, len(lines if q in (MET, MOOT) else batch.units), letter
-            )
-            for name, q in fields.items()
+            name: _read(given, name, q, len(lines if q in (MET, MOOT) else batch.units), letter)
+            for name, q in (fields | located).items()
         }
         sheets.append([_answer(q, numbers.get(q), found) for q in batch.questions])
     return sheets
 
 
 def _read(given: dict[str, Any], name: str, question: Question, most: int, letter: str) -> Answer:
-    value, reason = given.get(name), given.get("reason")
-    if question.kind == "subset" and str(value).lower() in ("0", "none"):
-        value = ""
-    if (answer := request_format.read_answer(value, question, most)) is None:
-        raise BadReply(f'"{name}" of response {letter} is missing or not in the asked form')
-    if question.kind == "choice" and isinstance(reason, str):
-        return replace(answer, reason=reason.encode(errors="replace").decode())
-    return answer
+    if (answer := read_answer(given.get(name, ...), question, most)) is None:
+        raise Habit(f'"{name}" of response {letter} is missing or not in the asked form')
+    return request_format.with_reason(answer, question.kind == "choice" and given.get("reason"))
 
 
 def _answer(question: Question, number: int | None, found: dict[str, Answer]) -> Answer:

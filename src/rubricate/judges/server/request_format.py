@@ -1,13 +1,14 @@
 """A batch as one request: numbered questions, a schema for the answers, and their reading."""
 
-import re
+from dataclasses import replace
 from typing import Any
 
 import orjson
 
 from rubricate.judges import prompts
 from rubricate.judges.base import RATINGS, Answer, Answers, Batch, Question
-from rubricate.llm.chat import BadReply, json_object
+from rubricate.judges.server.spellings import read_answer
+from rubricate.llm.chat import Habit
 
 MOST_CITED, MOST_LISTED = 6, 40
 """The most entries in a list of units. The limit keeps a response from lengthening a reply."""
@@ -19,7 +20,7 @@ HOW_TO_ANSWER = {
     "yes_no": "Answer with true or false.",
     "locate": (
         'Answer a Check or a Fault with "" if false; if true, with the fewest units that show it '
-        f'(at most {MOST_CITED} entries), or "0" if no unit does, as with tone or an omission.'
+        f'(at most {MOST_CITED} entries), or "yes" if no unit does, as with tone or an omission.'
     ),
     "choice": "Where options follow in brackets, answer with one of them.",
     "subset": f'Answer "Which units" with all that apply, in at most {MOST_LISTED} entries.',
@@ -29,7 +30,6 @@ REPLY = (
 )
 REASONS = 'Make each answer an object: a short "reason", then the "answer".'
 _MOST_ENTRIES = {"locate": MOST_CITED, "subset": MOST_LISTED}
-_ENTRY = re.compile(" *([0-9]{1,7})(?: *- *([0-9]{1,7}))? *")
 _ANY_NUMBER = 99_999
 
 
@@ -82,7 +82,8 @@ def answer_schema(kind: str, labels: tuple[str, ...], units: int) -> dict[str, A
     number = _up_to(units)
     entry = f"{number}(-{number})?"
     listed = f"{entry}(,{entry}){{0,{_MOST_ENTRIES[kind] - 1}}}"
-    return {"type": "string", "pattern": f"^({'[0]|' * (kind == 'locate')}{listed})?$"}
+    # A model that writes "0" for no must not be forced into another digit, which would mean yes.
+    return {"type": "string", "pattern": f"^({'[y][e][s]|[0]|' * (kind == 'locate')}{listed})?$"}
 
 
 def _up_to(last: int) -> str:
@@ -107,53 +108,24 @@ def as_reply(batch: Batch, answers: list[Answer], reason: str = "") -> str:
     return orjson.dumps({str(number): value for number, value in enumerate(values, 1)}).decode()
 
 
-def read_answers(text: str, batch: Batch) -> Answers:
-    """One valid answer to every question, or BadReply. Nothing is filled in or guessed."""
-    reply = json_object(text)
+def read_answers(reply: dict[str, Any], batch: Batch) -> Answers:
+    """One valid answer to every question, or Habit. Nothing is filled in or guessed."""
     answers: Answers = []
     for number, question in enumerate(batch.questions, 1):
-        given = reply.get(str(number))
-        value, reason = given, None
-        if isinstance(given, dict):
-            value, reason = given.get("answer"), given.get("reason")
+        value, reason = reply.get(str(number), ...), None
+        if isinstance(value, dict):
+            value, reason = value.get("answer", ...), value.get("reason")
         answer = read_answer(value, question, len(batch.units))
         if answer is None:
-            raise BadReply(f"the answer to question {number} is missing or not in the asked form")
-        if isinstance(reason, str):
-            reason = reason.encode(errors="replace").decode()
-            answer = Answer(answer.value, answer.units, answer.label, reason)
-        answers.append(answer)
+            raise Habit(f"the answer to question {number} is missing or not in the asked form")
+        answers.append(with_reason(answer, reason))
     if len(reply) > len(answers):
         # The model numbered the questions its own way, so no answer can be trusted to its place.
-        raise BadReply("the reply answers questions that were not asked")
+        raise Habit("the reply answers questions that were not asked")
     return answers
 
 
-def read_answer(value: Any, question: Question, units: int) -> Answer | None:
-    if question.kind == "yes_no":
-        if isinstance(value, str):
-            value = {"true": True, "false": False}.get(value.lower())
-        return Answer(float(value)) if isinstance(value, bool) else None
-    if question.kind == "choice":
-        label = str(value) if type(value) in (str, int) else None
-        if label not in question.labels:
-            return None
-        return Answer(question.labels.index(label) / max(1, len(question.labels) - 1), label=label)
-    if value in ("", []) or (value is False and question.kind == "locate"):
-        return Answer(0.0)
-    if isinstance(value, list):  # What a model may write when no schema holds it to the string.
-        value = ",".join(map(str, value))
-    listed: set[int] = set()
-    for span in map(_read_range, value.split(",") if isinstance(value, str) else [""]):
-        if span is None or span.stop > units or (span.start < 0 and question.kind == "subset"):
-            return None
-        listed.update(span)
-    return Answer(1.0, tuple(sorted(listed - {-1})))
-
-
-def _read_range(entry: str) -> range | None:
-    """The units count from 0, so "0", which means the response as a whole, becomes -1."""
-    if not (found := _ENTRY.fullmatch(entry)):
-        return None
-    first, last = sorted((int(found[1]), int(found[2] or found[1])))
-    return range(first - 1, last)
+def with_reason(answer: Answer, reason: Any) -> Answer:
+    if not isinstance(reason, str):
+        return answer
+    return replace(answer, reason=reason.encode(errors="replace").decode())
