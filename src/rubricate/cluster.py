@@ -22,10 +22,11 @@ _BLOCKS_A_WORKER = 3
 
 
 class Cluster:
-    def __init__(self, scorer: Scorer, workers: int, *, needs_model: bool) -> None:
-        """`needs_model` gives each worker a GPU, where the cluster has any, for a local judge."""
+    def __init__(self, scorer: Scorer, workers: int) -> None:
+        """For a local judge, each worker gets a GPU, where the cluster has any."""
         import ray
 
+        needs_model = any(route.is_local for route in scorer.routes.values())
         gpus = int(ray.cluster_resources().get("GPU", 0)) if needs_model else 0
         actor: Any = ray.remote(_Worker)
         # A worker that dies is started again, and its blocks are scored again.

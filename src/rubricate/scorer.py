@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,26 +14,26 @@ from rubricate.errors import InputError, JudgeFailure, input_at, logger
 from rubricate.grouping import Spool, group_key
 from rubricate.io import Dataset, Row, parse_row
 from rubricate.io.rows import NO_RESPONSE, refuse_unread_rubric
-from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge, with_own_keys
+from rubricate.judges import (
+    Cache,
+    CachedJudge,
+    Judge,
+    Panel,
+    Usage,
+    make_judge,
+    with_own_keys,
+)
+from rubricate.llm.budget import Budget
 from rubricate.rewards import Reward, make_reward, online_criteria
 from rubricate.rewards.evidence import require_outcomes
+from rubricate.routes import LIMITS, GivenRoutes, Routes, as_specs, place, read_routes
 from rubricate.text.reasoning import Reasoning
 from rubricate.types import Group, Sample, Score, Task
 
 Rows = Iterable[Row | Task | Sample | Group] | str | PathLike[str]
 """Samples, rows in any supported format, or the path of a file of rows."""
 
-_SERVER_OPTIONS = {
-    "per_criterion",
-    "reasons",
-    "timeout",
-    "concurrency",
-    "requests_per_minute",
-    "tokens_per_minute",
-    "extra_body",
-    "headers",
-    "instructions",
-}
+_SERVER_OPTIONS = {"per_criterion", "reasons", "extra_body", "headers", "instructions", *LIMITS}
 
 _WITHOUT_RUBRIC = (
     "{:,} of {:,} rows have no rubric, so they are scored without one. If it is under another "
@@ -57,6 +56,9 @@ class Scorer:
         vote: Have a panel vote. By default it averages.
         checks: The functions that criteria may name, by name, or the path of a Python file.
         check_timeout: The seconds that one check may take on one response.
+        routes: The arguments above for each `data_source`, or the path of a YAML file of them.
+        max_judge_tokens: A request that could take the judges past this raises CapReached.
+        processes: How many processes have a copy. Each gets its part of the limits and the cap.
         server_options: For `ServerJudge`: per_criterion, reasons, timeout, concurrency,
             requests_per_minute, tokens_per_minute, extra_body, headers, instructions.
     """
@@ -68,43 +70,73 @@ class Scorer:
         model: str | None = None,
         *,
         reasoning: Reasoning | None = None,
-        cache: str | PathLike[str] | None = None,
+        cache: str | PathLike[str] | Cache | None = None,
         vote: bool = False,
         checks: GivenChecks | None = None,
         check_timeout: float = DEFAULT_TIMEOUT,
+        routes: GivenRoutes | None = None,
+        max_judge_tokens: int | Budget | None = None,
+        processes: int = 1,
         **server_options: Any,
     ) -> None:
         if reasoning not in (None, *get_args(Reasoning)):
             raise InputError(f"reasoning must be one of {', '.join(get_args(Reasoning))}")
-        self.reward = make_reward(reward)
-        self.reasoning = reasoning
-        self._alone = False
-        self._warned: set[str] = set()  # The copies that `using` and `alone` make share it.
-        self.judge_was_chosen = bool(judge or os.environ.get("RUBRICATE_JUDGE"))
-        specs: Sequence[str | Judge | None]
-        specs = [judge] if isinstance(judge, str | Judge) else judge or [None]
         if unknown := server_options.keys() - _SERVER_OPTIONS:
             raise InputError(
                 f"Scorer has no option {unknown.pop()!r}. A reward's options go with its name, as "
                 'in reward="fork:beta=1.25"'
             )
-        self.cache = None if cache is None else Cache(cache)
+        self.reward, self.reasoning = make_reward(reward), reasoning
+        self.cache = cache if cache is None or isinstance(cache, Cache) else Cache(cache)
+        self._alone = False
+        self._warned: set[str] = set()  # The copies that `using` and `alone` make share it.
+        self._routes: Routes[Scorer] = Routes()
+        budget = max_judge_tokens
+        budget = budget if isinstance(budget, Budget) else Budget(budget, processes)
+        if routes is not None:
+            shared = {"reward": reward, "judge": judge, "model": model, "vote": vote}
+            shared |= {"checks": checks, "check_timeout": check_timeout, **server_options}
+            shared |= {"cache": self.cache, "max_judge_tokens": budget, "processes": processes}
+            self._routes = _scorers(read_routes(routes, shared))
+            self.judge: Judge = self.judges[0]
+            return
+        specs = as_specs(judge) if self.reward.needs_judge else ["rules"]
+        self.judge_was_chosen = bool(specs[0])
+        self.is_local = any(str(spec or "local").startswith("local") for spec in specs)
+        if budget.cap is not None and any(isinstance(spec, Judge) for spec in specs):
+            raise InputError("`max_judge_tokens` cannot count for a Judge object: pass its address")
+        server_options = _divided(server_options, processes) | {"budget": budget}
         judges = []
         for spec in with_own_keys(specs, server_options.get("headers")):
             # In a panel, `model` is the servers' alone.
-            own = None if len(specs) > 1 and str(spec).startswith("local") else model
-            made = spec if isinstance(spec, Judge) else make_judge(spec, own, **server_options)
+            name = None if len(specs) > 1 and str(spec).startswith("local") else model
+            made = spec if isinstance(spec, Judge) else make_judge(spec, name, **server_options)
             judges.append(CachedJudge(made, self.cache))
-        self.judge: Judge = judges[0] if len(judges) == 1 else Panel(judges, vote=vote)
+        self.judge = judges[0] if len(judges) == 1 else Panel(judges, vote=vote)
         self.judge.checks = Checks(checks, check_timeout)
+
+    @property
+    def routes(self) -> "Routes[Scorer]":
+        """The scorer of each source, which has its reward and judge. Without routes it is this."""
+        return self._routes or Routes(default=self)
+
+    @property
+    def judges(self) -> list[Judge]:
+        return list(dict.fromkeys(route.judge for route in self.routes.values()))
+
+    @property
+    def is_routed(self) -> bool:
+        return bool(self._routes)
 
     @property
     def usage(self) -> Usage:
         """Requests and tokens so far."""
-        return self.judge.usage
+        return sum((judge.usage for judge in self.judges), Usage())
 
     def using(self, reward: str | Reward) -> Self:
         """A scorer with another reward, which shares this one's judge, cache, limits and usage."""
+        if self.is_routed:
+            raise InputError("this needs one reward and one judge: pass a scorer without `routes`")
         other = copy.copy(self)
         other.reward = make_reward(reward)
         return other
@@ -118,7 +150,7 @@ class Scorer:
     @property
     def needs_group(self) -> bool:
         """Whether a rollout's reward depends on the others in its group."""
-        return not self._alone and self.reward.needs_group(self.judge)
+        return not self._alone and any(r.reward.needs_group(r.judge) for r in self.routes.values())
 
     def score(self, rows: Rows) -> list[Score]:
         """One score a rollout, in order. Bad input raises InputError before any judge is asked."""
@@ -142,7 +174,7 @@ class Scorer:
         """Each row's sample, checked."""
         for row in self._checked(rows):
             if isinstance(row, Task):
-                raise InputError(f"{_place(row)}: {NO_RESPONSE}")
+                raise InputError(f"{place(row)}: {NO_RESPONSE}")
             yield row
 
     def check(self, rows: Rows) -> int:
@@ -154,6 +186,10 @@ class Scorer:
         if self._alone and len(group.samples) > 1:
             each = await loop.gather(self.score_group(Group((s,))) for s in group.samples)
             return [score for [score] in each]
+        if self.is_routed:
+            return await self.routes.scores(
+                group.samples, lambda route, own: route.score_group(Group(tuple(own)))
+            )
         if (control := self.reward.online_criteria) and self.judge.writes:
             return await online_criteria.score_group(group, control, self.judge, self._score)
         return await self._score(group)
@@ -181,8 +217,9 @@ class Scorer:
         """Each row, checked. The first time that any have no rubric, it warns at their end."""
         total = bare = 0
         for row in self._read(rows):
-            self._check_row(row)
-            total, bare = total + 1, bare + (not row.rubric)
+            route = self.routes.of(row)
+            route._check_row(row)
+            total, bare = total + 1, bare + (route.reward.needs_judge and not row.rubric)
             yield row
         if bare and _WITHOUT_RUBRIC not in self._warned:
             self._warned.add(_WITHOUT_RUBRIC)
@@ -190,12 +227,13 @@ class Scorer:
 
     def _check_row(self, row: Sample | Task) -> None:
         task, rollout = (row, None) if isinstance(row, Task) else (row.task, row.rollout)
-        with input_at(_place(task)):
+        with input_at(place(task)):
             if control := self.reward.online_criteria:
                 online_criteria.check_row(row.columns, control, self.judge)
-            refuse_unread_rubric(task)
+            if self.reward.needs_judge:
+                refuse_unread_rubric(task)
             self.reward.check(task, self.judge)
-            rubric = self.reward.judged_rubric(task.rubric)
+            rubric = self.reward.judged_rubric(task)
             require_outcomes(self.judge, rubric, row if isinstance(row, Sample) else None)
             self.judge.check(rubric, rollout)
 
@@ -208,14 +246,38 @@ class Scorer:
         return [next(scores[group_key(sample)]) for sample in samples]
 
     async def _score(self, group: Group) -> list[Score]:
-        rubric = self.reward.judged_rubric(group.rubric)
-        judged = group.with_rubric(rubric) if self.reward.universal else group
+        judged = Group(
+            tuple(s.with_rubric(self.reward.judged_rubric(s.task)) for s in group.samples)
+        )
         try:
             scores = await self.reward.score_group(judged, self.judge)
         except JudgeFailure as failure:
             scores = [Score.unscored(failure) for _ in group.samples]
         method = self.reward.spec
         return [score.of(s, method) for score, s in zip(scores, group.samples, strict=True)]
+
+
+def _scorers(routes: dict[str, dict[str, Any]]) -> Routes[Scorer]:
+    """Routes that differ only in their reward get one judge, so a local model loads once."""
+    scorers, made = Routes[Scorer](), dict[str, Scorer]()
+    for source, settings in routes.items():
+        with input_at(f"the route {source!r}"):
+            reward = make_reward(settings.pop("reward"))
+            key = repr((reward.needs_judge, settings))
+            made[key] = made.get(key) or Scorer(reward, **settings)
+            scorers[source] = made[key].using(reward)
+    return scorers
+
+
+def _divided(server_options: dict[str, Any], processes: int) -> dict[str, Any]:
+    """The options with one process's part of the limits."""
+    own = dict(server_options)
+    for rate in ("requests_per_minute", "tokens_per_minute"):
+        if own.get(rate) and processes > 1:
+            own[rate] /= processes
+    if own.get("concurrency") and processes > 1:
+        own["concurrency"] = max(1, own["concurrency"] // processes)
+    return own
 
 
 def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
@@ -225,7 +287,3 @@ def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
     if settings.get("concurrency"):
         limits["concurrency"] = max(1, settings["concurrency"] // processes)
     return limits
-
-
-def _place(task: Task) -> str:
-    return task.where or f"id {task.id}"

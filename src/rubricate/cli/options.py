@@ -16,6 +16,7 @@ from rubricate.errors import InputError
 if TYPE_CHECKING:
     from rubricate.io import Layout
     from rubricate.judges.dry_run import DryRun
+    from rubricate.llm.budget import Budget
     from rubricate.scorer import Scorer
 
 
@@ -43,6 +44,9 @@ REWARD_NAMES = "{reward names}"
 """This is a placeholder in a flag's help, so that the rewards load only when it is shown."""
 REWARD_HELP = f"One of {REWARD_NAMES}. Options follow a colon: fork:beta=1.25,units=line."
 RewardName = Annotated[str, option(REWARD_HELP, "NAME", flag="--reward")]
+RoutesFile = Annotated[
+    Path | None, option("YAML that gives each `data_source` its reward and judge.", "FILE")
+]
 Limit = Annotated[int | None, option("Use only the first N rows of DATA.", "N", min=1)]
 Json = Annotated[bool, option("Print the result as one JSON object.", flag="--json")]
 
@@ -144,6 +148,9 @@ class JudgeFlags:
         None
     )
     tokens_per_minute: Annotated[float | None, _judge("Keep under this token rate.", "N")] = None
+    max_judge_tokens: Annotated[
+        int | None, _judge("Stop before the judges read and write more tokens.", "N", min=0)
+    ] = None
     extra_body: Annotated[
         str | None,
         _judge("Fields for every request. A null removes one.", "JSON", flag="--judge-body"),
@@ -180,6 +187,13 @@ class JudgeFlags:
 
         return DryRun()
 
+    @cached_property
+    def budget(self) -> "Budget":
+        """All the judges of a command share one cap."""
+        from rubricate.llm.budget import Budget
+
+        return Budget(self.max_judge_tokens)
+
     def end_dry_run(self, work: Iterable[object] = (), *, as_json: bool = False) -> None:
         """Under --dry-run, finish the work, print what it would have cost, and exit."""
         if self.rehearsal:
@@ -195,30 +209,30 @@ class JudgeFlags:
 
         return with_own_keys(self.judge or [default_spec()], self.headers)
 
-    @property
-    def is_local(self) -> bool:
-        return any(spec.startswith("local") for spec in self.specs)
-
     def scorer(self, reward: str = "guarded", *, quiet: bool = False, **changes: Any) -> "Scorer":
         """A scorer with these flags, or `changes` to them. It says what its judge is good for."""
         from rubricate.io.files import read_text
         from rubricate.report.terminal import err
         from rubricate.scorer import Scorer
 
-        own = ("no_cache", "dry_run", "rehearsal")
+        own = ("no_cache", "dry_run", "rehearsal", "budget")
         settings: dict[str, Any] = {k: v for k, v in vars(self).items() if k not in own} | {
             "cache": cache_folder(self.cache, self.no_cache),
             "extra_body": self.extra_body and _json(self.extra_body),
             "headers": dict(map(_header, self.headers or ())),
             "instructions": self.instructions and read_text(self.instructions),
         }
+        if "processes" not in changes:  # Otherwise the scorer divides the cap among them.
+            settings["max_judge_tokens"] = self.budget
         scorer = Scorer(reward, **(settings | changes))
+        for judge in scorer.judges:
+            if judge.caveat and not quiet:
+                err.print(judge.caveat, style="yellow")
         if run := self.rehearsal:
-            checks = scorer.judge.checks
-            scorer.judge, scorer.cache = run.stand_in(scorer.judge), run.cache(scorer.cache)
-            scorer.judge.checks = checks
-        if scorer.judge.caveat and not quiet:
-            err.print(scorer.judge.caveat, style="yellow")
+            scorer.cache = run.cache(scorer.cache)
+            for route in scorer.routes.values():
+                checks, route.judge = route.judge.checks, run.stand_in(route.judge)
+                route.judge.checks = checks
         return scorer
 
 
@@ -246,4 +260,5 @@ class WriterFlags(JudgeFlags):
             problem = "takes one --judge, as a panel cannot write together: keep one"
             raise InputError(f"{command} {problem}")
         # A local judge cannot write, so there is no need to find its model, or torch.
-        return self.scorer(judge="rules" if self.is_local else self.judge, quiet=quiet)
+        is_local = self.specs[0].startswith("local")
+        return self.scorer(judge="rules" if is_local else self.judge, quiet=quiet)

@@ -20,6 +20,7 @@ def score(
     reading: DataFlags,
     responses: Responses = None,
     reward: options.RewardName = "guarded",
+    routes: options.RoutesFile = None,
     out: Annotated[Path | None, option("The file to write, whole or not at all.")] = None,
     limit: Limit = None,
     only: Annotated[
@@ -38,17 +39,16 @@ def score(
     from rubricate.io import Dataset, refuse_to_overwrite, write_rows
     from rubricate.report import scores as show
     from rubricate.report import terminal
-    from rubricate.scorer import shared_between
 
-    refuse_to_overwrite(out, data, responses, reading.rubric)
+    refuse_to_overwrite(out, data, responses, reading.rubric, routes)
     with connected(ray) if ray and not flags.dry_run else nullcontext(0) as workers:
-        scorer = flags.scorer(reward, **shared_between(workers or 1, vars(flags)))
+        scorer = flags.scorer(reward, routes=routes, processes=workers or 1)
         rows = Dataset(data, responses, limit, reading.layout(), scorer.reasoning).rows()
         spool = scorer.spool(row for row in rows if only is None or str(row.id) == only)
         if not spool:
             missing = f"no row of {data} has the id {only!r}"
             raise InputError(missing if only else "there are no rows to score")
-        cluster = Cluster(scorer, workers, needs_model=flags.is_local) if workers else None
+        cluster = Cluster(scorer, workers) if workers else None
         scores = spool.scores(cluster.score) if cluster else scorer.stream(spool)
         flags.end_dry_run(scores)
         summary = show.Summary()
@@ -60,7 +60,9 @@ def score(
     if explain:
         show.explain(summary.first[0])
     summary.print()
-    terminal.print_usage(scorer.judge.name, (cluster or scorer).usage)
+    terminal.print_usage(
+        ", ".join(dict.fromkeys(j.name for j in scorer.judges)), (cluster or scorer).usage
+    )
     raise typer.Exit(1 if summary.unscored else 0)
 
 
@@ -128,7 +130,9 @@ def audit(
     scorer = flags.scorer(judge="rules") if only_rubrics else flags.scorer()
     writer: Judge | None = None
     if editor:
-        model = make_judge(Endpoint.parse(editor, EDITOR), timeout=flags.timeout)
+        model = make_judge(
+            Endpoint.parse(editor, EDITOR), timeout=flags.timeout, budget=flags.budget
+        )
         writer = CachedJudge(model, scorer.cache)
         writer = flags.rehearsal.stand_in(writer) if flags.rehearsal else writer
     with replacing(out) if out and not flags.dry_run else nullcontext() as file:

@@ -11,6 +11,7 @@ from rubricate.io.scores import old_causes, old_factors
 from rubricate.report.parts import Cell, Table, number
 from rubricate.report.terminal import out, plain, print_table, say
 from rubricate.rewards.guarded import FACTORS
+from rubricate.rewards.unjudged import Pass, is_passed
 from rubricate.types import Score, Verdict
 
 _ROWS_SHOWN, _MESSAGES_SHOWN = 30, 8
@@ -26,16 +27,18 @@ class Summary:
         self._sums: dict[str, float] = defaultdict(float)
         self._counts: Counter[str] = Counter()
         self._notes: Counter[str] = Counter()
+        self._methods: Counter[str] = Counter()
         self._errors: list[str] = []
 
     def watch(self, scores: Iterable[Score]) -> Iterator[Score]:
         for score in scores:
             self.count += 1
+            self._methods[score.method] += score.status == "ok" or is_passed(score)
             if len(self.first) < _ROWS_SHOWN:
                 self.first.append(score)
             if score.status == "ok":
                 self._add(score)
-            else:
+            elif not is_passed(score):
                 self.unscored += 1
                 if len(self._errors) < _MESSAGES_SHOWN:
                     self._errors.append(f"{score.id} is unscored: {score.error}")
@@ -66,8 +69,11 @@ class Summary:
         means = cells({name: self._sums[name] / count for name, count in self._counts.items()})
         table.add("mean", *means, tone="bold")
         print_table(table, hidden=() if any(s.clauses_fired for s in self.first) else ["clauses"])
-        scored = self.count - self.unscored
-        say(f"{scored:,} scored under {self.first[0].method}, {self.unscored:,} unscored.")
+        counts = (
+            f"{count:,} passed on" if method == Pass.name else f"{count:,} scored under {method}"
+            for method, count in self._methods.items()
+        )
+        say(f"{', '.join(counts)}, {self.unscored:,} unscored.")
         for note, count in self._notes.items():
             say(f"{note} ({count:,} of {self.count:,})", "warn")
         for error in self._errors:

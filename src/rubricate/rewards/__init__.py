@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from rubricate.checks.process import run_file
 from rubricate.errors import InputError, first_problem
+from rubricate.rewards import unjudged
 from rubricate.rewards.additive import Additive
 from rubricate.rewards.base import Reward
 from rubricate.rewards.conjunctive import Conjunctive
@@ -34,7 +35,7 @@ def make_reward(spec: str | Reward) -> Reward:
     if isinstance(spec, Reward):
         return spec
     name, _, listed = spec.partition(":")
-    kinds = {kind.name: kind for kind in REWARDS}
+    kinds = {kind.name: kind for kind in (*REWARDS, unjudged.MathVerify, unjudged.Pass)}
     kind = kinds.get(name.strip())
     if name.endswith(".py"):
         class_name, _, listed = listed.partition(":")

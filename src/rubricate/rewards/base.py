@@ -50,6 +50,8 @@ class Reward(BaseModel):
     name: ClassVar[str]
     needs_rubric: ClassVar[bool] = True
     """If not, a row can do without one under a language model."""
+    needs_judge: ClassVar[bool] = True
+    """If not, it reads neither a judge's answers nor the row's rubric."""
     needs_dimensions: ClassVar[bool] = False
     compares: ClassVar[tuple[Question, ...]] = ()
     """The reward's own questions about each rollout, if the judge is to read a group side by side.
@@ -139,8 +141,8 @@ class Reward(BaseModel):
                 f"the {self.name} reward needs `dimensions`: run `rubricate compile` on the file"
             )
 
-    def judged_rubric(self, rubric: Rubric) -> Rubric:
-        return _with_universal_criteria(rubric) if self.universal else rubric
+    def judged_rubric(self, task: Task) -> Rubric:
+        return _with_universal_criteria(task.rubric) if self.universal else task.rubric
 
     def needs_group(self, judge: Judge) -> bool:
         """Whether a rollout's reward depends on the others in its group."""
