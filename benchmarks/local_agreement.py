@@ -13,8 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from rubricate import loop
-from rubricate.agreement import distill
-from rubricate.agreement.distill import measure, read_all
+from rubricate.agreement.distill import distill, measure, read_all
 from rubricate.agreement.opinion import labels_of
 from rubricate.io import Dataset
 from rubricate.judges import Batch, Cache

@@ -5,9 +5,8 @@ from sklearn.metrics import roc_auc_score
 
 from rows import ruled, saying
 from rubricate import Scorer
-from rubricate.agreement import compare, read_labelled
-from rubricate.agreement.compare import match, order
-from rubricate.agreement.opinion import Opinion, ask, majority, recorded
+from rubricate.agreement.compare import compare, match, order
+from rubricate.agreement.opinion import Key, Opinion, ask, majority, read_labelled, recorded
 from rubricate.io import Dataset, write_rows
 
 
@@ -31,6 +30,10 @@ def test_order_in_one_group_is_the_area_under_the_curve(values):
         )
 
 
+def on_criteria(values):
+    return {Key("criteria", *place): own for place, own in values.items()}
+
+
 def graded(prompt, response, *met):
     weights = (2, -1)
     rubric = [
@@ -44,7 +47,9 @@ def test_knowing_which_criteria_are_easy_orders_nothing(jsonl):
     lines += [graded("hard", "x" * (9 - n), n == 0, False) for n in range(9)]
     rows = list(read_labelled(Dataset(jsonl(lines))))
     blind = Opinion("blind", rewards=dict.fromkeys(range(18), 0.5))
-    blind.criteria = {(r, i): (float(r < 9 and i == 0),) for r in range(18) for i in (0, 1)}
+    blind.answers = on_criteria(
+        {(r, i): (float(r < 9 and i == 0),) for r in range(18) for i in (0, 1)}
+    )
     result = compare(rows, [blind], recorded(rows))
     [standing] = result.judges
     assert standing.criteria.macro_f1 > 0.85
@@ -64,7 +69,7 @@ def test_each_verdict_meets_every_physicians_label(jsonl):
         {"prompt": "q", "completion": "b", "rubric": "[1] Is brief.", "binary_labels": "[False]"},
     ]
     rows = list(read_labelled(Dataset(jsonl(meta))))
-    judge = Opinion("judge", {(0, 0): (1.0,), (1, 0): (0.0,)})
+    judge = Opinion("judge", on_criteria({(0, 0): (1.0,), (1, 0): (0.0,)}))
     result = compare(rows, [judge], recorded(rows))
     verdicts = result.judges[0].criteria
     assert (verdicts.pairs, verdicts.macro_f1) == (4, pytest.approx((4 / 5 + 2 / 3) / 2))
@@ -73,11 +78,11 @@ def test_each_verdict_meets_every_physicians_label(jsonl):
 
 
 def test_a_majority_leaves_out_ties_and_what_a_member_did_not_judge():
-    first = Opinion("a", {(0, 0): (0.6,), (0, 1): (0.9,), (1, 0): (1.0,)})
-    second = Opinion("b", {(0, 0): (0.7,), (0, 1): (0.4,)})
-    third = Opinion("c", {(0, 0): (0.0,), (0, 1): (0.4,)})
-    assert majority([first, second]).criteria == {(0, 0): (1.0,)}
-    assert majority([first, second, third]).criteria == {(0, 0): (1.0,), (0, 1): (0.0,)}
+    first = Opinion("a", on_criteria({(0, 0): (0.6,), (0, 1): (0.9,), (1, 0): (1.0,)}))
+    second = Opinion("b", on_criteria({(0, 0): (0.7,), (0, 1): (0.4,)}))
+    third = Opinion("c", on_criteria({(0, 0): (0.0,), (0, 1): (0.4,)}))
+    assert majority([first, second]).answers == on_criteria({(0, 0): (1.0,)})
+    assert majority([first, second, third]).answers == on_criteria({(0, 0): (1.0,), (0, 1): (0.0,)})
 
 
 @pytest.mark.parametrize("name", ["scores.jsonl", "scores.csv", "scores.parquet"])
@@ -85,7 +90,10 @@ def test_a_scores_patterns_answer_for_rules_and_never_for_a_model(serve, tmp_pat
     write_rows(tmp_path / name, Scorer("guarded", "rules").score([ruled(saying(0), [1, 1])]))
     rows = list(read_labelled(Dataset(tmp_path / name)))
     server = serve()
-    assert ask("rules", Scorer("additive", "rules"), rows).criteria == recorded(rows).criteria
+    assert (
+        ask("rules", Scorer("additive", "rules"), rows).answers.items()
+        >= recorded(rows).answers.items()
+    )
     ask("model", Scorer("additive", server.url, "judge"), rows)
     assert all(c.criterion in str(server.bodies) for c in rows[0].rubric)
 

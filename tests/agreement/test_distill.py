@@ -6,8 +6,8 @@ import pytest
 
 import tiny_models
 from rubricate import InputError, Scorer
-from rubricate.agreement import distill, read_cached, read_labelled
-from rubricate.agreement.distill import measure, read_all
+from rubricate.agreement.distill import distill, measure, read_all, read_cached
+from rubricate.agreement.opinion import read_labelled
 from rubricate.io import Dataset, write_rows
 from rubricate.judges import Cache
 from rubricate.judges.local import local_judge

@@ -98,7 +98,7 @@ def test_any_text_comes_back_whole_and_is_no_formula(tmp_path, name, start, rest
     assert whole_text(lines_of(path)[0], "response").count("😀") == score.response.count("😀")
     label(path, lambda line: "yes")
     [sample], labels = read_sheet(Dataset(path))
-    assert (sample.rollout.turns, len(labels.criteria)) == (score.sample.rollout.turns, 2)
+    assert (sample.rollout.turns, len(labels.answers)) == (score.sample.rollout.turns, 2)
 
 
 def test_a_line_whose_data_was_changed_is_refused(tmp_path):

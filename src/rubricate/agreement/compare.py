@@ -5,13 +5,12 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, permutations
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 from sklearn.metrics import brier_score_loss, cohen_kappa_score, f1_score
 
-from rubricate.agreement.opinion import KINDS, Opinion, Verdicts, longer_is_better
+from rubricate.agreement.opinion import KINDS, Opinion, answers_to, longer_is_better
 from rubricate.agreement.preferences import Ranking, share_won
 from rubricate.grouping import group_key
 from rubricate.judges import Usage
@@ -20,6 +19,9 @@ from rubricate.types import Sample
 
 AGREEMENT_FORMAT = 1
 _CALIBRATION_BINS = 10
+
+Contestant = tuple[Hashable, Hashable, float, float]
+"""A group, what is compared in it, the judge's value and the reference's."""
 
 
 @dataclass
@@ -57,9 +59,9 @@ class Standing:
     name: str
     against: str
     order: Orders
-    criteria: Match | None
-    needed: Match | None
-    correct: Match | None
+    criteria: Match | None = None
+    needed: Match | None = None
+    correct: Match | None = None
     clauses: Match | None = None
     merit: Match | None = None
     rules: Match | None = None
@@ -112,55 +114,59 @@ def compare(
     groups = list(map(group_key, samples))
     unfit = set().union(*(opinion.unfit for opinion in (*judges, *also_asked)))
 
-    def orders(judge: Opinion, other: Opinion) -> Orders:
-        def by_criterion(penalties: bool) -> Estimate | None:
-            return order(
-                (groups[row], i, judge.criteria[row, i][0], fmean(v >= 0.5 for v in labels))
-                for (row, i), labels in other.criteria.items()
-                if (row, i) in judge.criteria and (samples[row].rubric[i].weight < 0) == penalties
-            )
+    def standing(judge: Opinion, other: Opinion, gains: dict[str, Estimate]) -> Standing:
+        shared = [(key, own) for key, own in other.answers.items() if key in judge.answers]
+        found = _matches((key.kind, judge.answers[key][0], x) for key, own in shared for x in own)
+        return Standing(judge.name, other.name, orders(judge, other), gains=gains, **found)
 
+    def orders(judge: Opinion, other: Opinion) -> Orders:
+        positive: list[Contestant] = []
+        penalty: list[Contestant] = []
+        for key, labels in other.answers.items():
+            if key.kind == "criteria" and key in judge.answers:
+                own = penalty if samples[key.row].rubric[key.index].weight < 0 else positive
+                share = fmean(label >= 0.5 for label in labels)
+                own.append((groups[key.row], key.index, judge.answers[key][0], share))
         rows = (row for row in other.rewards if row in judge.rewards)
         reward = order((groups[row], None, judge.rewards[row], other.rewards[row]) for row in rows)
-        return Orders(reward, by_criterion(False), by_criterion(True))
-
-    def standing(judge: Opinion, other: Opinion) -> Standing:
-        found: dict[str, Any] = {k: _match(getattr(judge, k), getattr(other, k)) for k in KINDS}
-        return Standing(judge.name, other.name, orders(judge, other), **found)
-
-    def gain(later: Verdicts, earlier: Verdicts, labels: Verdicts) -> Estimate | None:
-        ours, theirs = ByPrompt(), ByPrompt()
-        for key in (key for key in labels if key in later and key in earlier):
-            for right, said in (ours, later[key][0]), (theirs, earlier[key][0]):
-                share = fmean((said >= 0.5) == (label >= 0.5) for label in labels[key])
-                right.add(str(samples[key[0]].prompt), share)
-        return difference([ours], [theirs])
+        return Orders(reward, order(positive), order(penalty))
 
     measured = [group for row, group in enumerate(groups) if row not in unfit]
     result = Agreement(responses=len(measured), prompts=len(set(measured)), left_out=len(unfit))
     reference = reference and reference.without(unfit)
     for earlier, later in combinations(judges, 2):
-        result.between.append(standing(later, earlier.without(unfit)))
-        for kind in KINDS:
-            verdicts = (getattr(o, kind, {}) for o in (later, earlier, reference))
-            if found := gain(*verdicts):
-                result.between[-1].gains[kind] = found
+        gains = _gains(samples, later, earlier, reference) if reference else {}
+        result.between.append(standing(later, earlier.without(unfit), gains))
     result.costs = [
-        Cost(o.name, len(o.criteria), len(o.errors), next(iter(o.errors), None), o.seconds, o.usage)
+        Cost(o.name, _verdicts(o), len(o.errors), next(iter(o.errors), None), o.seconds, o.usage)
         for o in (*judges, *also_asked)
         if o.seconds is not None or o.errors
     ]
     if reference:
         result.reference = reference.name
-        result.judges = [standing(judge, reference) for judge in judges]
+        result.judges = [standing(judge, reference, {}) for judge in judges]
         result.length = orders(longer_is_better(samples), reference)
-        for kind in KINDS:
-            pairs = (p for own in getattr(reference, kind).values() for p in permutations(own, 2))
-            if ceiling := match([(a, b >= 0.5) for a, b in pairs]):
-                result.ceilings[kind] = ceiling
+        labels = reference.answers.items()
+        result.ceilings = _matches((k.kind, a, b) for k, x in labels for a, b in permutations(x, 2))
         result.raters = result.ceilings.get("criteria")
         result.findings = shortfalls({s.name: s.order for s in result.judges}, result.length)
     return result
+
+
+def _verdicts(opinion: Opinion) -> int:
+    return sum(key.kind == "criteria" for key in opinion.answers)
+
+
+def _gains(
+    samples: Sequence[Sample], later: Opinion, earlier: Opinion, reference: Opinion
+) -> dict[str, Estimate]:
+    right = {kind: (ByPrompt(), ByPrompt()) for kind in KINDS}
+    for key, labels in reference.answers.items():
+        if len(both := answers_to(key, (later, earlier))) == 2:
+            for shares, (_, said) in zip(right[key.kind], both, strict=True):
+                share = fmean((said >= 0.5) == (label >= 0.5) for label in labels)
+                shares.add(str(samples[key.row].prompt), share)
+    return {kind: gain for kind, (a, b) in right.items() if (gain := difference([a], [b]))}
 
 
 def shortfalls(judges: dict[str, Orders], length: Orders) -> list[str]:
@@ -182,15 +188,16 @@ def shortfalls(judges: dict[str, Orders], length: Orders) -> list[str]:
     return found
 
 
-def _match(judged: Verdicts, reference: Verdicts) -> Match | None:
-    shared = (key for key in reference if key in judged)
-    return match([(judged[key][0], label >= 0.5) for key in shared for label in reference[key]])
+def _matches(answers: Iterable[tuple[str, float, float]]) -> dict[str, Match]:
+    """Each item holds the kind of answer, a probability and a label."""
+    pairs = defaultdict(list)
+    for kind, chance, label in answers:
+        pairs[kind].append((chance, label >= 0.5))
+    return {kind: match(own) for kind, own in pairs.items()}
 
 
-def match(pairs: Sequence[tuple[float, bool]]) -> Match | None:
+def match(pairs: Sequence[tuple[float, bool]]) -> Match:
     """Each pair holds the judge's probability and a label."""
-    if not pairs:
-        return None
     chances, labels = np.array(pairs, dtype=float).T
     said = chances >= 0.5
     bins = np.minimum(chances * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
@@ -205,8 +212,7 @@ def match(pairs: Sequence[tuple[float, bool]]) -> Match | None:
     )
 
 
-def order(values: Iterable[tuple[Hashable, Hashable, float, float]]) -> Estimate | None:
-    """Each item holds a group, what is compared in it, the judge's value and the reference's."""
+def order(values: Iterable[Contestant]) -> Estimate | None:
     rivals = defaultdict(list)
     for group, about, judged, reference in values:
         # Sums of the same weights in another order may differ in their last digits.

@@ -18,9 +18,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GroupKFold
 
-from rubricate import formulas, loop
+from rubricate import loop
 from rubricate.agreement.compare import Agreement, Standing, compare, shortfalls
-from rubricate.agreement.opinion import Opinion, labels_of, recorded
+from rubricate.agreement.opinion import Key, Opinion, labels_of, recorded
 from rubricate.errors import InputError, JudgeFailure
 from rubricate.io import replacing, without_system
 from rubricate.judges import Batch, Cache, answered_in
@@ -145,13 +145,13 @@ def measure(fitted: Head, read: Sequence[Read]) -> Agreement:
     """Compare the head, and its model without it, with the samples' labels."""
     distilled, plain = Opinion("distilled"), Opinion("the model alone")
     for row, (sample, readings) in enumerate(read):
-        asked = zip(claims(sample.rubric), readings, strict=True)
-        revised = [fitted.verdict(c, sample.rollout.response, reading) for c, reading in asked]
-        for opinion, met in (distilled, revised), (plain, [reading.value for reading in readings]):
-            opinion.criteria |= {(row, index): (chance,) for index, chance in enumerate(met)}
-            opinion.rewards[row] = formulas.raw_additive(sample.rubric.weights, met)
+        for index, (claim, reading) in enumerate(zip(claims(sample.rubric), readings, strict=True)):
+            key = Key("criteria", row, index)
+            distilled.answers[key] = (fitted.verdict(claim, sample.rollout.response, reading),)
+            plain.answers[key] = (reading.value,)
     samples = [sample for sample, _ in read]
-    result = compare(samples, [distilled, plain], recorded(samples))
+    judges = [distilled.with_rewards(samples), plain.with_rewards(samples)]
+    result = compare(samples, judges, recorded(samples))
     ours, alone = result.judges
     result.between = []
     result.findings = shortfalls({"it": ours.order}, result.length) if result.length else []

@@ -1,13 +1,13 @@
 """What one judge, or one set of raters, thinks of a list of samples."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 from pathlib import Path
 from statistics import fmean
 from time import perf_counter
-from typing import TypeVar
+from typing import NamedTuple, Self
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,13 +21,6 @@ from rubricate.rubric import Rubric, evidence_key
 from rubricate.scorer import Scorer
 from rubricate.types import Sample, Score
 
-K = TypeVar("K")
-
-Key = tuple[int, ...]
-"""A sample's index, and then that of any criterion, dimension or other sample, or a unit's span."""
-Verdicts = dict[Key, tuple[float, ...]]
-"""A judge's probability, or each rater's label."""
-
 KINDS = {
     "criteria": "Criteria",
     "clauses": "Failure clauses",
@@ -38,7 +31,7 @@ KINDS = {
     "needed": "Units: needed",
     "correct": "Units: correct",
 }
-"""The title of each kind of answer, by its field in `Opinion` and `Standing`."""
+"""The title of each kind of answer, by its field in `Standing`."""
 
 _NEEDED = ("needed", "support", "mixed")
 _RATERS = "(raters)"
@@ -47,17 +40,27 @@ _LABELS = TypeAdapter(tuple[bool, ...])
 _SHORTEST_EXCERPT = 40
 
 
+class Key(NamedTuple):
+    """What an answer is about."""
+
+    kind: str
+    row: int
+    """The index of the sample."""
+    index: int = 0
+    """That of the criterion, the dimension or the other sample, or where a unit starts."""
+    end: int = 0
+    """Where a unit ends."""
+
+    @property
+    def rows(self) -> tuple[int, ...]:
+        return (self.row, self.index) if self.kind == "merit" else (self.row,)
+
+
 @dataclass
 class Opinion:
     name: str
-    criteria: Verdicts = field(default_factory=dict)
-    clauses: Verdicts = field(default_factory=dict)
-    merit: Verdicts = field(default_factory=dict)
-    rules: Verdicts = field(default_factory=dict)
-    wrong: Verdicts = field(default_factory=dict)
-    waste: Verdicts = field(default_factory=dict)
-    needed: Verdicts = field(default_factory=dict)
-    correct: Verdicts = field(default_factory=dict)
+    answers: dict[Key, tuple[float, ...]] = field(default_factory=dict)
+    """A judge's probability, or each rater's label."""
     rewards: dict[int, float] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     """There is one for each unscored sample."""
@@ -67,13 +70,18 @@ class Opinion:
     unfit: set[int] = field(default_factory=set)
     """The samples on which no judge is measured: its examples, and those that its file lacks."""
 
-    def without(self, rows: Collection[int]) -> "Opinion":
-        kept = replace(self, rewards={r: x for r, x in self.rewards.items() if r not in rows})
-        for kind in KINDS:
-            about, verdicts = 2 if kind == "merit" else 1, getattr(self, kind)
-            keys = (key for key in verdicts if not any(row in rows for row in key[:about]))
-            setattr(kept, kind, {key: verdicts[key] for key in keys})
-        return kept
+    def without(self, rows: set[int]) -> Self:
+        answers = {key: own for key, own in self.answers.items() if rows.isdisjoint(key.rows)}
+        rewards = {row: reward for row, reward in self.rewards.items() if row not in rows}
+        return replace(self, answers=answers, rewards=rewards)
+
+    def with_rewards(self, samples: Sequence[Sample]) -> Self:
+        """Add the unclipped additive reward of each sample whose criteria all have an answer."""
+        for row, sample in enumerate(samples):
+            met = [self.answers.get(Key("criteria", row, i), ()) for i in range(len(sample.rubric))]
+            if any(sample.rubric.weights) and all(met):
+                self.rewards[row] = formulas.raw_additive(sample.rubric.weights, [*map(fmean, met)])
+        return self
 
 
 def read_labelled(data: Dataset) -> Iterator[Sample]:
@@ -108,15 +116,11 @@ def labels_of(sample: Sample) -> list[tuple[bool, ...]]:
 
 
 def recorded(samples: Sequence[Sample]) -> Opinion:
-    """The samples' labels, and the unclipped additive reward where they cover the rubric."""
     opinion = Opinion("the rows' labels")
     for row, sample in enumerate(samples):
-        labels = labels_of(sample)
-        opinion.criteria |= {(row, index): own for index, own in enumerate(labels) if own}
-        if labels and all(labels):
-            shares = list(map(fmean, labels))
-            opinion.rewards[row] = formulas.raw_additive(sample.rubric.weights, shares)
-    return opinion
+        labels = enumerate(labels_of(sample))
+        opinion.answers |= {Key("criteria", row, index): own for index, own in labels if own}
+    return opinion.with_rewards(samples)
 
 
 def ask(
@@ -163,29 +167,31 @@ def of_scores(name: str, samples: Sequence[Sample], scores: Iterable[Score | Non
         # Clipping at 0 would tie many responses that the judge does tell apart.
         unclipped = score.raw if score.method == "additive" else None
         opinion.rewards[row] = score.reward if unclipped is None else unclipped
-        verdicts = dict(zip(score.sample.rubric.keys, score.verdicts, strict=False))
-        for index, key in enumerate(sample.rubric.keys):
-            if key in verdicts:
-                opinion.criteria[row, index] = (verdicts[key].probability,)
-        for index, dimension in enumerate(sample.rubric.dimensions):
-            if fired := score.evidence.get(evidence_key(dimension.clause_wording)):
-                opinion.clauses[row, index] = (fired.value,)
-        if kept := score.evidence.get(HOUSE_RULES.key):
-            opinion.rules[row,] = (kept.value,)
-        for answers, question in (opinion.wrong, WRONG), (opinion.waste, WASTE):
-            if named := score.evidence.get(question.key):
-                answers[row,] = (bool(named.spans),)
+        opinion.answers |= {key: (value,) for key, value in _answers(row, sample, score)}
         if (merit := score.parts.get("merit", score.parts.get("rating"))) is not None:
             merits[group_key(sample)][row] = merit
-        for unit in score.units:
-            if unit.start is not None and unit.end and unit.label != "structure":
-                opinion.correct[row, unit.start, unit.end] = (unit.label != "wrong",)
-                opinion.needed[row, unit.start, unit.end] = (unit.label in _NEEDED,)
     for group in merits.values():
         for a, b in permutations(group, 2):
             if samples[a].rollout.turns != samples[b].rollout.turns:
-                opinion.merit[a, b] = (group[a] >= group[b],)
+                opinion.answers[Key("merit", a, b)] = (group[a] >= group[b],)
     return opinion
+
+
+def _answers(row: int, sample: Sample, score: Score) -> Iterator[tuple[Key, float]]:
+    verdicts = dict(zip(score.sample.rubric.keys, score.verdicts, strict=False))
+    for index, key in enumerate(sample.rubric.keys):
+        if key in verdicts:
+            yield Key("criteria", row, index), verdicts[key].probability
+    for index, dimension in enumerate(sample.rubric.dimensions):
+        if fired := score.evidence.get(evidence_key(dimension.clause_wording)):
+            yield Key("clauses", row, index), fired.value
+    for kind, question in ("rules", HOUSE_RULES), ("wrong", WRONG), ("waste", WASTE):
+        if found := score.evidence.get(question.key):
+            yield Key(kind, row), found.value if kind == "rules" else bool(found.spans)
+    for unit in score.units:
+        if unit.start is not None and unit.end and unit.label != "structure":
+            yield Key("correct", row, unit.start, unit.end), unit.label != "wrong"
+            yield Key("needed", row, unit.start, unit.end), unit.label in _NEEDED
 
 
 def is_example(sample: Sample) -> bool:
@@ -214,17 +220,20 @@ def majority(opinions: Sequence[Opinion]) -> Opinion:
     """What most of them say, where all have spoken. A tie is left out, and rewards are averaged."""
     if len(opinions) == 1:
         return opinions[0]
-
-    def vote(verdicts: Sequence[Verdicts]) -> Verdicts:
-        shares = {key: fmean(own[key][0] >= 0.5 for own in verdicts) for key in _common(verdicts)}
-        return {key: (share > 0.5,) for key, share in shares.items() if share != 0.5}
-
-    rewards = [opinion.rewards for opinion in opinions]
     result = Opinion(f"the majority of {', '.join(opinion.name for opinion in opinions)}")
-    result.rewards = {row: fmean(own[row] for own in rewards) for row in _common(rewards)}
-    for kind in KINDS:
-        setattr(result, kind, vote([getattr(opinion, kind) for opinion in opinions]))
+    for row in opinions[0].rewards:
+        if all(row in opinion.rewards for opinion in opinions):
+            result.rewards[row] = fmean(opinion.rewards[row] for opinion in opinions)
+    for key in opinions[0].answers:
+        votes = [value >= 0.5 for _, value in answers_to(key, opinions)]
+        if len(votes) == len(opinions) and fmean(votes) != 0.5:
+            result.answers[key] = (fmean(votes) > 0.5,)
     return result
+
+
+def answers_to(key: Key, judges: Iterable[Opinion]) -> list[tuple[str, float]]:
+    """The name and the probability of each judge that answered."""
+    return [(judge.name, judge.answers[key][0]) for judge in judges if key in judge.answers]
 
 
 def longer_is_better(samples: Sequence[Sample]) -> Opinion:
@@ -233,9 +242,5 @@ def longer_is_better(samples: Sequence[Sample]) -> Opinion:
     for row, sample in enumerate(samples):
         length = opinion.rewards[row] = len(sample.rollout.response)
         for index, weight in enumerate(sample.rubric.weights):
-            opinion.criteria[row, index] = (-length if weight < 0 else length,)
+            opinion.answers[Key("criteria", row, index)] = (-length if weight < 0 else length,)
     return opinion
-
-
-def _common(mappings: Sequence[Mapping[K, object]]) -> list[K]:
-    return [key for key in mappings[0] if all(key in other for other in mappings[1:])]

@@ -33,9 +33,10 @@ class _Answer(BaseModel):
     met: bool
 
 
-def packed(kind: str, samples: Sequence[Sample], detail: Key) -> str:
+def packed(key: Key, samples: Sequence[Sample]) -> str:
     rows = [score_json(Score(sample=sample)) for sample in samples]
-    text = json.dumps([SHEET_FORMAT, kind, rows, detail], default=str)
+    detail = [] if key.kind == "merit" else [key.index]
+    text = json.dumps([SHEET_FORMAT, key.kind, rows, detail], default=str)
     return b64encode(zlib.compress(text.encode())).decode()
 
 
@@ -48,7 +49,7 @@ def read_sheet(data: Dataset) -> tuple[list[Sample], Opinion]:
     """The responses on a sheet's lines, and each rater's answers. A blank answer is a gap."""
     rubrics: dict[str, list[Row]] = defaultdict(list)
     rows: dict[str, tuple[int, str, dict[str, Any]]] = {}
-    answers: dict[tuple[str, Key], dict[str, bool]] = defaultdict(dict)
+    answers: dict[Key, dict[str, bool]] = defaultdict(dict)
     for _, where, written in Layout(fields=data.layout.fields).rows(data.data, data.limit):
         line = {name.lower(): cell for name, cell in written.items() if cell is not None}
         with input_at(where):
@@ -60,20 +61,18 @@ def read_sheet(data: Dataset) -> tuple[list[Sample], Opinion]:
                 rows.setdefault(name, (len(rows), where, row))
             if said := str(line.get("met", "")).strip():
                 met, rater = _Answer.model_validate({"met": said}).met, line.get("rater") or where
-                key = (*(rows[name][0] for name in names), *detail)
-                if answers[kind, key].setdefault(rater, met) != met:
+                key = Key(kind, *(rows[name][0] for name in names), *detail)
+                if answers[key].setdefault(rater, met) != met:
                     raise ValueError(f"{rater} has answered this otherwise on another line")
     if not answers:
         raise InputError(f"{data.data}: no line has an answer: write yes or no under `met`")
-    labels = Opinion("the sheet's labels")
-    for (kind, key), by_rater in answers.items():
-        getattr(labels, kind)[key] = tuple(by_rater.values())
+    labels = Opinion("the sheet's labels", {key: (*own.values(),) for key, own in answers.items()})
     samples = []
     for number, where, row in rows.values():
         with input_at(where):
             row = data.layout.with_shared(row, number + 1)
         samples.append(to_sample(row, number + 1, where, data.reasoning))
-    return samples, labels
+    return samples, labels.with_rewards(samples)
 
 
 def _unpacked(line: Row) -> _Question:

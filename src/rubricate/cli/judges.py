@@ -65,7 +65,9 @@ def agree(
 
     Example: rubricate agree graded.jsonl --judge local --judge http://localhost:8000/v1#NAME
     """
-    from rubricate.agreement import Preferences, compare, opinion, read_labelled
+    from rubricate.agreement import opinion
+    from rubricate.agreement.compare import compare
+    from rubricate.agreement.preferences import Preferences
     from rubricate.agreement.review import write_disagreements
     from rubricate.agreement.sheet import is_sheet, read_sheet
     from rubricate.io import Dataset, refuse_to_overwrite
@@ -82,22 +84,24 @@ def agree(
     dataset = Dataset(data, responses, limit, reading.layout(), flags.reasoning)
     files = [Path(spec) for spec in specs + references if _is_a_file(spec)]
     refuse_to_overwrite(out, data, responses, reading.rubric, *files)
-    samples, sheet = read_sheet(dataset) if is_sheet(dataset) else ([*read_labelled(dataset)], None)
+    if is_sheet(dataset):
+        samples, labels = read_sheet(dataset)
+        graded = samples
+    else:
+        samples = list(opinion.read_labelled(dataset))
+        graded = [sample for sample in samples if FAILURE not in sample.rollout.recorded]
+        labels = opinion.recorded(graded)
     preferences = Preferences(samples, margin, by)
     if not preferences.are_given and (by or margin is not None or len(rewards or ()) > 1):
         raise InputError(
             f"{data} has no `rating` or `preferred_over`, which --by, --margin and a second "
             "--reward need"
         )
-    needs_guarded = sheet and (
-        sheet.merit or sheet.rules or sheet.wrong or sheet.waste or sheet.clauses
-    )
+    needs_guarded = any(key.kind != "criteria" for key in labels.answers)
     reward = rewards[0] if rewards else "guarded" if needs_guarded else "additive"
     judges = _judges(flags, reward, specs, modes, panel)
     referees = [_named(flags, reward, [spec]) for spec in references]
-    graded = [sample for sample in samples if FAILURE not in sample.rollout.recorded]
-    labels = sheet or opinion.recorded(graded)
-    is_labelled = bool(sheet or labels.criteria)
+    is_labelled = bool(labels.answers)
     if is_labelled and references == ["recorded"]:
         try:
             flags.scorer(reward, judge=references).score(graded)
@@ -208,7 +212,8 @@ def distill(
 
     Example: rubricate distill scores.jsonl --out my-judge
     """
-    from rubricate import agreement
+    from rubricate.agreement import distill as fitting
+    from rubricate.agreement.opinion import read_labelled
     from rubricate.io import Dataset
     from rubricate.judges import Cache
     from rubricate.report.agreement import print_agreement
@@ -221,15 +226,15 @@ def distill(
     if (data / "answers.sqlite").is_file():
         if layout:
             raise InputError("--rubric and --field are for rows, and this is a cache")
-        rows = agreement.read_cached(data, teacher)
+        rows = fitting.read_cached(data, teacher)
     elif teacher:
         raise InputError(f"--teacher chooses among a cache's judges, and {data} is not a cache")
     else:
-        rows = agreement.read_labelled(Dataset(data, layout=layout, reasoning=reasoning))
+        rows = read_labelled(Dataset(data, layout=layout, reasoning=reasoning))
     folder = options.cache_folder(cache, no_cache)
     store = Cache(folder) if folder else None
     watch = partial(progress, doing="Reading")
-    result = agreement.distill(islice(rows, limit), out, model or None, store, watch)
+    result = fitting.distill(islice(rows, limit), out, model or None, store, watch)
 
     print(f"Fitted to {result.verdicts:,} verdicts. Held out: ", end="", flush=True)
     print_agreement(result.held_out)
