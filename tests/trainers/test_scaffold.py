@@ -48,6 +48,17 @@ def test_hints_join_a_system_message_and_leave_the_prompt_as_it_was():
     assert with_hints([user], []) == [user]
 
 
+def test_a_scale_shows_its_best_level_and_an_outcome_is_no_hint():
+    rubric = [
+        {"criterion": "Clarity", "levels": ["Rambles.", "One idea in each sentence."]},
+        {"criterion": "Is right.", "check": "math_verify", "args": {"answer": 42}},
+        {"criterion": "It worked.", "column": "passed"},
+    ]
+    task, options = to_task({"prompt": "Go.", "rubric": rubric}), Options.read({"scaffold": True})
+    text = with_hints("Go.", hints(task, options, index=0, size=8, step=0, steps=100))
+    assert text == f"{OPENING}\nPoints to include:\n- Clarity — One idea in each sentence.\n\nGo."
+
+
 def test_a_step_count_is_not_taken_for_a_share():
     with pytest.raises(InputError, match="scaffold"):
         Options.read({"scaffold": 60})

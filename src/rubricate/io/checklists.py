@@ -6,6 +6,7 @@ from typing import Any
 _ITEM = re.compile(r"(\s*)(?:[-*+•]|\(?\d+[.)])\s+(?:\[[ xX]\]\s+)?(\S.*)")
 _ALMOST_AN_ITEM = re.compile(r"([-–—•]\s?|\d+[.)]|[a-z]\)\s)[^\W\d]|\|")
 _RULE = re.compile(r"\s*([-*_=]\s*){3,}")
+_UNDERLINED = re.compile(r"(?m)(?:\A|(?<=\n\n))([^\W\d].*)\n(?:-{3,}|={3,})$")
 _NUMBER = r"([-+−–]?\d+(?:\.\d+)?)"
 _NAMED = rf"(?:weight|points|pts|importance)\s*[:=]?\s*{_NUMBER}(?:/100|%)?"
 _IN_POINTS = rf"{_NUMBER}(?:\s*(?:points?|pts?|marks?)|%)"
@@ -17,7 +18,16 @@ _WEIGHT = re.compile(
 )
 _BARE_WEIGHT = re.compile(rf"^[(\[]{_NUMBER}[)\]]|[(\[]{_NUMBER}[)\]]\.?$")
 _UNREAD_WEIGHT = re.compile(rf"(?i)\b(weight|points|importance)\W*[:=]\W*\d|[(\[]{_IN_POINTS}[)\]]")
-_OF_PENALTIES = re.compile(r"(?i)\b(penalt|pitfall|deduct|negative|avoid|don[’']?ts?\b|must not)")
+
+PENALTIES = re.compile(
+    r"(?i)\b(?:(?:penalt|pitfall|deduct(?!ive))\w*|negatives?|avoid\w*|never|don[’']?ts?"
+    r"|(?:must|should|do) not)\b(?: criteria| points| items)?"
+)
+"""A heading has nothing but its words to show that penalties follow."""
+TOTAL = re.compile(
+    r"(?i)(?:grand |sub-?|overall )?(?:total|sum|max|maximum|points possible)\b"
+    r"(?: possible| points| marks| weight| score)*\W*(?:out of \d+\W*)?"
+)
 
 
 def starts_as_a_list(text: str) -> bool:
@@ -28,6 +38,7 @@ def parse_checklist(text: str) -> list[tuple[int, dict[str, Any]]]:
     """Each item with its line. Headings and paragraphs are notes."""
     items: list[tuple[int, str, str]] = []
     heading, indent, is_open = "", None, False
+    text = _UNDERLINED.sub(r"# \1\n", text)
     for number, line in enumerate(text.splitlines(), 1):
         found = None if _RULE.fullmatch(line) else _ITEM.fullmatch(line.expandtabs(4))
         if found:
@@ -65,9 +76,17 @@ def _criterion(number: int, text: str, heading: str, bare: bool) -> dict[str, An
         criterion = {"criterion": text, "weight": weight}
     if _UNREAD_WEIGHT.search(text):
         raise ValueError(f"line {number} has a weight that is not read: end it with (weight: 2)")
-    if _OF_PENALTIES.search(heading) and len(heading) < 40 and criterion.get("weight", 1) > 0:
+    if found and TOTAL.fullmatch(text):
         raise ValueError(
-            f"line {number} is under {heading.strip()!r}, and would be rewarded: end it with a "
-            "negative weight, as in (weight: -2), or reword the heading"
+            f"line {number} is a total, and would be a criterion: take it off the list"
         )
+    refuse_rewarded(f"line {number}", heading, criterion.get("weight", 1))
     return criterion
+
+
+def refuse_rewarded(place: str, heading: str, weight: float) -> None:
+    if weight > 0 and len(heading) < 40 and PENALTIES.search(heading):
+        raise ValueError(
+            f"{place} is under {heading.strip()!r}, and would be rewarded: give it a negative "
+            "weight, or reword the heading"
+        )

@@ -22,12 +22,26 @@ NAMED_WEIGHTS = {"critical": 4, "major": 3, "minor": 2, "additional": 1}
 
 _READ = frozenset({*WEIGHT_FIELDS, *Criterion.model_fields, "met", "criteria_met", "probability"})
 _VERDICT_FIELDS = {"met", "criteria_met", "fired", "level"}
-_LEVEL_FIELD = re.compile(r"(?i)(?:score|level)[ _]?(\d+)(?:[ _]description)?")
+_LEVEL_FIELD = re.compile(
+    r"(?i)(?:(?:score|level)[ _]?)?(\d{1,3})(?:[ _]description| points?| ?[-–:] ?.+| \(.+\))?"
+    r"|(?!example|note|source)\D+ \((\d{1,3})(?:[-–]\d+)?(?: points?| pts)?\)"
+)
+_NUMBERED_LEVEL = re.compile(r"(?i)(?:level )?(\d+(?:\.\d+)?) ?(?:[-–:=()]|\. |points?\b|$)")
+GRADE = re.compile(
+    r"(?i)(?:level|score)?[\d\W]*(?:(?P<best>excellent|outstanding|exemplary)"
+    r"|(?P<worst>poor|unsatisfactory|inadequate|not at all))(?: ?[^\w ].*)?"
+)
+"""A level that is named as one end of a scale."""
+_ASSERTION = re.compile(
+    r"(not-)?(?:(llm-rubric)|i?contains.*|equals|starts-with|is-json|javascript)"
+)
+"""The types of promptfoo's assertions."""
+_OBJECTS = re.compile(r"\[?\s*([{\]]|$)")
 _VERIFIER_TAGS = ("verifier", "function", "parameters")
 
 _WORDS = {
     "weight": "weight w points pts score importance priority severity essential critical required",
-    "sign": "penalty pitfall negative polarity invert pass",
+    "sign": "penalty penalties deductions pitfall negative polarity invert pass",
     "scale": "scale options",
     "children": "children sub",
     "check": "pattern regex function",
@@ -141,6 +155,10 @@ def _criterion(item: Any, index: int) -> dict[str, Any]:
         weight = NAMED_WEIGHTS.get(weight.strip().lower(), weight)
     if "levels" not in fields:
         fields |= _numbered_levels(fields)
+    # In a sheet this name may hold prose, and not the responses and verdicts of a list.
+    if isinstance(prose := fields.get("examples"), str) and not _OBJECTS.match(prose):
+        del fields["examples"]
+        fields["guidance"] = f"{fields.get('guidance', '')}\nExamples: {prose}".strip()
     if str(fields.get("pass_criteria")).lower() == "yes" and not str(weight).startswith("-"):
         del fields["pass_criteria"]  # It says what the weight says.
     read = _READ | {text, "level" if "levels" in fields else text}
@@ -184,7 +202,7 @@ def _known_fields(fields: Mapping[str, Any], model: type[BaseModel]) -> dict[str
 def _numbered_levels(fields: dict[str, Any]) -> dict[str, Any]:
     """Take out fields such as `score1_description` or `Level 1`, and give them as `levels`."""
     numbered = sorted(
-        (int(found[1]), name)
+        (int(found[1] or found[2]), name)
         for name, value in fields.items()
         if isinstance(value, str) and value.strip() and (found := _LEVEL_FIELD.fullmatch(str(name)))
     )
@@ -193,7 +211,22 @@ def _numbered_levels(fields: dict[str, Any]) -> dict[str, Any]:
     if len({after[0] - before[0] for before, after in pairwise(numbered)}) > 1:
         names = ", ".join(name for _, name in numbered)
         raise ValueError(f"levels are evenly spaced, and {names} are not: fill the gap")
+    refuse_best_first([name for _, name in numbered], "its numbering")
     return {"levels": [fields.pop(name) for _, name in numbered]}
+
+
+def refuse_best_first(levels: Any, place: str) -> None:
+    """Refuse levels whose numbers fall, or whose ends are named the other way round."""
+    if not isinstance(levels, list | tuple) or len(levels) < 2:
+        return
+    numbers = [float(n[1]) for level in levels if (n := _NUMBERED_LEVEL.match(str(level)))]
+    falls = len(numbers) == len(levels) and numbers[0] > numbers[-1]
+    first, last = GRADE.fullmatch(str(levels[0])), GRADE.fullmatch(str(levels[-1]))
+    if falls or (first and first["best"]) or (last and last["worst"]):
+        raise ValueError(
+            f"{place}: the levels seem to run from best to worst, as {levels[0]!r:.40} is first: "
+            "start with the worst, and let any numbers rise"
+        )
 
 
 def parse_tags(value: Any) -> list[str]:
@@ -232,6 +265,10 @@ def _looks_like(name: str, value: Any, weight: Any, depth: int = 0) -> str | Non
         return meaning
     if isinstance(value, str):  # A value such as "Negative" must agree with the weight.
         said = _MEANING.get(value.strip().lower())
+        if name == "type" and (assertion := _ASSERTION.fullmatch(value)):
+            if not assertion[2]:
+                return "check"
+            said = assertion[1] and "sign"
         if said == "sign" and not str(weight).startswith("-"):
             return said
         return said if said == "weight" and weight is None else None

@@ -1,4 +1,4 @@
-"""Write a sheet for people to read and fill in, as CSV or xlsx."""
+"""Sheets that people read and fill in: write one as CSV or xlsx, and read an xlsx file's cells."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,9 +8,45 @@ from typing import Any
 from rubricate.io.files import file_type
 from rubricate.io.writers import replacing, write_rows
 
+Grid = list[list[str]]
+
 _CELL = 16_000
 """Excel keeps 32,767 units of UTF-16 in a cell, and an emoji takes two."""
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Merged(str):
+    """A cell that is merged with an earlier one. Below that one, it repeats its text."""
+
+
+def excel_grids(path: Path) -> Iterator[Grid]:
+    """The text of each visible sheet's cells."""
+    from openpyxl import load_workbook
+
+    try:
+        book, formulas = load_workbook(path, data_only=True), load_workbook(path)
+    except Exception as error:  # Each damaged part has an error of its own.
+        raise ValueError(f"not a readable Excel file: {error}") from None
+    for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+        lines = zip(sheet.rows, formulas[sheet.title].values, strict=True)
+        grid = [list(map(_text, cells, written)) for cells, written in lines]
+        for merged in sheet.merged_cells.ranges:
+            for row, column in list(merged.cells)[1:]:
+                text = grid[merged.min_row - 1][column - 1] if column == merged.min_col else ""
+                grid[row - 1][column - 1] = Merged(text)
+        yield grid
+
+
+def _text(cell: Any, written: Any) -> str:
+    """A cell's saved value. `written` is its formula, if it has one."""
+    value = cell.value
+    # A formula whose result is empty text has been saved, with the type "str".
+    if value is None and written is not None and cell.data_type == "n":
+        if str(written).upper().startswith("=SUM("):  # A rubric's total needs no value.
+            return str(written)
+        raise ValueError(f"cell {cell.coordinate} is a formula with no value: save it in Excel")
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return "" if value is None else str(value).strip()
 
 
 def write_sheet(path: Path, lines: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:

@@ -26,10 +26,16 @@ def hints(
     midpoint = MIDPOINT if options.scaffold is True else options.scaffold
     fade = 1 / (1 + exp(STEEPNESS * (min(1, step / steps) - midpoint)))
     share = fade * max(0, size - 1 - index) / max(1, size - 1)
-    criteria = [criterion for criterion in task.rubric.trained if criterion.weight]
+    # The text of a check or a column only names a result, as "Is right" does, so it is no hint.
+    criteria = [c for c in task.rubric.trained if c.weight and not c.is_outcome]
     random = Random(f"{options.seed} {step} {task.key} {index}")
     drawn = random.sample(range(len(criteria)), round(share * len(criteria)))
     return [criteria[n] for n in sorted(drawn)]
+
+
+def _hint(criterion: Criterion) -> str:
+    """A scale may have a mere title, so its best level says what is wanted."""
+    return " — ".join((criterion.criterion, *criterion.levels[-1:]))
 
 
 def with_hints(prompt: Any, shown: Sequence[Criterion]) -> Any:
@@ -38,7 +44,7 @@ def with_hints(prompt: Any, shown: Sequence[Criterion]) -> Any:
         return prompt
     lines = [OPENING]
     for heading, sign in (("Points to include:", 1), ("Faults to avoid:", -1)):
-        if listed := [f"- {c.criterion}" for c in shown if c.weight * sign > 0]:
+        if listed := [f"- {_hint(c)}" for c in shown if c.weight * sign > 0]:
             lines += [heading, *listed]
     text = "\n".join(lines)
     if isinstance(prompt, str):
