@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain, groupby, islice
+from typing import Any
 
 from rubricate.types import Group, Sample, Score
 
@@ -37,17 +38,14 @@ class Spool:
         """Unless it `gathers`, each run counts as a group of its own."""
         # An unnamed database spills to a temporary file, which SQLite removes.
         self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.execute("CREATE TABLE runs (place INTEGER PRIMARY KEY, key)")
-        self._db.execute("CREATE TABLE samples (place INTEGER PRIMARY KEY, run)")
-        self._db.execute("CREATE TABLE early (place INTEGER PRIMARY KEY, scores)")
+        self._db.execute("CREATE TABLE runs (place INTEGER PRIMARY KEY, key, items)")
+        # These are the scores that were ready before their turn.
+        self._db.execute("CREATE TABLE early (place INTEGER PRIMARY KEY, items)")
         self._count = 0
         for key, neighbours in groupby(samples, group_key):
             while run := list(islice(neighbours, _LONGEST_RUN)):
-                place = self._count
-                self._db.execute(
-                    "INSERT INTO runs VALUES (?, ?)", (place, key if gathers else place)
-                )
-                self._db.execute("INSERT INTO samples VALUES (?, ?)", (place, pickle.dumps(run)))
+                row = self._count, key if gathers else self._count, pickle.dumps(run)
+                self._db.execute("INSERT INTO runs VALUES (?, ?, ?)", row)
                 self._count += len(run)
 
     def __len__(self) -> int:
@@ -59,7 +57,7 @@ class Spool:
 
         def groups() -> Iterator[Group]:
             for (listed,) in self._db.execute(_PLACES_OF_EACH_GROUP):
-                runs = {place: self._run(place) for place in sorted(map(int, listed.split(",")))}
+                runs = {n: self._load("runs", n) for n in sorted(map(int, listed.split(",")))}
                 layouts.append({place: len(run) for place, run in runs.items()})
                 yield Group(tuple(chain.from_iterable(runs.values())))
 
@@ -72,15 +70,10 @@ class Spool:
                 for place, length in later:
                     early = pickle.dumps(list(islice(scores, length)))
                     self._db.execute("INSERT INTO early VALUES (?, ?)", (place, early))
-                while waiting := self._early(done):
+                while waiting := self._load("early", done):
                     yield from waiting
                     done += len(waiting)
 
-    def _run(self, place: int) -> list[Sample]:
-        found = self._db.execute("SELECT run FROM samples WHERE place = ?", [place])
-        return list(pickle.loads(found.fetchone()[0]))
-
-    def _early(self, place: int) -> list[Score]:
-        """Scores that were ready before their turn, if the run at this place has them."""
-        found = self._db.execute("SELECT scores FROM early WHERE place = ?", [place]).fetchone()
+    def _load(self, table: str, place: int) -> list[Any]:
+        found = self._db.execute(f"SELECT items FROM {table} WHERE place = ?", [place]).fetchone()
         return pickle.loads(found[0]) if found else []

@@ -7,11 +7,12 @@ from any thread or loop, one after another or at once, and still share one concu
 import asyncio
 import os
 import threading
-from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Generic, TypeVar
 
+K = TypeVar("K")
 S = TypeVar("S")
 T = TypeVar("T")
 
@@ -71,6 +72,18 @@ async def gather(work: Iterable[Awaitable[T]]) -> list[T]:
     finally:
         for task in tasks:
             task.cancel()
+
+
+async def in_parts(
+    items: Sequence[S], key: Callable[[S], K], work: Callable[[K, list[S]], Awaitable[list[T]]]
+) -> list[T]:
+    """Work on the items of each key together, and return a result for each item, in order."""
+    keys, parts = list(map(key, items)), defaultdict(list)
+    for own, item in zip(keys, items, strict=True):
+        parts[own].append(item)
+    done = await gather(work(*part) for part in parts.items())
+    results = dict(zip(parts, map(iter, done), strict=True))
+    return [next(results[own]) for own in keys]
 
 
 def stream(

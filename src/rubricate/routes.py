@@ -7,20 +7,18 @@ default: ranked
 """
 
 import os
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 
-from rubricate import loop
 from rubricate.errors import InputError
 from rubricate.io.files import read_text
 from rubricate.judges import with_own_keys
 from rubricate.rewards import Reward
-from rubricate.types import Sample, Score, Task
+from rubricate.types import Sample, Task
 
 SOURCE, DEFAULT = "data_source", "default"
 LIMITS = ("concurrency", "timeout", "requests_per_minute", "tokens_per_minute")
@@ -28,7 +26,6 @@ _OF_THE_RUN = {"reasoning", "cache", "max_judge_tokens", "processes", "routes"}
 _OF_ONE_SERVER = ("model", "headers", "extra_body")
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Task | Sample)
 Settings = dict[str, Any]
 GivenRoutes = Mapping[str, Any] | str | PathLike[str]
 """Each source's arguments of `Scorer`, or only its reward, or the path of a YAML file of these."""
@@ -49,21 +46,6 @@ class Routes(dict[str, T]):
 
     def of(self, row: Task | Sample) -> T:
         return self[self.name(row.columns, place(row))]
-
-    def split(self, rows: Iterable[R]) -> dict[T, list[R]]:
-        found = defaultdict(list)
-        for row in rows:
-            found[self.of(row)].append(row)
-        return found
-
-    async def scores(
-        self, samples: Sequence[Sample], score: Callable[[T, list[Sample]], Awaitable[list[Score]]]
-    ) -> list[Score]:
-        """Have all routes `score` their own samples at once, and return the scores in order."""
-        parts = self.split(samples)
-        scored = await loop.gather(score(route, own) for route, own in parts.items())
-        scores = dict(zip(parts, map(iter, scored), strict=True))
-        return [next(scores[self.of(sample)]) for sample in samples]
 
 
 def place(row: Task | Sample) -> str:

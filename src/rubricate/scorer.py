@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -187,9 +186,7 @@ class Scorer:
             each = await loop.gather(self.score_group(Group((s,))) for s in group.samples)
             return [score for [score] in each]
         if self.is_routed:
-            return await self.routes.scores(
-                group.samples, lambda route, own: route.score_group(Group(tuple(own)))
-            )
+            return await loop.in_parts(group.samples, self.routes.of, Scorer._score_all)
         if (control := self.reward.online_criteria) and self.judge.writes:
             return await online_criteria.score_group(group, control, self.judge, self._score)
         return await self._score(group)
@@ -237,13 +234,10 @@ class Scorer:
             require_outcomes(self.judge, rubric, row if isinstance(row, Sample) else None)
             self.judge.check(rubric, rollout)
 
-    async def _score_all(self, samples: list[Sample]) -> list[Score]:
-        groups = defaultdict(list)
-        for sample in samples:
-            groups[group_key(sample)].append(sample)
-        scored = await loop.gather(self.score_group(Group(tuple(g))) for g in groups.values())
-        scores = dict(zip(groups, map(iter, scored), strict=True))
-        return [next(scores[group_key(sample)]) for sample in samples]
+    async def _score_all(self, samples: Sequence[Sample]) -> list[Score]:
+        return await loop.in_parts(
+            samples, group_key, lambda _, own: self.score_group(Group(tuple(own)))
+        )
 
     async def _score(self, group: Group) -> list[Score]:
         judged = Group(

@@ -40,5 +40,5 @@ def test_compile_does_not_drop_a_second_judge(jsonl, tmp_path):
 
 
 def test_the_help_names_every_benchmark():
-    [flag] = (option for option in COMMANDS["eval"].params if option.name == "benchmark")
+    [flag] = (option for option in COMMANDS["eval"].params if "--benchmark" in option.opts)
     assert set(BENCHMARKS) <= {word.strip(",.") for word in flag.help.split()}

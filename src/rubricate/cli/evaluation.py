@@ -1,5 +1,6 @@
 """The commands that find out what training did."""
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,55 +14,56 @@ _model = partial(option, rich_help_panel="Models")
 _measure = partial(option, rich_help_panel="Measures")
 
 
-def eval(
-    flags: JudgeFlags,
-    reading: DataFlags,
+@dataclass
+class PlanFlags:
+    """The fields of `evaluate.Plan` that are flags of their own."""
+
     data: Annotated[
         list[Path] | None,
         typer.Argument(
             help="Rows with prompts and rubrics. Several files with responses are several models.",
             show_default=False,
         ),
-    ] = None,
+    ] = None
     responses: Annotated[
         list[str] | None,
         _model("A model's responses, joined by id. Repeat it for more.", "[NAME=]FILE"),
-    ] = None,
-    policy: Annotated[
+    ] = None
+    policies: Annotated[
         list[str] | None,
         _model(
             "A model to generate from: URL#MODEL, a name on the Hugging Face Hub, a checkpoint, or "
             "a training folder, for all its checkpoints. Repeat it for more.",
             "[NAME=]SOURCE",
+            flag="--policy",
         ),
-    ] = None,
+    ] = None
     tools: Annotated[
         Path | None, _model("The functions that a served policy may call.", "FILE.py")
-    ] = None,
-    max_turns: Annotated[int, _model("The most replies in an episode.", "N", min=1)] = 20,
-    by: Annotated[
-        str | None, _model("The field that names each response's model.", "FIELD")
-    ] = None,
+    ] = None
+    max_turns: Annotated[int, _model("The most replies in an episode.", "N", min=1)] = 20
+    by: Annotated[str | None, _model("The field that names each response's model.", "FIELD")] = None
     baseline: Annotated[
         str | None, _model("The model to compare with. Default: the first.", "NAME")
-    ] = None,
+    ] = None
     temperature: Annotated[
         float | None, _model("Default: 0, or the benchmark's own.", "T", min=0)
-    ] = None,
+    ] = None
     max_tokens: Annotated[
         int | None, _model("Default: 4096, or the benchmark's own.", "N", min=1)
-    ] = None,
-    benchmark: Annotated[
+    ] = None
+    benchmarks: Annotated[
         list[str] | None,
         _measure(
             "healthbench, healthbench-consensus, healthbench-hard, researchqa, writingbench, "
             "creative-v3, arena-hard, medqa or gpqa. Repeat it for an average.",
             "NAME[=FILES]",
+            flag="--benchmark",
         ),
-    ] = None,
-    template: Annotated[
-        list[str] | None, _measure("A benchmark's official prompt.", "NAME=FILE")
-    ] = None,
+    ] = None
+    templates: Annotated[
+        list[str] | None, _measure("A benchmark's official prompt.", "NAME=FILE", flag="--template")
+    ] = None
     held_out: Annotated[
         str | None,
         _measure(
@@ -69,24 +71,30 @@ def eval(
             "rows' own held-out or consensus criteria, else general.",
             "FILE",
         ),
-    ] = None,
+    ] = None
     compare: Annotated[
         Literal["verdict", "ratings"] | None, _measure("Compare with the baseline, blind.")
-    ] = None,
+    ] = None
     equal_length: Annotated[
         bool, _measure("Also compare at equal length.", flag="--equal-length")
-    ] = False,
+    ] = False
     necessity: Annotated[
         bool, _measure("Remove filler and measure recall again.", flag="--necessity")
-    ] = False,
+    ] = False
+    limit: Annotated[
+        int | None, option("Use only the first N rows, of each model in DATA.", "N", min=1)
+    ] = None
+
+
+def eval(
+    asked: PlanFlags,
+    flags: JudgeFlags,
+    reading: DataFlags,
     reward: Annotated[
         str | None, _measure(f"{REWARD_HELP} Default: guarded; if recorded, additive.", "NAME")
     ] = None,
     out: Annotated[
         Path | None, option("A .json file gets the result and the scores; any other, the scores.")
-    ] = None,
-    limit: Annotated[
-        int | None, option("Use only the first N rows, of each model in DATA.", "N", min=1)
     ] = None,
     json: Json = False,
 ) -> None:
@@ -101,27 +109,8 @@ def eval(
     from rubricate.report import terminal
     from rubricate.report.evaluation import print_evaluation
 
-    plan = Plan(
-        data=data or (),
-        benchmarks=benchmark or (),
-        templates=template or (),
-        limit=limit,
-        layout=reading.layout(),
-        responses=responses or (),
-        policies=policy or (),
-        by=by,
-        baseline=baseline,
-        temperature=temperature,
-        max_tokens=max_tokens,
-        timeout=flags.timeout,
-        tools=tools,
-        max_turns=max_turns,
-        held_out=held_out,
-        compare=compare,
-        equal_length=equal_length,
-        necessity=necessity,
-        dry_run=flags.rehearsal,
-    )
+    given = {name: value for name, value in vars(asked).items() if value is not None}
+    plan = Plan(**given, layout=reading.layout(), timeout=flags.timeout, dry_run=flags.rehearsal)
     refuse_to_overwrite(out, *plan.files(), reading.rubric)
     judged = plan.needs_judge
     scorer = flags.scorer(reward or "guarded", judge=flags.judge if judged else "rules")

@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -47,6 +47,7 @@ RewardName = Annotated[str, option(REWARD_HELP, "NAME", flag="--reward")]
 RoutesFile = Annotated[
     Path | None, option("YAML that gives each `data_source` its reward and judge.", "FILE")
 ]
+Tools = Annotated[Path | None, option("The functions that a served policy may call.", "FILE.py")]
 Limit = Annotated[int | None, option("Use only the first N rows of DATA.", "N", min=1)]
 Json = Annotated[bool, option("Print the result as one JSON object.", flag="--json")]
 
@@ -114,35 +115,23 @@ def _header(text: str) -> tuple[str, str]:
 
 
 @dataclass
-class JudgeFlags:
-    """How to judge. A command takes these as one parameter, which `spread` turns into flags."""
+class WriterFlags:
+    """How to ask a model. A command takes these as one parameter, which `spread` makes flags."""
 
     judge: Annotated[
         list[str] | None,
         _judge(
-            "A server (http://host:8000/v1, replicas joined by commas), local, local:MODEL, "
-            "rules or recorded. Repeat it for a panel. Default: $RUBRICATE_JUDGE, else local, "
-            "which training takes only by name.",
+            "A server (http://host:8000/v1, replicas joined by commas). Default: "
+            "$RUBRICATE_JUDGE, else no model.",
             "SPEC",
         ),
     ] = None
     model: Annotated[
         str | None, _judge("The server's model. Default: $RUBRICATE_MODEL.", "NAME")
     ] = None
-    reasoning: Annotated[
-        ReasoningFlag | None,
-        _judge("What is not graded. Default for files: tags, an opening block such as <think>."),
-    ] = None
     cache: CacheFolder = None
     no_cache: NoCache = False
     timeout: Annotated[float, _judge("The deadline for one whole request.", "SECONDS")] = 300.0
-    per_criterion: Annotated[
-        bool, _judge("One request a criterion, with probabilities.", flag="--per-criterion")
-    ] = False
-    reasons: Annotated[
-        bool, _judge("Have the judge write a reason for each verdict.", flag="--reasons")
-    ] = False
-    vote: Annotated[bool, _judge("Have a panel vote, not average.", flag="--vote")] = False
     concurrency: Annotated[int, _judge("The most requests in flight.", "N", min=1)] = 256
     requests_per_minute: Annotated[float | None, _judge("Keep under this request rate.", "N")] = (
         None
@@ -167,13 +156,6 @@ class JudgeFlags:
         Path | None,
         _judge("Text to add to the system message.", "FILE", flag="--judge-instructions"),
     ] = None
-
-    checks: Annotated[
-        Path | None, _judge("The functions that a criterion's `check` may name.", "FILE.py")
-    ] = None
-    check_timeout: Annotated[
-        float, _judge("The limit for one check on one response.", "SECONDS")
-    ] = 30.0
     dry_run: Annotated[
         bool, _judge("Count requests and tokens. Send and write nothing.", flag="--dry-run")
     ] = False
@@ -235,26 +217,6 @@ class JudgeFlags:
                 route.judge.checks = checks
         return scorer
 
-
-@dataclass
-class WriterFlags(JudgeFlags):
-    """The flags of a model that only writes, which has no use for those about grading."""
-
-    judge: Annotated[
-        list[str] | None,
-        _judge(
-            "A server (http://host:8000/v1, replicas joined by commas). Default: "
-            "$RUBRICATE_JUDGE, else no model.",
-            "SPEC",
-        ),
-    ] = None
-    reasoning: None = field(default=None, init=False)
-    per_criterion: bool = field(default=False, init=False)
-    reasons: bool = field(default=False, init=False)
-    vote: bool = field(default=False, init=False)
-    checks: None = field(default=None, init=False)
-    check_timeout: float = field(default=30.0, init=False)
-
     def writer(self, command: str, *, quiet: bool = False) -> "Scorer":
         if len(self.specs) > 1:
             problem = "takes one --judge, as a panel cannot write together: keep one"
@@ -262,3 +224,35 @@ class WriterFlags(JudgeFlags):
         # A local judge cannot write, so there is no need to find its model, or torch.
         is_local = self.specs[0].startswith("local")
         return self.scorer(judge="rules" if is_local else self.judge, quiet=quiet)
+
+
+@dataclass
+class JudgeFlags(WriterFlags):
+    """The further flags of a model that grades."""
+
+    judge: Annotated[
+        list[str] | None,
+        _judge(
+            "A server (http://host:8000/v1, replicas joined by commas), local, local:MODEL, "
+            "rules or recorded. Repeat it for a panel. Default: $RUBRICATE_JUDGE, else local, "
+            "which training takes only by name.",
+            "SPEC",
+        ),
+    ] = None
+    reasoning: Annotated[
+        ReasoningFlag | None,
+        _judge("What is not graded. Default for files: tags, an opening block such as <think>."),
+    ] = None
+    per_criterion: Annotated[
+        bool, _judge("One request a criterion, with probabilities.", flag="--per-criterion")
+    ] = False
+    reasons: Annotated[
+        bool, _judge("Have the judge write a reason for each verdict.", flag="--reasons")
+    ] = False
+    vote: Annotated[bool, _judge("Have a panel vote, not average.", flag="--vote")] = False
+    checks: Annotated[
+        Path | None, _judge("The functions that a criterion's `check` may name.", "FILE.py")
+    ] = None
+    check_timeout: Annotated[
+        float, _judge("The limit for one check on one response.", "SECONDS")
+    ] = 30.0

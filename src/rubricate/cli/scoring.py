@@ -82,9 +82,7 @@ def audit(
     max_tokens: Annotated[
         int | None, option("Of a policy's response. Default: 4096.", "N", min=1)
     ] = None,
-    tools: Annotated[
-        Path | None, option("The functions that a served policy may call.", "FILE.py")
-    ] = None,
+    tools: options.Tools = None,
     reward: Annotated[
         list[str] | None, option(f"{options.REWARD_HELP} Repeat it to compare.", "NAME")
     ] = None,
