@@ -309,6 +309,19 @@ def test_the_flag_reaches_both_files_and_what_is_written_needs_none(cli, jsonl, 
     assert "graded_turns" not in next(read_rows(out))[1]
 
 
+def test_a_run_of_swe_agents_is_graded_whole(tmp_path):
+    [calling, _] = openai_chat("a", [("a", False)])
+    told = {"role": "tool", "content": "Friday", "tool_call_ids": ["a"]}
+    steps = [user(WHERE), calling | {"thought": "Look.", "action": "f a"}, told, *EPISODE[1:]]
+    run = {"trajectory": [], "history": [step | {"agent": "main"} for step in steps], "info": {}}
+    (tmp_path / "parcel.traj").write_text(json.dumps(run, indent=2))
+    with pytest.raises(InputError, match="--turns all"):
+        list(read_groups(tmp_path, fields={"messages": "history"}))
+    [group] = read_groups(tmp_path, fields={"messages": "history"}, turns="all")
+    roles = [turn.role for turn in group.rollouts[0].turns]
+    assert roles == ["call", "tool", "assistant", "user", "assistant"]
+
+
 def test_episodes_that_share_only_a_system_prompt_can_be_one_group(jsonl):
     system = {"role": "system", "content": "Help."}
     rows = jsonl([{"traj": [system, user(text), *EPISODE[1:]]} for text in ("Hi.", "Hello.")])
@@ -320,6 +333,13 @@ TOOLS = (
     {"name": "track", "parameters": {"type": "object", "properties": {"id": {"type": "string"}}}},
     {"description": "Wipes.", "name": "wipe", "parameters": {}},
 )
+
+
+def test_a_tables_column_names_may_be_in_capitals(tmp_path):
+    row = {"Messages": EPISODE, "Tools": TOOLS, "System_Prompt": "Help.", "GRADED_TURNS": "all"}
+    write_rows(tmp_path / "rows.csv", [row])
+    [group] = read_groups(tmp_path / "rows.csv")
+    assert (group.task.tools, len(group.prompt), len(group.rollouts[0].turns)) == (TOOLS, 2, 3)
 
 
 @pytest.mark.parametrize("name", ["s.jsonl", "s.parquet", "s.csv"])

@@ -15,7 +15,7 @@ from typing import IO, Any
 from rubricate import limits
 from rubricate.errors import InputError, input_at
 from rubricate.io.nested import pick
-from rubricate.io.rows import DIMENSIONS, ID, PROMPT, REFERENCE, RESPONSE, RUBRIC
+from rubricate.io.rows import DIMENSIONS, ID, OF_A_CHAT, PROMPT, REFERENCE, RESPONSE, RUBRIC
 from rubricate.io.scores import is_score
 
 Located = Iterator[tuple[str, Any]]
@@ -127,24 +127,23 @@ def _open_text(path: Path) -> IO[str]:
     return path.open(encoding="utf-8-sig", newline="")
 
 
-def _lines(file: IO[str], path: Path) -> Iterator[str]:
-    for number, line in enumerate(iter(partial(file.readline, limits.ROW_BYTES), ""), 1):
-        if len(line) >= limits.ROW_BYTES:
-            raise InputError(
-                f"{path}, line {number}: over the limit of {limits.ROW_BYTES >> 20} MB"
-            )
-        yield line
+def _lines(path: Path) -> Iterator[str]:
+    with _open_text(path) as file:
+        for number, line in enumerate(iter(partial(file.readline, limits.ROW_BYTES), ""), 1):
+            if len(line) >= limits.ROW_BYTES:
+                megabytes = limits.ROW_BYTES >> 20
+                raise InputError(f"{path}, line {number}: over the limit of {megabytes} MB")
+            yield line
 
 
 def _json_lines(path: Path) -> Located:
-    with _open_text(path) as file:
-        for number, line in enumerate(_lines(file, path), 1):
-            if line := line.strip():
-                advice = "A .jsonl file has one object on each line; name a JSON array .json"
-                try:
-                    yield f"line {number}", json.loads(line)
-                except (ValueError, RecursionError) as error:
-                    raise InputError(f"{path}, line {number}: {_why(error)}. {advice}") from None
+    advice = "A .jsonl file has one object on each line; name a JSON array .json"
+    for number, line in enumerate(_lines(path), 1):
+        if line := line.strip():
+            try:
+                yield f"line {number}", json.loads(line)
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{path}, line {number}: {_why(error)}. {advice}") from None
 
 
 def _json(path: Path) -> Located:
@@ -206,11 +205,9 @@ def _parquet(path: Path) -> Located:
 
 def _csv(path: Path) -> Located:
     csv.field_size_limit(limits.ROW_BYTES)
-    with _open_text(path) as file:
-        top, separator = _find_header(islice(_lines(file, path), HEADER_WITHIN_LINES))
-        file.seek(0)
-        lines = islice(_lines(file, path), top, None)
-        yield from _under_header(csv.reader(lines, delimiter=separator, strict=True), top, path)
+    top, separator = _find_header(islice(_lines(path), HEADER_WITHIN_LINES))
+    records = csv.reader(islice(_lines(path), top, None), delimiter=separator, strict=True)
+    return _under_header(records, top, path)
 
 
 def _excel(path: Path) -> Located:
@@ -219,11 +216,7 @@ def _excel(path: Path) -> Located:
 
     with input_at(str(path)):
         grids = [(grid, _find_header(map("\t".join, grid))[0]) for grid in excel_grids(path)]
-        found = [
-            (grid, top)
-            for grid, top in grids
-            if grid and _COLUMNS & {*map(_column_name, grid[top])}
-        ]
+        found = [(g, top) for g, top in grids if g and _COLUMNS & {*map(_column_name, g[top])}]
         if len(found) != 1:
             raise ValueError("one visible sheet, and no other, must have a `prompt` or an `id`")
     [(grid, top)] = found
@@ -270,13 +263,14 @@ def from_text_cell(cell: str) -> str:
 
 def _column_name(cell: str) -> str:
     name = from_text_cell(cell.strip())
-    return name.lower() if name.lower() in _COLUMNS else name
+    return name.lower() if name.lower() in _COLUMNS or name.lower() in OF_A_CHAT else name
 
 
 _READERS: dict[str, Callable[[Path], Located]] = {
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json,
+    ".traj": _json,  # SWE-agent saves each episode so.
     ".parquet": _parquet,
     ".csv": _csv,
     ".tsv": _csv,

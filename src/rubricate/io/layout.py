@@ -22,19 +22,9 @@ from rubricate.io.nested import Each, Row, as_list, first_key, follow, is_null, 
 from rubricate.io.rows import DIMENSIONS, RUBRIC, parse_id
 from rubricate.rubric import WEIGHT_FIELDS, Criterion
 
-FIELDS = (
-    "id",
-    "prompt",
-    "response",
-    "messages",
-    "rubric",
-    "criterion",
-    "weight",
-    "reference",
-    "met",
-)
 _OF_A_CRITERION = ("criterion", "weight")
 _OF_A_RESPONSE = ("response", "messages")
+FIELDS = ("id", "prompt", *_OF_A_RESPONSE, "rubric", *_OF_A_CRITERION, "reference", "met")
 _MET = {"met": True, "unmet": False}
 
 Numbered = tuple[int, str, dict[str, Any]]

@@ -75,8 +75,6 @@ def parse_turns(value: Any) -> tuple[Message, ...]:
 
     A string is never decoded as messages: a policy could hide text in the fields that get dropped.
     """
-    if isinstance(value, str):
-        return (Message("assistant", parse_text(value, "response")),)
     turns = _messages(value, "response", "assistant")
     refuse_unknown_roles(said := without_reasoning(turns), "the response")
     if said and not any(turn.is_policys for turn in said):
@@ -162,9 +160,7 @@ def _plain(value: Any) -> Any:
 
 def _messages(value: Any, field: str, speaker: str) -> tuple[Message, ...]:
     """`speaker` is the role of whatever does not state its own."""
-    if isinstance(value, str):
-        return (Message(speaker, parse_text(value, field)),)
-    value = _as_dict(structure(value, field))
+    value = value if isinstance(value, str) else _as_dict(structure(value, field))
     if isinstance(value, Mapping):  # One message, or a whole reply of either of OpenAI's APIs.
         if len(choices := as_list(value.get("choices"), "choices")) == 1:
             value = [present(choices[0]).get("message")]
@@ -197,13 +193,9 @@ def _typed(item: Any) -> Row:
 
 
 def _is_plain(message: Any) -> bool:
-    """Most messages are, as are a saved score's. They need none of the work on calls and parts."""
-    return (
-        isinstance(message, dict)
-        and len(message) == 2
-        and isinstance(message.get("content"), str)
-        and message.get("role") in _KNOWN_ROLES
-    )
+    """A saved score's turns are, and they must come back as they were, with no result added."""
+    has_only_text = isinstance(message, dict) and isinstance(message.get("content"), str)
+    return has_only_text and len(message) == 2 and message.get("role") in _KNOWN_ROLES
 
 
 def _as_dict(value: Any) -> Any:
@@ -322,9 +314,8 @@ def _result(item: Row, output: Any) -> Turn:
 def _output(value: Any) -> str:
     """A tool may return anything. What is not text, or parts of text, is shown as JSON."""
     if isinstance(value, list) and all(isinstance(p, Mapping) and "type" in p for p in value):
-        return "\n".join(
-            _output(p.get("text") if str(p["type"]).endswith("text") else p) for p in value
-        )
+        parts = (p.get("text") if str(p["type"]).endswith("text") else p for p in value)
+        return "\n".join(map(_output, parts))
     if isinstance(value, Mapping) and "image" in str(value.get("type")):
         return "(an image)"
     return parse_text(value if isinstance(value, str | None) else _as_json(value), "result")

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -21,7 +20,7 @@ from rubricate.io.nested import Row, as_list, decoded, expected_field, pick, pre
 from rubricate.io.scores import SavedInput, is_score, saved_fields
 from rubricate.rubric import Rubric
 from rubricate.text.reasoning import Reasoning, cut_reasoning
-from rubricate.types import Evidence, Message, Rollout, Sample, Score, Task
+from rubricate.types import Message, Rollout, Sample, Score, Task
 
 # Where each part may be, in order of preference. A dot steps into a nested object.
 ID = ("id", "prompt_id", "uid", "extra_info.id", "index", "extra_info.index")
@@ -57,6 +56,7 @@ REFERENCE = (
 HELD_OUT = ("held_out", "extra_info.held_out")
 TOOLS = ("tools", "extra_info.tools")
 TAGS = ("tags", "example_tags")
+OF_A_CHAT = (*SYSTEM_PROMPT, *TOOLS, GRADED_TURNS)
 GENERATE_ERROR = "generated_rubric.error"
 
 NO_RESPONSE = (
@@ -114,21 +114,19 @@ def parse_row(
     else:
         where += f" (id {str(identifier)[:80]})"
     with input_at(where):
-        if not is_score(row):
-            return _read(
-                row, identifier, where, lambda turns: cut(turns, reasoning), _own_columns(row), {}
-            )
-        saved = SavedInput(row)
-        sample = _read(
-            saved.row,
-            identifier,
-            where,
-            partial(cut_reasoning, stated="none"),
-            saved.columns,
-            saved.evidence,
-        )
-    assert isinstance(sample, Sample)  # A score always has a response.
-    return Sample(sample.task, saved.restored(sample.rollout), saved.group)
+        saved = SavedInput(row) if is_score(row) else None
+        row, columns = (saved.row, saved.columns) if saved else (row, _own_columns(row))
+        prompt, turns = _conversation(row)
+        rubric, written = _rubric(row)
+        tools, tags = tools_in(row), tuple(parse_tags(pick(row, TAGS)))
+        task = Task(identifier, prompt, rubric, _reference(row), tools, tags, columns, where)
+        if turns is None:
+            return task
+        rollout = saved.restored(cut_reasoning(turns, "none")) if saved else cut(turns, reasoning)
+        rollout = flagged(row, rollout)
+        if recorded := recorded_verdicts(rubric, written, saved.evidence if saved else {}):
+            rollout = replace(rollout, recorded=recorded)
+    return Sample(task, rollout, saved.group if saved else group_in(row, task))
 
 
 def to_score(where: str, row: Row) -> Score:
@@ -142,14 +140,9 @@ def flagged(row: Row, rollout: Rollout) -> Rollout:
     """The rollout, marked as truncated or failed if its row, or a whole reply in it, says so."""
     reply = pick(row, RESPONSE)
     reply = dict(reply) if isinstance(reply, Mapping | BaseModel) else {}
-    if reply.get("object") == "response" and reply.get("status") not in (
-        None,
-        "completed",
-        "incomplete",
-    ):
-        return replace(
-            rollout, failure=f"the API gave no response: its status is {reply['status']}"
-        )
+    status = reply.get("status") if reply.get("object") == "response" else None
+    if status not in (None, "completed", "incomplete"):
+        return replace(rollout, failure=f"the API gave no response: its status is {status}")
     flag = str(row.get("truncated")).lower()
     if flag in ("true", "1", "1.0") or str(row.get("finish_reason")) == "length":
         return replace(rollout, truncated=True)
@@ -179,32 +172,16 @@ def parse_id(row: Row) -> str | int | None:
     return parse_text(str(value), "id").strip() or None
 
 
-def _read(
-    row: Row,
-    id: str | int,
-    where: str,
-    cut: Callable[[_Turns], Rollout],
-    columns: Row,
-    saved: Evidence,
-) -> Sample | Task:
-    prompt, turns = _conversation(row)
-    rubric, written = _rubric(row)
-    reference = pick(row, REFERENCE)  # A list or an object under this name holds citations.
-    text = parse_text(reference, "reference") if isinstance(reference, str | int | float) else ""
-    tools, tags = tools_in(row), parse_tags(pick(row, TAGS))
-    task = Task(id, prompt, rubric, text or None, tools, tuple(tags), columns, where)
-    if turns is None:
-        return task
-    rollout = flagged(row, cut(turns))
-    if recorded := recorded_verdicts(rubric, written, saved):
-        rollout = replace(rollout, recorded=recorded)
-    return Sample(task, rollout, group_in(row, task))
+def _reference(row: Row) -> str | None:
+    value = pick(row, REFERENCE)  # A list or an object under this name holds citations.
+    return parse_text(value, "reference") or None if isinstance(value, str | int | float) else None
 
 
 def _conversation(row: Row) -> tuple[_Turns, _Turns | None]:
     asked, response = pick(row, PROMPT), pick(row, RESPONSE)
     if asked is None:
-        raise ValueError(f"no prompt: {expected_field(PROMPT, row, 'prompt')}")
+        advice = expected_field(PROMPT, row, "prompt")
+        raise ValueError(f"no prompt: {advice}, or a whole chat with --field messages=PATH")
     chat = asked if asked is row.get("conversations") else pick(row, ("messages",))
     prompt = () if asked is chat else parse_prompt(asked)
     turns = None if response is None else parse_turns(response)

@@ -4,8 +4,8 @@ Version 1 has no `transcript`, `evidence` or columns, and its earliest files hav
 """
 
 import re
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import fields, replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -18,22 +18,8 @@ from rubricate.io.nested import Row, as_list, present, structure
 from rubricate.types import CALL_MARK, FAILURE, Evidence, Finding, Note, Rollout, Score
 
 SCORE_FORMAT = 2
-_RESULTS = (
-    "status",
-    "reward",
-    "error",
-    "blame",
-    "raw",
-    "recall",
-    "precision",
-    "verdicts",
-    "dimensions",
-    "clauses_fired",
-    "units",
-    "parts",
-    "notes",
-    "method",
-)
+_RESULTS = [f.name for f in fields(Score) if f.name not in ("evidence", "sample", "held_out")]
+"""A new field of `Score` is written too, and older files must open without it."""
 _OF_THE_SAMPLE = ("group", "prompt", "response", "transcript", "given")
 SCORE_FIELDS = ("id", *_RESULTS, *_OF_THE_SAMPLE, "evidence", "version")
 
@@ -65,11 +51,6 @@ class _Given(BaseModel):
     reasoning: tuple[_Reasoning, ...] = ()
 
 
-class _Input(BaseModel):
-    given: _Given
-    evidence: Evidence
-
-
 def is_score(row: Row) -> bool:
     """A user's own row may well have a `status` and a `reward`, so those alone do not make one."""
     return row.keys() >= {"status", "reward", "verdicts"} and row["status"] in ("ok", "unscored")
@@ -98,16 +79,20 @@ def saved_fields(row: Row) -> Score:
     if not is_score(row):
         raise ValueError("not a score: write one with `rubricate score --out`")
     _refuse_newer(row)
-    # A table holds nested fields as JSON, and nulls as empty cells.
+    score = _checked(row, _Checked.model_fields)
+    score.notes = [_NOTES.get(note, note) for note in score.notes]
+    return score
+
+
+def _checked(row: Row, names: Iterable[str]) -> Score:
+    """These fields of a score. A table holds nested fields as JSON, and nulls as empty cells."""
     found = {
         name: structure(row[name], name) if name in _NESTED else row[name]
-        for name in _Checked.model_fields
+        for name in names
         if row.get(name) not in (None, "")
     }
     checked = _Checked.model_validate(found)
-    score = Score(**{name: getattr(checked, name) for name in found})
-    score.notes = [_NOTES.get(note, note) for note in score.notes]
-    return score
+    return Score(**{name: getattr(checked, name) for name in found})
 
 
 def recall_of(score: Score) -> float | None:
@@ -141,8 +126,8 @@ class SavedInput:
 
     def __init__(self, score: Row) -> None:
         _refuse_newer(score)
-        known = _input(score)
-        self._given, self.evidence = known.given, known.evidence
+        self._given = given = _given(score)
+        self.evidence: Evidence = _checked(score, ["evidence"]).evidence
         self._was_skipped = Note.TRUNCATED in as_list(score.get("notes"), "notes")
         self.group = str(score.get("group") or "")
         own = {name: value for name, value in score.items() if name not in SCORE_FIELDS}
@@ -161,10 +146,10 @@ class SavedInput:
             "prompt": score.get("prompt", ""),
             "response": _response(score),
             "messages": None,  # It is only a column by now, since the turns were taken from it.
-            "reference": known.given.reference,
-            "tools": known.given.tools or own.get("tools"),
-            "rubric": _with_results(known.given.rubric, verdicts, "met", "probability", "level"),
-            "dimensions": _with_results(known.given.dimensions, clauses, "fired"),
+            "reference": given.reference,
+            "tools": given.tools or own.get("tools"),
+            "rubric": _with_results(given.rubric, verdicts, "met", "probability", "level"),
+            "dimensions": _with_results(given.dimensions, clauses, "fired"),
         }
 
     def restored(self, rollout: Rollout) -> Rollout:
@@ -182,11 +167,11 @@ class SavedInput:
 
 def with_rubric(score: Row, extend: Callable[[Row], Row]) -> dict[str, Any]:
     """A saved score with more criteria. `extend` takes and gives `rubric` and `dimensions`."""
-    given = _input(score).given
+    given = _given(score)
     # Any further verdicts are on the `universal` criteria, and not on those that are added here.
     verdicts = as_list(score["verdicts"], "verdicts")[: len(given.rubric)]
-    fields = given.model_dump(exclude_defaults=True)
-    return {**score, "given": {**fields, **extend(fields)}, "verdicts": verdicts}
+    parts = given.model_dump(exclude_defaults=True)
+    return {**score, "given": {**parts, **extend(parts)}, "verdicts": verdicts}
 
 
 def _refuse_newer(score: Row) -> None:
@@ -194,16 +179,13 @@ def _refuse_newer(score: Row) -> None:
         raise ValueError("written by a newer rubricate: upgrade to read it")
 
 
-def _input(score: Row) -> _Input:
+def _given(score: Row) -> _Given:
     given = present(structure(score.get("given"), "given") or {})
     if "rubric" not in given and (verdicts := as_list(score["verdicts"], "verdicts")):
         # The earliest scores held their rubric only in their results.
-        rubric = [
-            {name: present(v).get(name) for name in ("criterion", "weight")} for v in verdicts
-        ]
+        rubric = [{key: present(v).get(key) for key in ("criterion", "weight")} for v in verdicts]
         given |= {"rubric": rubric, "dimensions": as_list(score.get("dimensions"), "dimensions")}
-    evidence = structure(score.get("evidence"), "evidence") or {}
-    return _Input.model_validate({"given": given, "evidence": evidence})
+    return _Given.model_validate(given)
 
 
 def _with_results(items: list[dict[str, Any]], results: list[Any], *names: str) -> list[Row]:
