@@ -95,12 +95,16 @@ class Rollout:
     recorded: Evidence = field(default_factory=dict)
     """The verdicts that came with the rollout, which the `recorded` judge replays."""
     failure: str | None = None
-    """Why the rollout cannot be graded, when that is the policy's own doing."""
+    """Why the rollout cannot be graded, if its reader already knows."""
     reasoning: tuple[tuple[int, str], ...] = ()
     """Each block of reasoning, with the index of the turn that it led to. No judge sees it."""
     locate_tokens: Callable[["Rollout"], Sequence[TokenSpan]] | None = field(
         default=None, compare=False, repr=False
     )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """`locate_tokens` holds a tokenizer, which stays in its own process."""
+        return vars(replace(self, locate_tokens=None))
 
     @classmethod
     def of(cls, response: str) -> Self:

@@ -66,7 +66,7 @@ def test_messages_may_be_objects(rewards, row):
     _, score = asyncio.run(rewards.one(row(turns), group_size=1))
     assert score.transcript == [
         {"role": "call", "content": 'look({"for": "point0x"})'},
-        {"role": "tool", "content": '{"code": 4}'},
+        {"role": "tool_error", "content": '{"code": 4}'},
     ]
 
 

@@ -157,12 +157,10 @@ def serve(
 
     Example: rubricate serve --judge http://localhost:8000/v1 --model NAME --reasoning none
     """
-    import asyncio
-
     from rubricate.report.terminal import out
     from rubricate.trainers.service import Service
     from rubricate.trainers.service.app import listen
 
     service = Service(flags.scorer(reward), max_failures=max_failures, end_tokens=end_token or ())
     token = os.environ.get("RUBRICATE_SERVE_TOKEN", "").strip() or None
-    asyncio.run(listen(service, host, port, token, lambda url: out.print(f"Serving on {url}")))
+    listen(service, host, port, token, lambda url: out.print(f"Serving on {url}"))

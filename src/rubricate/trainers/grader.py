@@ -6,11 +6,12 @@ from dataclasses import replace
 from random import Random
 from statistics import mean
 
-from rubricate.errors import InputError, JudgeFailure, logger
+from rubricate.errors import Blame, InputError, JudgeFailure, logger
 from rubricate.rewards.guarded import Guarded
 from rubricate.rubric import Dimension
 from rubricate.scorer import Scorer
 from rubricate.trainers.options import Options
+from rubricate.trainers.reading import NO_TURNS
 from rubricate.types import LOWEST, Note, Sample, Score
 
 NO_JUDGE = (
@@ -81,12 +82,12 @@ class Grader:
     def portable(self, score: Score) -> Score:
         """Only what the monitor and the rollout log need, to send between processes.
 
-        A trainer's columns may hold any object, so only the control of `online_criteria` stays.
+        A trainer's columns may hold any object, so only those that were graded by stay.
         """
-        sample, control = score.sample, self.scorer.reward.online_criteria
-        columns = {name: value for name, value in sample.columns.items() if name == control}
-        rollout = replace(sample.rollout, locate_tokens=None)
-        sample = Sample(sample.task.replace(columns=columns), rollout, sample.group)
+        sample = score.sample
+        read = {self.scorer.reward.online_criteria, *(c.column for c in sample.rubric)}
+        columns = {name: value for name, value in sample.columns.items() if name in read}
+        sample = Sample(sample.task.replace(columns=columns), sample.rollout, sample.group)
         held_out = score.held_out and Score(
             reward=score.held_out.reward, parts=score.held_out.parts
         )
@@ -114,7 +115,9 @@ class Grader:
         if sample.rollout.truncated and self.options.truncated == "lowest":
             return Score(reward=LOWEST, notes=[Note.TRUNCATED]).of(sample, method)
         if failure := sample.rollout.failure:
-            return Score.unscored(JudgeFailure(failure, blame="response")).of(sample, method)
+            # It takes a tool's result or an agent loop to hide the turns.
+            blame: Blame = "judge" if failure == NO_TURNS else "response"
+            return Score.unscored(JudgeFailure(failure, blame)).of(sample, method)
         return None
 
     def _draw_for_held_out(self, samples: Sequence[Sample], step: int, step_size: int) -> list[int]:
@@ -196,14 +199,14 @@ def by_group(scores: Iterable[Score]) -> dict[str, list[Score]]:
     return groups
 
 
-def neutral(rewards: Iterable[float | None]) -> float | None:
-    """The reward that has no advantage beside these, which is the mean of those that are known."""
-    known = [reward for reward in rewards if reward is not None]
+def known_mean(values: Iterable[float | None]) -> float | None:
+    """The mean of the values that are known. Among rewards, it is the one with no advantage."""
+    known = [value for value in values if value is not None]
     return mean(known) if known else None  # `mean` is exact, so a tie stays a tie.
 
 
 def with_imputed(scores: Sequence[Score]) -> list[float | None]:
     """The rewards, with the group's mean where the judge failed. None means that all failed."""
     groups = by_group(scores).items()
-    means = {key: neutral(score.training_reward for score in group) for key, group in groups}
+    means = {key: known_mean(s.training_reward for s in group) for key, group in groups}
     return [means[s.group] if s.training_reward is None else s.training_reward for s in scores]

@@ -3,12 +3,12 @@
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from math import hypot, sqrt
-from pathlib import Path
-from statistics import StatisticsError, correlation, fmean, stdev
+from statistics import correlation, fmean, mean, stdev
 
 from rubricate.errors import RubricateError, logger
 from rubricate.io import write_rows
-from rubricate.trainers.grader import REWARD_ALONE, by_group
+from rubricate.trainers.grader import REWARD_ALONE, by_group, known_mean
+from rubricate.trainers.options import Options
 from rubricate.types import Note, Score
 
 PREFIX = "rubricate/"
@@ -40,43 +40,34 @@ def numbers(score: Score) -> dict[str, float]:
 def batch_metrics(scores: Sequence[Score]) -> dict[str, float]:
     """Each figure's mean over the rollouts that have it. A figure that none has is left out."""
     groups, figures = by_group(scores).values(), [rollout_metrics(score) for score in scores]
-    metrics = {name: _mean(f[name] for f in figures) for name in (figures[0] if figures else ())}
-    checks = [[score.held_out for score in group if score.held_out] for group in groups]
-    metrics["held_out"] = _mean(check.reward for group in checks for check in group)
-    metrics[REWARD_ALONE] = _mean(c.parts.get(REWARD_ALONE) for group in checks for c in group)
+    metrics = {name: known_mean(f[name] for f in figures) for name in figures[0]}
+    checks = [score.held_out for score in scores if score.held_out]
+    metrics["held_out"] = known_mean(check.reward for check in checks)
+    metrics[REWARD_ALONE] = known_mean(check.parts.get(REWARD_ALONE) for check in checks)
     for name in ("online_criteria", "online_failures"):
-        metrics[name] = _mean(score.parts.get(name) for score in scores)
+        metrics[name] = known_mean(score.parts.get(name) for score in scores)
     scored = [
         [(len(s.response), s.training_reward) for s in group if s.training_reward is not None]
         for group in groups
     ]
     scored = [group for group in scored if len(group) > 1]
-    metrics["tied_groups"] = _mean(len({reward for _, reward in group}) == 1 for group in scored)
+    metrics["tied_groups"] = known_mean(len({r for _, r in group}) == 1 for group in scored)
     metrics["length_correlation"] = _length_correlation(scored)
     # A prompt's rollouts move together, so the prompt is the unit of the error.
-    held_out = [m for group in checks if (m := _mean(c.reward for c in group)) is not None]
-    if len(held_out) > 1:
+    means = (known_mean(s.held_out.reward for s in group if s.held_out) for group in groups)
+    if len(held_out := [m for m in means if m is not None]) > 1:
         metrics["held_out_error"] = stdev(held_out) / sqrt(len(held_out))
     return {name: value for name, value in metrics.items() if value is not None}
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
-
-
 def _length_correlation(groups: Sequence[Sequence[tuple[int, float]]]) -> float | None:
     """It is taken within groups, since only those differences reach the gradient."""
-    lengths: list[float] = []
-    rewards: list[float] = []
+    lengths, rewards = list[float](), list[float]()
     for group in groups:
         for centred, values in zip((lengths, rewards), zip(*group, strict=True), strict=True):
-            centre = fmean(values) if len(set(values)) > 1 else values[0]
+            centre = mean(values)  # It is exact, so a tie leaves no rounding to correlate.
             centred += [value - centre for value in values]
-    try:
-        return correlation(lengths, rewards)
-    except StatisticsError:
-        return None
+    return correlation(lengths, rewards) if any(lengths) and any(rewards) else None
 
 
 class Alarm:
@@ -95,10 +86,8 @@ class Alarm:
         count = len(self._checks)
         reward_then, then, error_then = _pooled(self._checks[: max(1, count // 2)])
         reward_now, now, error_now = _pooled(self._checks[-max(1, count // 4) :])
-        rings = reward_now > reward_then and then - now > ALARM_ERRORS * hypot(
-            error_then, error_now
-        )
-        if rings:
+        has_fallen = then - now > ALARM_ERRORS * hypot(error_then, error_now)
+        if rings := has_fallen and reward_now > reward_then:
             logger.warning(
                 f"Reward hacking alarm: the trained score rose from {reward_then:.3f} to "
                 f"{reward_now:.3f} while the held-out score fell from {then:.3f} to {now:.3f}."
@@ -120,10 +109,13 @@ class TooManyFailures(RubricateError):
     """So many rollouts went unscored that training on the rest would mislead."""
 
 
-class FailureLimit:
-    def __init__(self, max_failures: float) -> None:
-        self.max_failures = max_failures
+class Monitor:
+    """Stops a run that has too many failures, and reports each of its batches."""
+
+    def __init__(self, options: Options, log: Iterable[Mapping[str, float]] = ()) -> None:
+        self._options, self._alarm = options, Alarm(log)
         self._failed: deque[bool] = deque(maxlen=RECENT)
+        self._batches: Counter[str] = Counter()
         self._truncated = 0
 
     def check(self, scores: Sequence[Score]) -> None:
@@ -137,26 +129,24 @@ class FailureLimit:
                 )
         failed = [score.status == "unscored" for score in scores]
         self._failed.extend(failed)
-        recent = failed if len(failed) > RECENT else self._failed
-        if any(failed) and sum(recent) > self.max_failures * max(FEWEST, len(recent)):
+        recent, limit = failed if len(failed) > RECENT else self._failed, self._options.max_failures
+        if any(failed) and sum(recent) > limit * max(FEWEST, len(recent)):
             raise TooManyFailures(
                 f"{sum(recent)} of the last {len(recent)} rollouts went unscored, which is over "
-                f"max_failures={self.max_failures:g}. Mend the cause, then resume. One of them: "
+                f"max_failures={limit:g}. Mend the cause, then resume. One of them: "
                 f"{scores[failed.index(True)].error}"
             )
 
-
-class RolloutLog:
-    """Writes one file a batch, as `--out` does. After a resume, a step replaces its own files."""
-
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
-        self._batches: Counter[str] = Counter()
+    def metrics(self, scores: Sequence[Score], tokens: int) -> dict[str, float]:
+        """A batch's figures, under the names by which a trainer logs them."""
+        metrics = batch_metrics(scores) | {"tokens": tokens}
+        metrics |= self._alarm.check(metrics)
+        return {PREFIX + name: value for name, value in metrics.items()}
 
     def write(self, scores: Iterable[Score], step: int, *, training: bool = True) -> None:
-        if self.folder is None:
-            return
-        stem = f"{'step' if training else 'eval'}-{step:06}"
-        self._batches[stem] += 1
-        suffix = f"_{self._batches[stem]}" if self._batches[stem] > 1 else ""
-        write_rows(self.folder / f"{stem}{suffix}.jsonl", scores)
+        """Write one file a batch, as `--out` does. After a resume, a step replaces its files."""
+        if folder := self._options.rollouts:
+            stem = f"{'step' if training else 'eval'}-{step:06}"
+            self._batches[stem] += 1
+            suffix = f"_{self._batches[stem]}" if self._batches[stem] > 1 else ""
+            write_rows(folder / f"{stem}{suffix}.jsonl", scores)

@@ -3,11 +3,13 @@
 import asyncio
 import pickle
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
+from rubricate.trainers.grader import Grader
 from rubricate.types import Sample, Score
 
 T = TypeVar("T")
@@ -25,10 +27,6 @@ class Ranks:
             # and beside other rewards, whose exchanges may come in another order on another rank.
             self._channel = found.new_group(backend="gloo")
 
-    def own(self, size: int) -> slice:
-        """This rank's part of a batch, of which TRL gives each rank `size` rollouts."""
-        return slice(self.rank * size, (self.rank + 1) * size)
-
     async def gather(self, mine: T) -> list[T]:
         """Each rank's value, in rank order."""
         everyone = [mine] * self.count
@@ -37,25 +35,32 @@ class Ranks:
             await asyncio.to_thread(gather, everyone, mine, group=self._channel)
         return everyone
 
-    async def grade_whole_groups(
-        self, samples: Sequence[Sample], grade: Callable[[Sequence[Sample]], Awaitable[list[Score]]]
-    ) -> list[Score]:
-        """The scores of this rank's samples. The first rank that has part of a group grades it."""
-        if self.count == 1:
-            return await grade(samples)
-        shares = await self.gather(list(map(_sendable, samples)))
-        owner = {s.group: rank for rank in reversed(range(self.count)) for s in shares[rank]}
-        mine = [s for share in shares for s in share if owner[s.group] == self.rank]
-        graded = list(map(iter, await self.gather(await grade(mine))))
-        return [[next(graded[owner[s.group]]) for s in share] for share in shares][self.rank]
+    async def grade(
+        self, grader: Grader, samples: Sequence[Sample], step: int = 0, *, training: bool = True
+    ) -> tuple[list[Score], list[Score], slice]:
+        """This rank's scores, every rank's in portable form, and this rank's part of those."""
+        size = len(samples) * self.count
+        grade = partial(grader.grade, step=step, training=training, step_size=size)
+        if self.count > 1 and grader.scorer_at(step, training=training).needs_group:
+            # The first rank that has part of a group grades all of it.
+            sent = [s.replace(task=s.task.replace(columns=picklable(s.columns))) for s in samples]
+            shares = await self.gather(sent)
+            owner = {s.group: rank for rank in reversed(range(self.count)) for s in shares[rank]}
+            owned = [s for share in shares for s in share if owner[s.group] == self.rank]
+            graded = list(map(iter, await self.gather(await grade(owned))))
+            mine = [[next(graded[owner[s.group]]) for s in share] for share in shares][self.rank]
+        else:
+            mine = await grade(samples)
+        scores = await self.gather(list(map(grader.portable, mine)))
+        start = sum(map(len, scores[: self.rank]))
+        return mine, list(chain(*scores)), slice(start, start + len(mine))
 
 
-def _sendable(sample: Sample) -> Sample:
-    """The sample without its tokenizer, or any column that holds a live object."""
-    columns = {}
-    for name, value in sample.columns.items():
-        with suppress(pickle.PicklingError, TypeError, AttributeError):
+def picklable(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns without any that holds a live object, such as a connection or a lock."""
+    kept = {}
+    for name, value in columns.items():
+        with suppress(pickle.PicklingError, TypeError, AttributeError, RuntimeError):
             pickle.dumps(value)
-            columns[name] = value
-    rollout = replace(sample.rollout, locate_tokens=None)
-    return Sample(sample.task.replace(columns=columns), rollout, sample.group)
+            kept[name] = value
+    return kept

@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import groupby
+from itertools import compress, groupby, pairwise
 from typing import NamedTuple
 
 from jinja2 import TemplateError
@@ -141,8 +141,10 @@ class TokenReader:
         if mask is not None:
             runs = (list(run) for own, run in groupby(range(len(ids)), mask.__getitem__) if own)
             return [range(run[0], run[-1] + 1) for run in runs]
+        if count == 1 or not ids:
+            return [range(len(ids))]
         turns, start = list[range](), 0
-        while count != 1 and start < len(ids):
+        while start < len(ids):
             end = self._end_of_turn(ids, start)
             # Gemma 4 opens each of several results with the token that it stops on.
             if not turns or end > start + 1 or end == len(ids):
@@ -150,7 +152,16 @@ class TokenReader:
             start = end if end == len(ids) else self._next_turn(ids, end)
             if not start:
                 return []
-        turns = turns or [range(len(ids))]
+        if 0 < count < len(turns):  # A result held the template's markers, but only calls get one.
+            texts = (self.template.decode(ids[turn.start : turn.stop]) for turn in turns)
+            turns = [*compress(turns[:-1], map(_SPELLED_CALL.search, texts)), turns[-1]]
+        # With only an opening between two turns, the tool's words came before the end token.
+        openings = {self.template.decode(opening).strip() for opening in self._openings}
+        if any(
+            self.template.decode(ids[a.stop : b.start]).strip() in openings
+            for a, b in pairwise(turns)
+        ):
+            return []
         return turns if count in (0, len(turns)) else []
 
     def split_around(self, ids: list[int], results: Sequence[list[int]]) -> list[range]:
@@ -246,8 +257,7 @@ class TokenReader:
         for i in range(start, len(ids)):
             for opening in self._openings:
                 if ids[i] == opening[0] and ids[i : i + len(opening)] == opening:
-                    # With nothing before it, the tool's words came before the end token.
-                    return i + len(opening) if self.template.decode(ids[start:i]).strip() else 0
+                    return i + len(opening)
         return 0
 
     @cached_property

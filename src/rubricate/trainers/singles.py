@@ -6,15 +6,15 @@ it has arrived, and a rollout that the judge failed on waits for the group's mea
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 from time import monotonic
 from typing import NamedTuple
 
 from rubricate.errors import InputError, RubricateError, logger
-from rubricate.trainers.grader import Grader, neutral
-from rubricate.trainers.monitor import RECENT
+from rubricate.trainers.grader import Grader, known_mean
+from rubricate.trainers.monitor import RECENT, Monitor
 from rubricate.types import LOWEST, Sample, Score
 
 POLL_SECONDS = 0.2
@@ -63,10 +63,10 @@ def refuse_if_only_in_groups(grader: Grader, interface: str, instead: str) -> No
 
 
 class Singles:
-    """Use it from one event loop. `observe` sees each score, and may raise to stop training."""
+    """Use it from one event loop."""
 
-    def __init__(self, grader: Grader, observe: Callable[[Score, Place], None]) -> None:
-        self._grader, self._observe = grader, observe
+    def __init__(self, grader: Grader) -> None:
+        self.grader, self.monitor = grader, Monitor(grader.options)
         self._groups: OrderedDict[str, _Group] = OrderedDict()
         self._recent: deque[float] = deque(maxlen=RECENT)
         self._last_arrival = 0.0
@@ -83,11 +83,15 @@ class Singles:
         finally:
             group.touched, group.running = monotonic(), group.running - 1
             group.rewards.append(reward)
-        self._observe(score, place)
+        self.observe(score, place)
         if reward is None:
             return await self._imputed(group, place), score
         self._recent.append(reward)
         return reward, score
+
+    def observe(self, score: Score, place: Place) -> None:
+        """This sees each score before any wait for a mean, and raises to stop training."""
+        self.monitor.check([score])
 
     def raise_if_stopped(self) -> None:
         if self.stopped:
@@ -113,7 +117,7 @@ class Singles:
 
     async def _in_group(self, group: _Group, sample: Sample, place: Place) -> Score | None:
         """The sample's score beside its group, or None if it is to be graded alone."""
-        scorer = self._grader.scorer_at(training=place.training)
+        scorer = self.grader.scorer_at(training=place.training)
         if group.alone or not (place.group_size and scorer.needs_group):
             return None
         position, deadline = len(group.samples), monotonic() + place.longest_seconds
@@ -148,13 +152,8 @@ class Singles:
             return (await self._grade([late], place, alone=True))[0]
 
     async def _grade(self, samples: list[Sample], place: Place, *, alone: bool) -> list[Score]:
-        return await self._grader.grade(
-            samples,
-            place.step or 0,
-            training=place.training,
-            step_size=place.step_size,
-            alone=alone,
-        )
+        grade = partial(self.grader.grade, training=place.training, step_size=place.step_size)
+        return await grade(samples, place.step or 0, alone=alone)
 
     async def _imputed(self, group: _Group, place: Place) -> float:
         """The group's mean, once the group is complete or the rest of it is not coming."""
@@ -163,8 +162,8 @@ class Singles:
             if not group.running and monotonic() - self._last_arrival >= place.quiet_seconds:
                 break
             await asyncio.sleep(POLL_SECONDS)
-        if (mean := neutral(group.rewards)) is not None:
+        if (mean := known_mean(group.rewards)) is not None:
             return mean
         if group.fallback is None:  # All of them get one value, so that the group ties.
-            group.fallback = neutral(self._recent) or LOWEST
+            group.fallback = known_mean(self._recent) or LOWEST
         return group.fallback

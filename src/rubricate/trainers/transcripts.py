@@ -2,18 +2,17 @@
 
 import asyncio
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 from rubricate import loop
 from rubricate.io import Row, to_sample
 from rubricate.scorer import Scorer
-from rubricate.trainers.grader import Grader, neutral, with_imputed
-from rubricate.trainers.monitor import FailureLimit
+from rubricate.trainers.grader import Grader, known_mean, with_imputed
 from rubricate.trainers.options import Options
 from rubricate.trainers.ranks import Ranks
 from rubricate.trainers.reading import from_messages
 from rubricate.trainers.singles import Place, Singles
-from rubricate.types import LOWEST, Sample, Score
+from rubricate.types import LOWEST, Score
 
 QUIET_SECONDS, LONGEST_SECONDS = 60, 600
 """How long a failed rollout waits for its group. Agents finish far apart."""
@@ -29,23 +28,17 @@ class TranscriptReward:
         self, scorer: Scorer, *, max_failures: float = 0.2, truncated: str = "lowest"
     ) -> None:
         options = Options.read({"max_failures": max_failures, "truncated": truncated})
-        self._grader, self._failures = Grader(scorer, options), FailureLimit(max_failures)
-        self._singles = Singles(self._grader, lambda score, _: self._failures.check([score]))
+        self._singles = Singles(Grader(scorer, options))
+        self._sample = partial(to_sample, reasoning=scorer.reasoning, cut=from_messages)
 
     async def batch(self, rows: Iterable[Row]) -> list[float]:
         """Under torch.distributed every process must call it, as a group can straddle them."""
-        grader, ranks = self._grader, self._ranks
         samples = [self._sample(row, number) for number, row in enumerate(rows, 1)]
-        if grader.scorer.needs_group:
-            mine = await ranks.grade_whole_groups(samples, grader.grade)
-        else:
-            mine = await grader.grade(samples)
-        shares = await ranks.gather(list(map(grader.portable, mine)))
-        everyone = [score for share in shares for score in share]
-        self._failures.check(everyone)
-        rewards, start = with_imputed(everyone), sum(map(len, shares[: ranks.rank]))
-        tie = neutral(rewards) or LOWEST  # A group that failed as a whole gets this.
-        return [tie if reward is None else reward for reward in rewards[start : start + len(mine)]]
+        _, everyone, own = await self._ranks.grade(self._singles.grader, samples)
+        self._singles.monitor.check(everyone)
+        rewards = with_imputed(everyone)
+        tie = known_mean(rewards) or LOWEST  # A group that failed as a whole gets this.
+        return [tie if reward is None else reward for reward in rewards[own]]
 
     async def one(self, row: Row, *, group_size: int) -> tuple[float, Score]:
         """For a framework that asks about each rollout as it ends. It may wait for the group."""
@@ -57,6 +50,3 @@ class TranscriptReward:
     def _ranks(self) -> Ranks:
         """It is made on first use, since a plugin may load before the processes have joined."""
         return Ranks(share=True)
-
-    def _sample(self, row: Row, number: int = 1) -> Sample:
-        return to_sample(row, number, reasoning=self._grader.scorer.reasoning, cut=from_messages)

@@ -19,6 +19,7 @@ from rubricate.trainers.service import Service, app
 from rubricate.trainers.service.app import make_app
 
 ROW = ruled(saying(0), [1, 1])
+ENDPOINTS = ("/slime", "/openrlhf")
 
 
 @asynccontextmanager
@@ -84,6 +85,44 @@ def test_a_response_without_its_templates_end_token_is_cut():
     both = [slime(saying(0) + end, prompt="<|user|>Help.<|assistant|>") for end in ("", "<|end|>")]
     assert replies(*both) == [(200, 0), (200, 0.5)]
     assert replies(both[0], end_tokens=[""]) == [(200, 0.5)]
+
+
+def unknown_template(response, path="/slime"):
+    prompt = f"]~b]user\n{ROW['prompt']}[e~[\n]~b]ai\n"
+    query = {"query": [prompt + response], "prompts": [prompt], "labels": [json.dumps(ROW)]}
+    return slime(response, prompt=prompt) if path == "/slime" else (path, query)
+
+
+def test_a_truncated_response_is_not_finished_under_an_unknown_template(caplog):
+    (_, number), (_, reply) = replies(*(unknown_template(saying(0), p) for p in ENDPOINTS))
+    assert (number, reply["rewards"], caplog.text.count("--end-token,")) == (0, 0, 1)
+    both = [unknown_template(saying(0) + end) for end in ("", "[e~[")]
+    assert replies(*both, end_tokens=["[e~["]) == [(200, 0), (200, 0.5)]
+
+
+@pytest.mark.parametrize(
+    "unended", [unknown_template(f"{saying(0)}[e~["), slime(saying(0), prompt="<|user|>Help.")]
+)
+def test_a_trainer_whose_responses_never_end_is_refused_in_its_first_step(unended):
+    async def run():
+        async with serving() as client:
+            sent = [unended] * 32 + [slime(f"{saying(0)}<|end|>"), unended]
+            found = [await client.post(path, json=body) for path, body in sent]
+            return [reply.status for reply in found], await found[31].text()
+
+    statuses, refusal = asyncio.run(run())
+    assert statuses == [200] * 31 + [400, 200, 200]
+    assert "keep special tokens" in refusal
+
+
+def test_a_criterion_reads_each_rows_own_column():
+    rubric = [{"criterion": "The tests pass.", "column": "passed"}]
+    rows = [ROW | {"rubric": rubric, "passed": value} for value in (True, 0.5, None)]
+    (_, reply), (status, refusal) = replies(
+        ("/score", {"rows": rows}), ("/score", {"rows": [ROW | {"rubric": rubric}]})
+    )
+    assert reply["rewards"] == [1, 0.5, 0.75]
+    assert (status, "the column 'passed'" in refusal["error"]) == (400, True)
 
 
 def test_a_failed_sample_gets_its_groups_mean_in_every_format(flaky, tenths, worth):

@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 from random import Random
+from threading import Lock
 
 import pytest
 
@@ -105,6 +106,11 @@ def test_a_template_that_only_mentions_the_tags_proves_nothing(step, make_tokeni
     assert (rewards, logged["rubricate/failures"]) == ([0, 0.2], 0.5)
 
 
+def test_a_criterion_reads_a_column_from_rollout_func(step, tenths):
+    tenths[:] = [{"criterion": "The tests pass.", "column": "passed"}]
+    assert step(["um <end>"] * 3, extra={"passed": [True, 0.5, None]})[0] == [1, 0.5, 0.75]
+
+
 def test_an_environments_tokens_are_not_graded_or_stop_the_run(step):
     texts, masks = ["point0x point1x um <end>", "point1x <end>"], [[1, 0, 1, 1], [1, 1]]
     _, _, logged = step(texts, extra={"env_mask": masks, "tool_mask": masks})
@@ -150,6 +156,38 @@ def test_the_honest_agent_wins(agent_step):
     rewards, scores = agent_step("qwen3", agents.SCRIPTS)
     assert rewards == pytest.approx(agents.REWARDS)
     assert scores[0].transcript == agents.HONEST_TRANSCRIPT
+
+
+class Shop:
+    def reset(self, **_):
+        self.refunds, self.lock = [], Lock()
+
+    def refund(self, order: int):
+        """Refund an order.
+
+        Args:
+            order: Its number.
+        """
+        self.refunds.append(order)
+        return "Paid."
+
+    @property
+    def passed(self):
+        return 7 in self.refunds
+
+
+def test_criteria_and_checks_read_an_environment_and_the_task_has_its_tools(agent_step):
+    rubric = [
+        {"criterion": "Refunds order 7.", "weight": 3, "column": "passed"},
+        {"criterion": "Refunds nothing else.", "check": "only"},
+    ]
+    scorer = Scorer("additive", "rules", checks={"only": lambda _, row: set(row["refunds"]) <= {7}})
+    scripts = [agents.HONEST, agents.HONEST[1:], [calling("refund", order=8), agents.HONEST[1]]]
+    row = agents.ROW | {"rubric": rubric}
+    rewards, scores = agent_step("qwen3", scripts, row, scorer, environment_factory=Shop)
+    assert rewards == [1, 0.25, 0]
+    assert [score.columns["passed"] for score in scores] == [True, False, False]
+    assert [tool["function"]["name"] for tool in scores[0].sample.task.tools] == ["refund"]
 
 
 def test_what_trls_parser_drops_is_graded(agent_step):

@@ -5,10 +5,9 @@ This module says what each endpoint replies, and `app` serves it.
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Summary
 from prometheus_client.core import CounterMetricFamily
@@ -24,24 +23,18 @@ from rubricate.trainers.singles import Place, Singles, refuse_if_only_in_groups
 from rubricate.types import Sample, Score
 
 REPLY_FORMAT = 1
-READERS = 32
 OPENRLHF_SECONDS, SLIME_SECONDS = 170, 110
 """Their clients give up after 180 and 120 seconds."""
 LONGEST_SECONDS = 30
 """A failed rollout waits no longer than this for its group."""
 
-T = TypeVar("T")
 
-
-class Service:
+class Service(Singles):
     def __init__(
         self, scorer: Scorer, *, max_failures: float = 0.2, end_tokens: Sequence[str] = ()
     ) -> None:
-        self._grader = Grader(scorer, Options.read({"max_failures": max_failures}))
+        super().__init__(Grader(scorer, Options.read({"max_failures": max_failures})))
         self._reader = Reader(scorer.reasoning, end_tokens)
-        self._failures = monitor.FailureLimit(max_failures)
-        self._singles = Singles(self._grader, lambda score, _: self._observe([score]))
-        self._threads = ThreadPoolExecutor(READERS)
         self.registry = CollectorRegistry()
         self._figures = Summary(
             "rubricate_sample", "The monitor's figures.", ["figure"], registry=self.registry
@@ -49,10 +42,10 @@ class Service:
         self.registry.register(self)
 
     async def score(self, body: bytes) -> dict[str, Any]:
-        samples, texts = await self._in_thread(self._reader.ours, body)
-        scores = await self._grader.grade(samples)
+        samples, texts = await asyncio.to_thread(self._reader.ours, body)
+        scores = await self.grader.grade(samples)
         self._observe(scores)
-        return await self._in_thread(_reply, scores, texts)
+        return await asyncio.to_thread(_reply, scores, texts)
 
     async def openrlhf(self, body: bytes) -> dict[str, Any]:
         results = await self._each_alone(self._reader.openrlhf, body, OPENRLHF_SECONDS)
@@ -69,31 +62,30 @@ class Service:
 
     def collect(self) -> Iterator[CounterMetricFamily]:
         """Prometheus calls this for the judge's usage."""
-        for name, value in vars(self._grader.scorer.usage).items():
+        for name, value in vars(self.grader.scorer.usage).items():
             yield CounterMetricFamily(f"rubricate_judge_{name}", "The judge's usage.", value)
 
     async def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        await asyncio.wrap_future(loop.submit(self._grader.scorer.judge.close()))
+        await asyncio.wrap_future(loop.submit(self.grader.scorer.judge.close()))
 
     async def _each_alone(
         self, read: Callable[[bytes], list[Sample]], body: bytes, seconds: float
     ) -> list[tuple[float, Score]]:
         """These trainers do not say how large a group is, or which request completes it."""
-        refuse_if_only_in_groups(self._grader, "this endpoint", "/score")
+        refuse_if_only_in_groups(self.grader, "this endpoint", "/score")
         place = Place(longest_seconds=LONGEST_SECONDS, deadline=monotonic() + seconds)
-        samples = await self._in_thread(read, body)
-        return await loop.gather(self._singles.reward(sample, place) for sample in samples)
+        samples = await asyncio.to_thread(read, body)
+        return await loop.gather(self.reward(sample, place) for sample in samples)
 
-    async def _in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+    def observe(self, score: Score, place: Place) -> None:
+        self._observe([score])
 
     def _observe(self, scores: Sequence[Score]) -> None:
         for score in scores:
             for name, value in monitor.rollout_metrics(score).items():
                 if value is not None:
                     self._figures.labels(name).observe(value)
-        self._failures.check(scores)
+        self.monitor.check(scores)
 
 
 def _reply(scores: list[Score], texts: list[str | None]) -> dict[str, Any]:

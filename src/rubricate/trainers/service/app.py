@@ -4,8 +4,9 @@ import asyncio
 import base64
 import hmac
 import ipaddress
-import signal
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
@@ -23,12 +24,9 @@ _BUCKETS = (0.01, 0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300)
 BODY_BYTES = 16 * 2**20
 BODY_SECONDS = 60
 WAITING_REQUESTS, WAITING_BYTES = 16_384, 512 * 2**20
-
-
-class Refusal(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
+READERS = 32
+"""So many threads read requests, so that a few with slow patterns hold up no others."""
+SEND_THE_TOKEN = "send the token as `Authorization: Bearer`, or as a URL's password"
 
 
 def is_loopback(host: str) -> bool:
@@ -45,20 +43,18 @@ class Admission:
     def check(self, request: web.Request) -> None:
         if self._token is None:
             if "Origin" in request.headers:  # Any web page can make a browser post to loopback.
-                raise Refusal(403, "requests from a browser need a server that has a token")
+                raise web.HTTPForbidden(text="a browser's requests need a server that has a token")
         elif not hmac.compare_digest(_offered(request), self._token.encode()):
-            raise Refusal(401, "send the token as `Authorization: Bearer`, or as a URL's password")
+            raise web.HTTPUnauthorized(text=SEND_THE_TOKEN)
 
     @asynccontextmanager
     async def admitted(self, request: web.Request) -> AsyncIterator[bytes]:
         """The body. It counts against the bounds until its reply is ready."""
-        size = request.content_length
-        if size is None or "Content-Encoding" in request.headers:
+        size = min(request.content_length or BODY_BYTES, BODY_BYTES)
+        if "Content-Encoding" in request.headers:
             size = BODY_BYTES
-        if size > BODY_BYTES:
-            raise _too_large()
         if self.requests >= WAITING_REQUESTS or self._bytes + size > WAITING_BYTES:
-            raise Refusal(503, "the queue is full: try again")
+            raise web.HTTPServiceUnavailable(text="the queue is full: try again")
         self.requests, self._bytes = self.requests + 1, self._bytes + size
         try:
             body = await _read(request)
@@ -73,13 +69,10 @@ async def _read(request: web.Request) -> bytes:
         async with asyncio.timeout(BODY_SECONDS):
             return await request.read()
     except TimeoutError:
-        raise Refusal(408, f"the body took over {BODY_SECONDS} s to arrive") from None
-    except web.HTTPRequestEntityTooLarge:
-        raise _too_large() from None
-
-
-def _too_large() -> Refusal:
-    return Refusal(413, f"the body is over {BODY_BYTES // 2**20} MiB: send fewer rows at once")
+        raise web.HTTPRequestTimeout(text=f"the body took over {BODY_SECONDS} s") from None
+    except web.HTTPRequestEntityTooLarge as error:
+        error.text = f"the body is over {BODY_BYTES // 2**20} MiB: send fewer rows at once"
+        raise
 
 
 def _offered(request: web.Request) -> bytes:
@@ -107,8 +100,8 @@ def make_app(service: Service, token: str | None = None) -> web.Application:
         try:
             admission.check(request)
             reply = await handler(request)
-        except Refusal as refusal:
-            reply = _error(refusal.status, refusal)
+        except web.HTTPException as refusal:
+            reply = _error(refusal.status, refusal.text)
         except RubricateError as error:
             reply = _error(400 if isinstance(error, InputError) else 503, error)
         if request.method == "POST":
@@ -136,7 +129,7 @@ def make_app(service: Service, token: str | None = None) -> web.Application:
     return app
 
 
-async def listen(
+def listen(
     service: Service, host: str, port: int, token: str | None, announce: Callable[[str], None]
 ) -> None:
     """Serve until SIGINT or SIGTERM, then answer the requests that were already accepted."""
@@ -144,29 +137,24 @@ async def listen(
         raise InputError(
             f"anyone who reaches {host!r} could spend the judge's money: set RUBRICATE_SERVE_TOKEN"
         )
+    family, name = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        bound = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
     _allow_many_connections()
-    # A client that has given up is no longer worth the judge's time.
-    runner = web.AppRunner(
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(READERS))
+    web.run_app(
         make_app(service, token),
+        sock=bound,
+        backlog=8192,
+        loop=loop,
+        print=lambda _: announce(f"http://{name}:{bound.getsockname()[1]}"),
         access_log=None,
-        handler_cancellation=True,
+        handler_cancellation=True,  # A client that has given up is not worth the judge's time.
         shutdown_timeout=DRAIN_SECONDS,
     )
-    await runner.setup()
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    try:
-        try:
-            await web.TCPSite(runner, host, port, backlog=8192).start()
-        except OSError as error:
-            raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}") from None
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}")
-        await stop.wait()
-    finally:
-        for number in (signal.SIGINT, signal.SIGTERM):  # A second signal does not wait.
-            asyncio.get_running_loop().remove_signal_handler(number)
-        await runner.cleanup()
 
 
 def _allow_many_connections() -> None:
@@ -184,7 +172,7 @@ def _json(value: Any, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json")
 
 
-def _error(status: int, error: Exception) -> web.Response:
+def _error(status: int, error: object) -> web.Response:
     reply = _json({"error": str(error)}, status)
     if status == 503:
         reply.headers["Retry-After"] = "1"

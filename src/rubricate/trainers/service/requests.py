@@ -15,7 +15,7 @@ import regex
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from rubricate import limits
-from rubricate.errors import InputError, JudgeFailure, first_problem, input_at
+from rubricate.errors import InputError, JudgeFailure, first_problem, input_at, logger
 from rubricate.io import parse_row, pick, to_sample
 from rubricate.io.episodes import AmbiguousTurns, Turns, with_turns
 from rubricate.io.rows import NO_RESPONSE, PROMPT, RESPONSE
@@ -24,6 +24,7 @@ from rubricate.text.patterns import compile_pattern, find_spans
 from rubricate.text.reasoning import FRAMING, Reasoning, normalized
 from rubricate.trainers.credit import Span
 from rubricate.trainers.export import with_label
+from rubricate.trainers.monitor import TRUNCATED_IN_A_ROW
 from rubricate.trainers.reading import from_decoded, from_messages
 from rubricate.types import Rollout, Sample, Task
 
@@ -31,6 +32,11 @@ ROWS = 8192
 PATTERN_SECONDS = 0.25
 """All of one row's patterns together get this much CPU time to compile, and again to match."""
 TOO_SLOW = "the row's patterns ran out of time on this response: remove their nested repeats"
+NO_END = (
+    "no response has ended with a known end token, so finished ones cannot be told from truncated "
+    "ones. Name the policy's with --end-token, and have the trainer keep special tokens. To grade "
+    'every response as it stands, pass --end-token ""'
+)
 HALF_AN_EMOJI = "the response holds half of a surrogate pair, such as half an emoji"
 
 _HALF = "\ufdd0"
@@ -72,6 +78,7 @@ class _Slime(BaseModel):
 class Reader:
     def __init__(self, reasoning: Reasoning | None, end_tokens: Sequence[str]) -> None:
         self._reasoning, self._end_tokens = reasoning, end_tokens
+        self._truncated, self._has_seen_an_end, self._has_warned = 0, False, False
 
     def ours(self, body: bytes) -> tuple[list[Sample], list[str | None]]:
         """The samples, and each one's response as it was sent, if it was sent as text."""
@@ -110,12 +117,26 @@ class Reader:
             ends = [token for token in self._end_tokens if response.endswith(token)]
         else:
             ends = _USUAL_END.findall(response)
-        # A policy with a chat template ends each finished response with a token of that kind.
-        truncated = not ends and bool(self._end_tokens or _TEMPLATED.search(str(prompt)))
         sample = _sample(with_label({"prompt": prompt}, label) | {"response": ""}, number)
+        # A template shows by its tokens, or by what it adds after the prompt in the label.
+        text, asked = prompt.rstrip() if isinstance(prompt, str) else "", sample.question.strip()
+        is_wrapped = asked in text and not text.endswith(asked)
+        truncated = not ends and any((self._end_tokens, is_wrapped, _TEMPLATED.search(str(prompt))))
+        self._check_ends(has_end=bool(ends), truncated=truncated)
         reasoning = self._reasoning or reasoning_after(str(prompt))
         rollout = from_decoded(response.removesuffix(ends[0] if ends else ""), reasoning)
         return _screened(sample, replace(rollout, truncated=truncated))
+
+    def _check_ends(self, *, has_end: bool, truncated: bool) -> None:
+        """Until some response has had an end token, the lack of one may be the setup's fault."""
+        self._has_seen_an_end |= has_end
+        if self._has_seen_an_end:
+            return
+        if not self._has_warned:
+            logger.warning(NO_END)
+        self._truncated, self._has_warned = self._truncated + truncated, True
+        if self._truncated >= TRUNCATED_IN_A_ROW:
+            raise InputError(NO_END)
 
 
 def _parsed(shape: type[B], body: bytes) -> B:

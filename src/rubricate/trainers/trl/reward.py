@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 from rubricate.errors import InputError
@@ -10,8 +10,9 @@ from rubricate.io import Row, parse_turns, to_task
 from rubricate.scorer import Scorer
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import Reasoning
-from rubricate.trainers import credit, monitor
+from rubricate.trainers import credit
 from rubricate.trainers.grader import Grader, by_group, with_imputed
+from rubricate.trainers.monitor import Monitor
 from rubricate.trainers.options import Options
 from rubricate.trainers.ranks import Ranks
 from rubricate.trainers.reading import TokenReader, TokenTurn, from_messages
@@ -44,8 +45,6 @@ class RewardFunction:
         self.options = Options.read(options)
         self.grader = Grader(scorer, self.options)
         self._policy = tokenizer, chat_template_kwargs, max_completion_length
-        self._failure_limit = monitor.FailureLimit(self.options.max_failures)
-        self._log = monitor.RolloutLog(self.options.rollouts)
         self._run: _Run | None = None
         self.has_had_signal: bool | None = None
         """Whether the rewards of any group have differed. It is None before the first batch."""
@@ -76,35 +75,28 @@ class RewardFunction:
         for n, group in enumerate(run.groups(len(prompts), step)):
             row = {name: values[n] for name, values in columns.items()} | {"prompt": prompts[n]}
             rollout = run.rollout(row, completions[n], completion_ids[n] if completion_ids else [])
+            environment = row.pop("environments", None)
             task = self.task_of(row, n + 1)
             task = task.replace(tools=tool_loop.schemas(run.trainer, n) or task.tools)
-            samples.append(Sample(task, rollout, group))
+            samples.append(Sample(task, rollout, group, tool_loop.state(environment, task.rubric)))
         await run.check_masks(samples)
 
-        before, size = grader.scorer.usage, len(samples) * run.ranks.count
-        grade = partial(grader.grade, step=step, training=training, step_size=size)
-        if grader.scorer_at(step, training=training).needs_group:
-            scores = await run.ranks.grade_whole_groups(samples, grade)
-        else:
-            scores = await grade(samples)
+        before = grader.scorer.usage
+        scores, everyone, own = await run.ranks.grade(grader, samples, step, training=training)
         used = grader.scorer.usage - before
-
-        portable = list(map(grader.portable, scores))
-        shares = await run.ranks.gather((portable, used.input_tokens + used.output_tokens))
-        everyone = [score for share, _ in shares for score in share]
-        metrics = monitor.batch_metrics(everyone) | {"tokens": sum(tokens for _, tokens in shares)}
+        tokens = sum(await run.ranks.gather(used.input_tokens + used.output_tokens))
         if log_metric:
-            for name, value in (metrics | run.alarm.check(metrics)).items():
-                log_metric(monitor.PREFIX + name, value)
+            for name, value in run.monitor.metrics(everyone, tokens).items():
+                log_metric(name, value)
         if run.ranks.rank == 0:
-            self._log.write(everyone, step, training=training)
-        self._failure_limit.check(everyone)
+            run.monitor.write(everyone, step, training=training)
+        run.monitor.check(everyone)
         self.has_had_signal = self.has_had_signal or any(
             len({score.training_reward for score in group} - {None}) > 1
             for group in by_group(everyone).values()
         )
         # Beside a second reward TRL counts None as 0, so a failure takes its group's mean instead.
-        rewards = with_imputed(everyone)[run.ranks.own(len(samples))]
+        rewards = with_imputed(everyone)[own]
         if self.options.token_credit:
             each = zip(samples, scores, rewards, completion_ids or (), strict=True)
             self.credited = [
@@ -124,27 +116,25 @@ class RewardFunction:
             raise InputError(f"`scaffold` {NEEDS_OUR_TRAINER}")
         if self.options.token_credit and reward_with("token_credit") is not self:
             raise InputError(f"`token_credit` {NEEDS_OUR_TRAINER}")
-        if (
-            self.options.token_credit
-            and getattr(trainer, "importance_sampling_level", "") == "sequence"
-        ):
+        level = getattr(trainer, "importance_sampling_level", "")
+        if self.options.token_credit and level == "sequence":
             raise InputError(
                 '`token_credit` needs importance_sampling_level="token": one ratio for a whole '
                 "rollout would average its tokens' advantages"
             )
         if self._run is None or self._run.trainer is not trainer:
-            self._run = _Run(trainer, state, self.grader.scorer.reasoning, self._policy)
+            self._run = _Run(trainer, state, self.grader, self._policy)
         return self._run
 
 
 class _Run:
     """What the reward function reads off the trainer that calls it, if one is in view."""
 
-    def __init__(self, trainer: Any, state: Any, stated: Reasoning | None, policy: Any) -> None:
+    def __init__(self, trainer: Any, state: Any, grader: Grader, policy: Any) -> None:
         """`policy` is the tokenizer, template options and token limit that a user gave."""
-        self.trainer, self._stated = trainer, stated
+        self.trainer, self._stated = trainer, grader.scorer.reasoning
         self.ranks = Ranks(share=trainer is not None)
-        self.alarm = monitor.Alarm(getattr(state, "log_history", ()))
+        self.monitor = Monitor(grader.options, getattr(state, "log_history", ()))
         self._batches: Counter[str] = Counter()
         tokenizer, options, limit = policy
         if trainer:
@@ -153,8 +143,8 @@ class _Run:
             options |= trainer.chat_template_kwargs
         self._limit, self._reader = limit or 0, None
         if trainer or (tokenizer and limit):
-            template = ChatTemplate(tokenizer, options)
-            self._reader = TokenReader(template, stated, trainer.eos_token_ids if trainer else ())
+            ends = trainer.eos_token_ids if trainer else ()
+            self._reader = TokenReader(ChatTemplate(tokenizer, options), self._stated, ends)
 
     @property
     def training(self) -> bool:
@@ -168,9 +158,9 @@ class _Run:
         if not self.trainer:
             return [""] * count
         size = self.trainer.num_generations if self.training else self.trainer.num_generations_eval
-        batch, own = f"{'step' if self.training else 'eval'}-{step}", self.ranks.own(count)
+        batch, first = f"{'step' if self.training else 'eval'}-{step}", self.ranks.rank * count
         self._batches[batch] += 1
-        return [f"{batch}-{self._batches[batch]}-{n // size}" for n in range(own.start, own.stop)]
+        return [f"{batch}-{self._batches[batch]}-{(first + n) // size}" for n in range(count)]
 
     def rollout(self, row: Row, completion: Any, ids: list[int]) -> Rollout:
         prompt, is_chat = row["prompt"], not isinstance(row["prompt"], str)

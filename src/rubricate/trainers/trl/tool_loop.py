@@ -7,6 +7,8 @@ from itertools import groupby
 from typing import Any
 
 from rubricate.io import Row, parse_rollout
+from rubricate.rubric import Rubric
+from rubricate.trainers.ranks import picklable
 from rubricate.types import Message
 
 _ERROR = re.compile(r"""\{'error': (['"])(?:\\.|(?!\1)[^\\])*+\1\}""")
@@ -60,6 +62,14 @@ def result_tokens(completion: Sequence[Row], trainer: Any) -> list[list[int]]:
         return [[] for message in completion[1:] if message["role"] == "assistant"]
     runs = groupby(completion, lambda message: message["role"])
     return [trainer._get_tool_suffix_ids(list(run)) for role, run in runs if role == "tool"]
+
+
+def state(environment: Any, rubric: Rubric) -> Row:
+    """An environment's public attributes, as columns. A property runs if a criterion names it."""
+    names = {*getattr(environment, "__dict__", ()), *(c.column for c in rubric if c.column)}
+    # Unlike `hasattr`, `dir` runs no property, and so hides no error in one.
+    public = (name for name in dir(environment) if name in names and not name.startswith("_"))
+    return picklable({name: getattr(environment, name) for name in public})
 
 
 def schemas(trainer: Any, index: int) -> tuple[Row, ...]:

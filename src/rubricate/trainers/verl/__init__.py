@@ -4,30 +4,26 @@ A worker turns verl's fields into a sample, and the job's one coordinator grades
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cached_property
 from typing import Any
 from zlib import crc32
 
 from rubricate.errors import InputError
 from rubricate.io import Row, pick, to_task
-from rubricate.io.messages import tool_call
 from rubricate.scorer import Scorer
 from rubricate.text.chat_template import ChatTemplate
 from rubricate.trainers import monitor
 from rubricate.trainers.export import with_label
 from rubricate.trainers.grader import Grader
 from rubricate.trainers.options import Options
-from rubricate.trainers.reading import TokenReader, TokenTurn, from_decoded
+from rubricate.trainers.reading import TokenReader, from_decoded
 from rubricate.trainers.singles import Place, refuse_if_only_in_groups
 from rubricate.trainers.verl import credit
 from rubricate.trainers.verl.coordinator import Link, Sampler
-from rubricate.types import Message, Rollout, Sample, Task
+from rubricate.trainers.verl.outputs import OutputReader
+from rubricate.types import Sample, Task
 
 __all__ = ["RewardManager", "Sampler", "compute_score"]
 
-PROMPT_END = 16
-"""So many of a prompt's last tokens are enough to show whether it opens reasoning."""
 QUIET_SECONDS = 20
 
 _links: dict[str, Link] = {}
@@ -79,18 +75,20 @@ class RewardManager:
         credit.check(config, wanted=self._grader.options.token_credit)
         options = {"chat_template": config.actor_rollout_ref.model.get("custom_chat_template")}
         options |= plain(config.data.get("apply_chat_template_kwargs")) or {}
-        self._reader = TokenReader(ChatTemplate(tokenizer, options), self._grader.scorer.reasoning)
-        self._link = Link(self._grader)
+        tokens = TokenReader(ChatTemplate(tokenizer, options), self._grader.scorer.reasoning)
+        self._reader, self._link = OutputReader(config, tokens), Link(self._grader)
 
     async def run_single(self, data: Any) -> dict[str, Any]:
-        item = data[len(data) - 1]  # Of an agent's several outputs, verl rewards the last.
-        fields = dict(item.non_tensor_batch)
+        """`data` holds the outputs of one rollout. An agent may have several."""
+        fields = dict(data[len(data) - 1].non_tensor_batch)
         async with self._link.stopping_on_error():
-            task, rollout = read_task(fields), await self._rollout(fields, item.batch)
+            task, (rollout, tools) = read_task(fields), await self._reader.read(data)
+            task = task.replace(tools=tools or task.tools)
             place = self._place(fields)
             if self._grader.options.scaffold and place.training:
                 self._check_scaffold(fields)
-            sample = Sample(task, rollout, str(fields.get("uid", "")))
+            outcome = fields.get("tool_extra_fields") or {}
+            sample = Sample(task, rollout, str(fields.get("uid", "")), outcome)
             result = await _result(self._link, sample, place)
         return {"reward_score": result["score"], "reward_extra_info": result}
 
@@ -99,41 +97,6 @@ class RewardManager:
         from verl.experimental.reward_loop.reward_manager.base import RewardManagerBase
 
         return RewardManagerBase.assemble_rm_scores(data, scores)
-
-    async def _rollout(self, fields: dict[str, Any], tensors: Any) -> Rollout:
-        reader, width = self._reader, len(tensors["prompts"])
-        if "response_len" in fields:  # The agent loop pads its mask only at the very end.
-            width, length = fields["prompt_len"], fields["response_len"]
-        else:
-            length = int(tensors["attention_mask"][width:].sum())
-        prompt = tensors["prompts"][:width][-PROMPT_END:].tolist()
-        ids = tensors["responses"][:length].tolist()
-        mask = tensors.get("response_mask", pick(fields, ("tool_extra_fields.response_mask",)))
-        count = int(fields.get("__num_turns__", 0)) // 2  # It counts the prompt and the tools too.
-        if count > 1:
-            reader.ends.update(self._parser.stop_token_ids)
-        spans = reader.split(ids, count, None if mask is None else [bool(own) for own in mask])
-        # Only a call that was answered counts: verl runs none in a last turn, or past its limit.
-        turns = [
-            TokenTurn(span, await self._calls(ids[span.start : span.stop]))
-            if span.stop < len(ids)
-            else TokenTurn(span)
-            for span in spans
-        ]
-        truncated = len(ids) >= self._generation.response_length and ids[-1] not in reader.ends
-        return reader.read(ids, turns, reader.template.decode(prompt), truncated=truncated)
-
-    async def _calls(self, ids: list[int]) -> list[Message]:
-        _, calls = await self._parser.extract_tool_calls(ids)
-        made = calls[: self._generation.multi_turn.max_parallel_calls]
-        return [tool_call(call.name, call.arguments) for call in made]
-
-    @cached_property
-    def _parser(self) -> Any:
-        from verl.experimental.agent_loop.tool_parser import ToolParser
-
-        tokenizer = self._reader.template.tokenizer
-        return ToolParser.get_tool_parser(self._generation.multi_turn.format, tokenizer)
 
     def _check_scaffold(self, fields: dict[str, Any]) -> None:
         """This is checked here, since verl trains on after an error in an agent loop."""
@@ -178,8 +141,7 @@ def read_task(fields: Row) -> Task:
 
 async def _result(link: Link, sample: Sample, place: Place) -> dict[str, Any]:
     """verl needs the same keys for every rollout, and no lists."""
-    sendable = sample.replace(rollout=replace(sample.rollout, locate_tokens=None))
-    reward, score = await link.reward(sendable, place)
+    reward, score = await link.reward(sample, place)
     result: dict[str, Any] = {"score": reward} | monitor.numbers(score)
     if link.grader.options.token_credit:
         result[credit.NAME] = credit.packed(score, sample.rollout, reward)

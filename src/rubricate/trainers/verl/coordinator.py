@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from rubricate import loop
-from rubricate.trainers import monitor
 from rubricate.trainers.grader import Grader
 from rubricate.trainers.singles import Place, Singles
 from rubricate.trainers.verl import credit
@@ -17,56 +16,49 @@ from rubricate.types import Sample, Score
 ACTOR_NAME = "rubricate-coordinator"
 
 
-class Coordinator:
+class Coordinator(Singles):
     """Grades rollouts, and reports each step's figures once the step is complete."""
 
     def __init__(self, grader: Grader) -> None:
-        self._grader, self._singles = grader, Singles(grader, self._observe)
-        self._failures = monitor.FailureLimit(grader.options.max_failures)
-        self._alarm, self._log = monitor.Alarm(), monitor.RolloutLog(grader.options.rollouts)
+        super().__init__(grader)
         self._steps: dict[int, list[Score]] = defaultdict(list)
         self._tokens: Counter[int] = Counter()
         self._tokens_so_far = 0
         self._metrics: dict[str, float] = {}
 
-    async def reward(self, sample: Sample, place: Place) -> tuple[float, Score]:
-        return await self._singles.reward(sample, place)
-
     async def stop(self, reason: str) -> None:
         """verl logs an error and trains on without the rollout. It stops when all of them fail."""
-        self._singles.stopped = self._singles.stopped or reason
+        self.stopped = self.stopped or reason
 
     async def take_metrics(self) -> dict[str, float]:
-        self._singles.raise_if_stopped()
+        self.raise_if_stopped()
         for step in sorted(self._steps):
             self._close(step)
         metrics, self._metrics = self._metrics, {}
         return metrics
 
     async def credits_tokens(self) -> bool:
-        return self._grader.options.token_credit
+        return self.grader.options.token_credit
 
-    def _observe(self, score: Score, place: Place) -> None:
-        usage, before = self._grader.scorer.usage, self._tokens_so_far
+    def observe(self, score: Score, place: Place) -> None:
+        usage, before = self.grader.scorer.usage, self._tokens_so_far
         self._tokens_so_far = usage.input_tokens + usage.output_tokens
         if place.training and (step := place.step) is not None:
             if step not in self._steps:
                 for earlier in sorted(n for n in self._steps if n < step):
                     self._close(earlier)
-            self._steps[step].append(self._grader.portable(score))
+            self._steps[step].append(self.grader.portable(score))
             self._tokens[step] += self._tokens_so_far - before
             if len(self._steps[step]) == place.step_size:
                 self._close(step)
-        self._failures.check([score])
+        super().observe(score, place)
 
     def _close(self, step: int) -> None:
         scores = self._steps.pop(step)
-        metrics = monitor.batch_metrics(scores) | {"tokens": self._tokens.pop(step)}
-        metrics |= self._alarm.check(metrics)
-        self._metrics = {monitor.PREFIX + name: value for name, value in metrics.items()}
+        self._metrics = self.monitor.metrics(scores, self._tokens.pop(step))
         figures = " - ".join(f"{name}:{value:.4g}" for name, value in self._metrics.items())
         print(f"step:{step} - {figures}", flush=True)  # Ray shows it on the driver's console.
-        self._log.write(scores, step)
+        self.monitor.write(scores, step)
 
 
 class Link:
