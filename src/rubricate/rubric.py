@@ -78,6 +78,13 @@ def _call(check: str | None, args: dict[str, Any]) -> str:
     return f"{check}({orjson.dumps(args, option=orjson.OPT_SORT_KEYS).decode()})"
 
 
+def _refuse_two_ways(item: "Criterion | Dimension", *ways: str) -> None:
+    if len(used := [way for way in ways if getattr(item, way)]) > 1:
+        raise ValueError(f"it has both `{used[0]}` and `{used[1]}`: keep one")
+    if item.args and not item.check:
+        raise ValueError("it has `args` and no `check` to take them")
+
+
 class Example(BaseModel):
     """A response, and whether the rubric's author takes it to meet a criterion."""
 
@@ -121,11 +128,7 @@ class Criterion(BaseModel):
 
     @model_validator(mode="after")
     def _decided_one_way(self) -> Self:
-        ways = [way for way in ("pattern", "check", "column", "levels") if getattr(self, way)]
-        if len(ways) > 1:
-            raise ValueError(f"it has both `{ways[0]}` and `{ways[1]}`: keep one")
-        if self.args and not self.check:
-            raise ValueError("it has `args` and no `check` to take them")
+        _refuse_two_ways(self, "pattern", "check", "column", "levels")
         if self.levels and self.weight < 0:
             raise ValueError("`levels` run from worst to best, so make its weight positive")
         return self
@@ -169,10 +172,7 @@ class Dimension(BaseModel):
 
     @model_validator(mode="after")
     def _decided_one_way(self) -> Self:
-        if self.check and self.fails_pattern:
-            raise ValueError("it has both `fails_pattern` and `check`: keep one")
-        if self.args and not self.check:
-            raise ValueError("it has `args` and no `check` to take them")
+        _refuse_two_ways(self, "fails_pattern", "check")
         return self
 
     def __hash__(self) -> int:
@@ -181,10 +181,6 @@ class Dimension(BaseModel):
     @property
     def clause(self) -> str | None:
         return self.fails_if or self.fails_pattern or (self.check and f"Fails {self.check}.")
-
-    @property
-    def has_clause(self) -> bool:
-        return bool(self.clause)
 
     @property
     def clause_wording(self) -> str:

@@ -57,7 +57,7 @@ def test_a_bad_partition_is_generated_again_and_then_repaired(serve, bad):
 
 def test_verbatim_grouping_by_a_model_has_no_clauses(serve):
     [result] = compiled(serve(lambda body: stages([0, 2], [1, 3])), verbatim=True)
-    assert not any(d.has_clause or d.description for d in to_task(result).rubric.dimensions)
+    assert not any(d.clause or d.description for d in to_task(result).rubric.dimensions)
 
 
 def test_grouping_without_a_model_follows_the_words():
@@ -98,7 +98,7 @@ def test_the_model_never_sees_a_held_out_criterion(serve):
     consensus = {"criterion": "Avoids needless hedging.", "tags": ["level:cluster"]}
     [row] = compiled(server, [ROW | {"rubric": [consensus, *ROW["rubric"]]}])
     assert "hedging" not in text_of(server.bodies[0])
-    found = [(d.criteria, d.has_clause) for d in to_task(row).rubric.dimensions]
+    found = [(d.criteria, bool(d.clause)) for d in to_task(row).rubric.dimensions]
     assert found == [((1, 3), True), ((2, 4), True), ((0,), False)]
 
 

@@ -34,7 +34,7 @@ class Checks:
     def __init__(self, given: GivenChecks | None = None, timeout: float = DEFAULT_TIMEOUT) -> None:
         if not 0 < timeout <= 86_400:
             raise InputError("the checks' timeout must be above zero, and a day at most")
-        self.timeout, self._source = timeout, _source(given)
+        self.timeout, self._source = timeout, _source(given or {})
         own = given if isinstance(given, Mapping) else load(self._source)
         self._signatures = {name: _signature(f) for name, f in {**BUILT_IN, **own}.items()}
         self._has_keys = BUILT_IN.keys() - own.keys()
@@ -112,11 +112,9 @@ class _Pool:
             self._idle.get().close()
 
 
-def _source(given: GivenChecks | None) -> Source:
+def _source(given: GivenChecks) -> Source:
     if isinstance(given, str | PathLike):
         return Path(given).absolute()
-    if not given:
-        return None
     if not isinstance(given, Mapping) or not all(map(callable, given.values())):
         raise InputError("`checks` takes functions by name, or the path of a Python file")
     try:
@@ -134,8 +132,6 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # Some functions written in C have none.
         return inspect.signature(lambda *_, **__: None)
-    defaults = {p.name: None for p in parameters if p.default is not p.empty}
-    bare = [
-        p.replace(annotation=p.empty, default=defaults.get(p.name, p.empty)) for p in parameters
-    ]
-    return inspect.Signature(bare)
+    # `Parameter.empty` marks a required parameter, so it alone is kept.
+    kept = ((p, p.default if p.default is p.empty else None) for p in parameters)
+    return inspect.Signature([p.replace(annotation=p.empty, default=d) for p, d in kept])

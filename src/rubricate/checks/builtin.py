@@ -29,12 +29,3 @@ def math_verify(
 
 
 BUILT_IN = {"math_verify": math_verify}
-
-
-def warm_up(name: str) -> None:
-    """Do the slow imports, which must not count against a response's time."""
-    if name == "math_verify":
-        import logging
-
-        logging.getLogger("math_verify").setLevel(logging.ERROR)
-        math_verify(r"$\frac{x}{2}$", "0.5 y")

@@ -4,6 +4,7 @@ Its own tidying drops text and letters that could be units, and it rounds to six
 Those two steps would pay wrong answers, so they are done here.
 """
 
+import logging
 import re
 import unicodedata
 from functools import lru_cache, partial
@@ -15,6 +16,8 @@ from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationCo
 from math_verify import grader
 from sympy.parsing import sympy_parser
 from sympy.physics import units
+
+logging.getLogger("math_verify").setLevel(logging.ERROR)
 
 ROUNDING = 5e-5
 """How far a rounded decimal may be off: this much, or this share of a number below 1."""

@@ -20,10 +20,10 @@ from types import ModuleType
 from typing import Any
 from zlib import crc32
 
-from rubricate.checks.builtin import BUILT_IN, warm_up
+from rubricate.checks.builtin import BUILT_IN
 from rubricate.errors import InputError, JudgeFailure
 
-Source = Path | bytes | None
+Source = Path | bytes
 """A file of checks, or pickled ones by name."""
 
 LOAD_SECONDS = 120.0
@@ -78,13 +78,7 @@ class CheckProcess:
 
     def _ask(self, request: tuple[Any, ...], seconds: float) -> dict[str, Any]:
         assert self._child.stdin and self._child.stdout
-        late = threading.Event()
-
-        def stop() -> None:
-            late.set()
-            self.kill()
-
-        timer = threading.Timer(seconds, stop)
+        timer = threading.Timer(seconds, self.kill)
         timer.daemon = True
         timer.start()
         with suppress(BrokenPipeError):  # Then no reply comes either.
@@ -93,12 +87,12 @@ class CheckProcess:
         line = self._child.stdout.readline()
         timer.cancel()
         timer.join()
-        if line.endswith(b"\n") and not late.is_set():
+        if line.endswith(b"\n") and not self._killed:
             return dict(json.loads(line))
-        self.kill()
-        self._child.wait()
         slow = f"ran past its limit of {seconds:g} s (--check-timeout)"
-        return {"error": slow if late.is_set() else "ended its process"}
+        error = slow if self._killed else "ended its process"
+        self.close()
+        return {"error": error}
 
 
 def serve() -> None:
@@ -117,8 +111,8 @@ def serve() -> None:
                 reply = _result((BUILT_IN | own)[name](response, **args))
             else:
                 own = own or load(sent)
-                if name not in own:
-                    warm_up(name)
+                if name not in own:  # Slow imports must not count against a response's time.
+                    BUILT_IN[name](r"$\frac{x}{2}$", "0.5 y")
         except BaseException as error:
             reply = {"error": f"raised {type(error).__name__}: {str(error)[:300]}"}
         faulthandler.cancel_dump_traceback_later()
@@ -127,9 +121,7 @@ def serve() -> None:
 
 
 def load(source: Source) -> dict[str, Callable[..., Any]]:
-    if isinstance(source, Path):
-        return functions_in(source)
-    return pickle.loads(source) if source else {}
+    return functions_in(source) if isinstance(source, Path) else pickle.loads(source)
 
 
 def run_file(path: Path, kind: str) -> ModuleType:

@@ -59,7 +59,7 @@ class Pruner:
         }
         dropped = set(flagged)
         for dimension in rubric.dimensions:
-            if dimension.has_clause and dropped.issuperset(dimension.criteria):
+            if dimension.clause and dropped.issuperset(dimension.criteria):
                 dropped.remove(max(dimension.criteria, key=rubric.weights.__getitem__))
         kept = [index for index in range(len(rubric)) if index not in dropped]
         # Under penalties alone, to say nothing would be the best answer.

@@ -80,12 +80,12 @@ def _criterion(number: int, text: str, heading: str, bare: bool) -> dict[str, An
         raise ValueError(
             f"line {number} is a total, and would be a criterion: take it off the list"
         )
-    refuse_rewarded(f"line {number}", heading, criterion.get("weight", 1))
+    refuse_rewarded(f"line {number}", heading, criterion.get("weight"))
     return criterion
 
 
-def refuse_rewarded(place: str, heading: str, weight: float) -> None:
-    if weight > 0 and len(heading) < 40 and PENALTIES.search(heading):
+def refuse_rewarded(place: str, heading: str, weight: float | None) -> None:
+    if (weight is None or weight > 0) and len(heading) < 40 and PENALTIES.search(heading):
         raise ValueError(
             f"{place} is under {heading.strip()!r}, and would be rewarded: give it a negative "
             "weight, or reword the heading"

@@ -16,7 +16,7 @@ from rubricate.io.sheets import Grid, Merged, excel_grids
 from rubricate.rubric import TEXT_FIELDS, WEIGHT_FIELDS, Criterion
 
 _KNOWN = {*TEXT_FIELDS, *WEIGHT_FIELDS, *Criterion.model_fields, "id"}
-_WEIGHT = re.compile(r"(\()?([-+]?)\s*(\d+)(?:([.,])(\d+))?\s*(%)?(?(1)\))")
+_WEIGHT = re.compile(r"(\()?([-+]?)\s*(\d+)(?:([.,])(\d+))?([eE][-+]?\d+)?\s*(%)?(?(1)\))")
 _PLUS, _MINUS = {"+", "+1", "1"}, {"-", "−", "–", "-1"}
 # A category such as "Negative numbers" is a topic, so only its last words count.
 _CATEGORY_OF_PENALTIES = re.compile(rf"{PENALTIES.pattern}\W*$")
@@ -27,7 +27,12 @@ class _Row(NamedTuple):
     cells: dict[str, Any]
     """Those that hold something, by the names of their columns."""
     text: str
-    weight: float
+    weight: float | None
+    """None if it is not written as a number."""
+
+    @property
+    def is_criterion(self) -> bool:
+        return bool(self.text) and not TOTAL.fullmatch(self.text)
 
 
 def read_sheet(path: Path, text: str, fields: Mapping[str, str]) -> dict[str, dict[str, Any]]:
@@ -128,8 +133,7 @@ class _Sheet:
             for name in self.weights or cells.keys() & self.others:
                 cells[name] = _weight(cells.get(name, ""), number)
             weight = next((cells[n] for n in self.weights if isinstance(cells[n], float)), None)
-            unnumbered = 0 if any(cells[name] is None for name in self.weights) else 1
-            yield _Row(number, cells, ": ".join(texts), unnumbered if weight is None else weight)
+            yield _Row(number, cells, ": ".join(texts), weight)
 
     def _is_heading(self, row: _Row) -> bool:
         """Whether its one cell is a section's name, is merged across, or leads in to a list."""
@@ -142,14 +146,11 @@ class _Sheet:
 
     def _is_total(self, row: _Row, above: Sequence[_Row], below: Sequence[_Row]) -> bool:
         """Whether it adds up the rows beside it. Raises ValueError if it may be a criterion too."""
-        if not _is_criterion(row):
-            written = [row.cells[name] for name in self.weights]
-            has_number = any(isinstance(cell, float) for cell in written)
-            if not has_number or _adds_up(row, above) or _adds_up(row, below):
-                return bool(row.text or any(written))
-        elif TOTAL.match(row.text):
-            if not _adds_up(row, above):
-                return False
+        if not row.is_criterion:
+            if row.weight is None:
+                return bool(row.text or any(map(row.cells.get, self.weights)))
+            if _may_add_up(row.weight, above) or _may_add_up(row.weight, below):
+                return True
         elif not (_is_label_of(row, above) or _is_label_of(row, below)):
             return False
         advice = "may be a total or a criterion: delete its row, or word it as a whole criterion"
@@ -161,7 +162,7 @@ class _Sheet:
             # A column with nothing but dashes is empty, unless it is named as `+/-` is.
             if signs <= _PLUS | _MINUS and (signs & _PLUS or "+" in name or name == "sign"):
                 for row in rows:
-                    if row.cells.get(name) in _MINUS and row.weight > 0:
+                    if row.cells.get(name) in _MINUS and (row.weight or 1) > 0:
                         advice = "is a sign, which is not read: make the weight negative"
                         raise self._doubt(row.number, name, advice)
 
@@ -180,32 +181,34 @@ class _Sheet:
         return ValueError(f"cell {cell}, under {name!r}, {problem}")
 
 
-def _is_criterion(row: _Row) -> bool:
-    return bool(row.text) and not TOTAL.fullmatch(row.text)
-
-
-def _adds_up(total: _Row, rows: Sequence[_Row]) -> bool:
+def _may_add_up(total: float, rows: Sequence[_Row]) -> bool:
     """Whether it is the sum of the nearest criteria, with or without their penalties."""
-    weights = [row.weight for row in rows if _is_criterion(row)]
+    written = [row.weight for row in rows if row.is_criterion]
+    weights = [weight for weight in written if weight is not None]
     sums = (*accumulate(weights), *accumulate(max(weight, 0) for weight in weights))
-    return any(isclose(total.weight, each, rel_tol=0.011) for each in sums)  # 3 × 33% is 100%.
+    # Three times 33% makes 100%. A weight that is no number is a word, or has its own error.
+    return None in written or any(isclose(total, each, rel_tol=0.011) for each in sums)
 
 
 def _is_label_of(row: _Row, rows: Sequence[_Row]) -> bool:
-    """Whether it is a word or two, and weighs as much as the much longer criteria next to it."""
-    longer = list(takewhile(lambda other: len(other.text) > 2 * len(row.text), rows))
-    is_sum = len(longer) > 1 and isclose(row.weight, sum(other.weight for other in longer))
-    return is_sum and len(row.text.split()) <= 2
+    """Whether it reads as a label, and weighs as much as several criteria next to it."""
+    words = row.text.lower().split()
+    if "total" in words[0]:
+        summed = list(takewhile(lambda other: other.is_criterion, rows))
+    else:  # In any language, a label is a word or two, and much shorter than the criteria.
+        summed = list(takewhile(lambda o: len(words) < 3 and len(o.text) > 2 * len(row.text), rows))
+    total = sum(other.weight or 0 for other in summed)
+    return len(summed) > 1 and row.weight is not None and isclose(row.weight, total)
 
 
 def _weight(text: str, number: int) -> float | str | None:
     """A weight may have a decimal comma, a typeset minus, brackets for one, or a percent sign."""
     if not (found := _WEIGHT.fullmatch(re.sub("[−–]", "-", text))):
         return text or None
-    brackets, sign, whole, mark, decimals, percent = found.groups()
+    brackets, sign, whole, mark, decimals, power, percent = found.groups()
     if mark == "," and len(decimals) == 3 and whole != "0":
         raise ValueError(
             f"row {number}: {text} may be thousands or decimals: write it with no comma"
         )
-    weight = float(f"{'-' if brackets else sign}{whole}.{decimals or 0}")
+    weight = float(f"{'-' if brackets else sign}{whole}.{decimals or 0}{power or ''}")
     return weight / 100 if percent else weight

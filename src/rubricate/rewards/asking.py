@@ -102,7 +102,7 @@ def clause_questions(dimensions: Sequence[Dimension], kind: YesOrNo = "yes_no") 
             (Claim(d.fails_if or "", d.fails_pattern, evidence_key(d.clause_wording), fault=True),),
         )
         for d in dimensions
-        if d.has_clause
+        if d.clause
     ]
 
 
@@ -163,7 +163,7 @@ def read_clauses(
     remaining = iter(answers)
     chances = []
     for dimension in dimensions:
-        answer = (next(remaining, None) if dimension.has_clause else None) or Answer()
+        answer = (next(remaining, None) if dimension.clause else None) or Answer()
         score.dimensions.append(
             DimensionResult(
                 dimension.name,
