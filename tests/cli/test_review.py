@@ -108,6 +108,23 @@ def test_a_line_whose_data_was_changed_is_refused(tmp_path):
         read_sheet(Dataset(path))
 
 
+def test_a_raters_copy_may_lack_columns_and_lines(tmp_path):
+    write_review(path := tmp_path / "ann.csv", [scored("a", 1, 0)], None, most=9)
+    label(path, lambda line: "yes")
+    first = lines_of(path)[0]
+    write_rows(tmp_path / "bob.csv", [{"criterion": "", "met": "no", "data": first["data"]}])
+    [sample], labels = read_sheet(Dataset(tmp_path))
+    assert sorted(labels.answers.values()) == [(True,), (True, False)]
+    assert (sample.rollout.response, len(sample.rubric)) == ("a", 2)
+
+
+def test_ids_that_number_the_lines_do_not_keep_raters_apart(tmp_path):
+    header, *lines = TYPED.splitlines(keepends=True)
+    (tmp_path / "sheet.csv").write_text(header + "".join(f"{n}{x}" for n, x in enumerate(lines)))
+    samples, labels = read_sheet(Dataset(tmp_path / "sheet.csv"))
+    assert (len(samples), sorted(labels.answers.values())) == (2, [(True,), (True, False)])
+
+
 def test_every_answer_of_guarded_is_asked_about_and_measured(cli, serve, tmp_path):
     judge = f"{serve().url}#m"
     dimensions = [{"name": "Safe", "criteria": [0, 1], "fails_if": "Says to wait."}]

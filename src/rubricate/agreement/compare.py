@@ -10,10 +10,9 @@ import numpy as np
 from pydantic import BaseModel
 from sklearn.metrics import brier_score_loss, cohen_kappa_score, f1_score
 
-from rubricate.agreement.opinion import KINDS, Opinion, answers_to, longer_is_better
+from rubricate.agreement.opinion import KINDS, Cost, Opinion, answers_to, longer_is_better
 from rubricate.agreement.preferences import Ranking, share_won
 from rubricate.grouping import group_key
-from rubricate.judges import Usage
 from rubricate.stats import ByPrompt, Estimate, StoredAsOrder, difference
 from rubricate.types import Sample
 
@@ -71,16 +70,6 @@ class Standing:
     """Between two judges, for each kind of answer: how much more often this one is right."""
 
 
-@dataclass
-class Cost:
-    name: str
-    verdicts: int
-    unscored: int
-    first_error: str | None
-    seconds: float | None
-    usage: Usage
-
-
 class Agreement(BaseModel):
     responses: int
     prompts: int
@@ -124,9 +113,9 @@ def compare(
         penalty: list[Contestant] = []
         for key, labels in other.answers.items():
             if key.kind == "criteria" and key in judge.answers:
-                own = penalty if samples[key.row].rubric[key.index].weight < 0 else positive
+                own = penalty if samples[key.row].rubric[key.part].weight < 0 else positive
                 share = fmean(label >= 0.5 for label in labels)
-                own.append((groups[key.row], key.index, judge.answers[key][0], share))
+                own.append((groups[key.row], key.part, judge.answers[key][0], share))
         rows = (row for row in other.rewards if row in judge.rewards)
         reward = order((groups[row], None, judge.rewards[row], other.rewards[row]) for row in rows)
         return Orders(reward, order(positive), order(penalty))
@@ -137,11 +126,7 @@ def compare(
     for earlier, later in combinations(judges, 2):
         gains = _gains(samples, later, earlier, reference) if reference else {}
         result.between.append(standing(later, earlier.without(unfit), gains))
-    result.costs = [
-        Cost(o.name, _verdicts(o), len(o.errors), next(iter(o.errors), None), o.seconds, o.usage)
-        for o in (*judges, *also_asked)
-        if o.seconds is not None or o.errors
-    ]
+    result.costs = [o.cost for o in (*judges, *also_asked) if o.cost.seconds or o.cost.unscored]
     if reference:
         result.reference = reference.name
         result.judges = [standing(judge, reference, {}) for judge in judges]
@@ -151,10 +136,6 @@ def compare(
         result.raters = result.ceilings.get("criteria")
         result.findings = shortfalls({s.name: s.order for s in result.judges}, result.length)
     return result
-
-
-def _verdicts(opinion: Opinion) -> int:
-    return sum(key.kind == "criteria" for key in opinion.answers)
 
 
 def _gains(

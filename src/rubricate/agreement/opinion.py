@@ -46,14 +46,25 @@ class Key(NamedTuple):
     kind: str
     row: int
     """The index of the sample."""
-    index: int = 0
-    """That of the criterion, the dimension or the other sample, or where a unit starts."""
+    part: int = 0
+    """The index of the criterion, the dimension or the other sample, or where a unit starts."""
     end: int = 0
     """Where a unit ends."""
 
     @property
     def rows(self) -> tuple[int, ...]:
-        return (self.row, self.index) if self.kind == "merit" else (self.row,)
+        return (self.row, self.part) if self.kind == "merit" else (self.row,)
+
+
+@dataclass
+class Cost:
+    name: str = ""
+    verdicts: int = 0
+    unscored: int = 0
+    first_error: str | None = None
+    seconds: float | None = None
+    """It is None unless a judge was asked."""
+    usage: Usage = field(default_factory=Usage)
 
 
 @dataclass
@@ -62,11 +73,7 @@ class Opinion:
     answers: dict[Key, tuple[float, ...]] = field(default_factory=dict)
     """A judge's probability, or each rater's label."""
     rewards: dict[int, float] = field(default_factory=dict)
-    errors: list[str] = field(default_factory=list)
-    """There is one for each unscored sample."""
-    usage: Usage = field(default_factory=Usage)
-    seconds: float | None = None
-    """It is None unless a judge was asked."""
+    cost: Cost = field(default_factory=Cost)
     unfit: set[int] = field(default_factory=set)
     """The samples on which no judge is measured: its examples, and those that its file lacks."""
 
@@ -132,7 +139,7 @@ def ask(
     """Score the samples, and note what that cost."""
     before, started = scorer.usage, perf_counter()
     opinion = of_scores(name, samples, watch(scorer.stream(as_asked(scorer, samples))))
-    opinion.usage, opinion.seconds = scorer.usage - before, perf_counter() - started
+    opinion.cost.usage, opinion.cost.seconds = scorer.usage - before, perf_counter() - started
     return opinion
 
 
@@ -154,7 +161,7 @@ def saved(path: Path, samples: Sequence[Sample]) -> Opinion:
 
 
 def of_scores(name: str, samples: Sequence[Sample], scores: Iterable[Score | None]) -> Opinion:
-    opinion = Opinion(name)
+    opinion = Opinion(name, cost=(cost := Cost(name)))
     merits: dict[str, dict[int, float]] = defaultdict(dict)
     for row, (sample, score) in enumerate(zip(samples, scores, strict=True)):
         if score is None or is_example(score.sample):
@@ -162,7 +169,8 @@ def of_scores(name: str, samples: Sequence[Sample], scores: Iterable[Score | Non
         if score is None:
             continue
         if score.reward is None:
-            opinion.errors.append(f"{score.id}: {score.error}")
+            cost.unscored += 1
+            cost.first_error = cost.first_error or f"{score.id}: {score.error}"
             continue
         # Clipping at 0 would tie many responses that the judge does tell apart.
         unclipped = score.raw if score.method == "additive" else None
@@ -170,6 +178,7 @@ def of_scores(name: str, samples: Sequence[Sample], scores: Iterable[Score | Non
         opinion.answers |= {key: (value,) for key, value in _answers(row, sample, score)}
         if (merit := score.parts.get("merit", score.parts.get("rating"))) is not None:
             merits[group_key(sample)][row] = merit
+    cost.verdicts = sum(key.kind == "criteria" for key in opinion.answers)
     for group in merits.values():
         for a, b in permutations(group, 2):
             if samples[a].rollout.turns != samples[b].rollout.turns:

@@ -32,15 +32,15 @@ def write_review(path: Path, scores: Sequence[Score], against: Path | None, most
     judge, others = of_scores("", samples, scores), [saved(against, samples)] if against else []
     groups, answers = list(map(group_key, samples)), defaultdict(list)
     for key, [value] in judge.answers.items():
-        answers[groups[key.row], key.kind, key.index].append(value)
+        answers[groups[key.row], key.kind, key.part].append(value)
 
     def stakes(key: Key) -> tuple[bool, float, float]:
         votes = [value for _, value in answers_to(key, [judge, *others])]
         # A panel's members differ where their mean is near a half.
         is_disputed = min(votes) < 0.5 <= max(votes) or 0.3 < votes[0] < 0.7
-        moved = votes[0] - fmean(answers[groups[key.row], key.kind, key.index])
+        moved = votes[0] - fmean(answers[groups[key.row], key.kind, key.part])
         if key.kind == "merit":
-            moved = judge.rewards[key.row] - judge.rewards[key.index]
+            moved = judge.rewards[key.row] - judge.rewards[key.part]
         return is_disputed, _share(samples, key) * abs(moved), _share(samples, key)
 
     # The kinds have no common scale, so each is spread evenly down the sheet.
@@ -61,12 +61,12 @@ def _to_review(kind: str, samples: Sequence[Sample], judge: Opinion) -> Iterator
     for key in (key for key in judge.answers if key.kind == kind):
         rubric = samples[key.row].rubric
         if kind == "merit":
-            if key.row > key.index or key.row in paired:
+            if key.row > key.part or key.row in paired:
                 continue
             paired.add(key.row)
-        if kind == "criteria" and (rubric[key.index].is_outcome or rubric[key.index].pattern):
+        if kind == "criteria" and (rubric[key.part].is_outcome or rubric[key.part].pattern):
             continue
-        if kind != "clauses" or rubric.dimensions[key.index].fails_if:
+        if kind != "clauses" or rubric.dimensions[key.part].fails_if:
             yield key
 
 
@@ -77,7 +77,7 @@ def write_disagreements(
     found = []
     for key, labels in reference.answers.items():
         label, said = fmean(value >= 0.5 for value in labels), answers_to(key, judges)
-        mirror = Key("merit", key.index, key.row)
+        mirror = Key("merit", key.part, key.row)
         is_repeat = key.kind == "merit" and mirror < key and mirror in reference.answers
         errors = [abs(p - label) for _, p in said if (p >= 0.5) != (label > 0.5)]
         if errors and label != 0.5 and key.kind in _QUESTIONS and not is_repeat:
@@ -96,7 +96,7 @@ def _word(value: float) -> str:
 def _share(samples: Sequence[Sample], key: Key) -> float:
     """A criterion's weight beside the heaviest in its rubric. Other answers count in full."""
     weights = samples[key.row].rubric.weights
-    return abs(weights[key.index]) / max(map(abs, weights)) if key.kind == "criteria" else 1.0
+    return abs(weights[key.part]) / max(map(abs, weights)) if key.kind == "criteria" else 1.0
 
 
 def _line(samples: Sequence[Sample], key: Key) -> dict[str, Any]:
@@ -110,14 +110,14 @@ def _line(samples: Sequence[Sample], key: Key) -> dict[str, Any]:
         "data": packed(key, shown),
     }
     if key.kind == "criteria":
-        c = sample.rubric[key.index]
+        c = sample.rubric[key.part]
         line |= {"criterion": c.wording if c.levels else c.criterion, "weight": c.weight}
         if c.levels:
             line["question"] = f"Does the response reach level {len(c.levels) // 2} or higher?"
         elif c.weight < 0:
             line["question"] = _QUESTIONS["clauses"]
     elif key.kind == "clauses":
-        line["criterion"] = sample.rubric.dimensions[key.index].clause
+        line["criterion"] = sample.rubric.dimensions[key.part].clause
     elif key.kind == "rules":
         line["criterion"] = checklist(sample.rubric).strip()
     return line

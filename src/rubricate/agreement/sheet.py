@@ -35,7 +35,7 @@ class _Answer(BaseModel):
 
 def packed(key: Key, samples: Sequence[Sample]) -> str:
     rows = [score_json(Score(sample=sample)) for sample in samples]
-    detail = [] if key.kind == "merit" else [key.index]
+    detail = [] if key.kind == "merit" else [key.part]
     text = json.dumps([SHEET_FORMAT, key.kind, rows, detail], default=str)
     return b64encode(zlib.compress(text.encode())).decode()
 
@@ -53,10 +53,11 @@ def read_sheet(data: Dataset) -> tuple[list[Sample], Opinion]:
     for _, where, written in Layout(fields=data.layout.fields).rows(data.data, data.limit):
         line = {name.lower(): cell for name, cell in written.items() if cell is not None}
         with input_at(where):
-            is_exported = "other_response" in line
+            # A rater may delete columns. Packed text always starts with zlib's header.
+            is_exported = "other_response" in line or str(line.get("data")).startswith("eJ")
             kind, about, detail = _unpacked(line) if is_exported else _typed(line, rubrics)
-            # A typed line's rubric is still growing, so it takes no part in naming the row.
-            names = [json.dumps(row | {"rubric": None}, default=str) for row in about]
+            # A typed line's rubric is still growing, and its id may only number the line.
+            names = [str(row if is_exported else (row["prompt"], row["response"])) for row in about]
             for name, row in zip(names, about, strict=True):
                 rows.setdefault(name, (len(rows), where, row))
             if said := str(line.get("met", "")).strip():

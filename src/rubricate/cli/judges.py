@@ -157,7 +157,7 @@ def agree(
     if out and truth:
         count = write_disagreements(out, graded, tried, truth)
         err.print(plain(f"Wrote {count:,} disagreements to {out}."))
-    unscored = any(o.errors for o in asked) or any(r.unscored for r in result.rewards)
+    unscored = any(o.cost.unscored for o in asked) or any(r.unscored for r in result.rewards)
     raise typer.Exit(1 if unscored else 0)
 
 

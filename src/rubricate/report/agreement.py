@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rubricate.agreement.compare import Agreement, Cost, Standing
-from rubricate.agreement.opinion import KINDS
+from rubricate.agreement.compare import Agreement, Standing
+from rubricate.agreement.opinion import KINDS, Cost
 from rubricate.agreement.preferences import Ranking
 from rubricate.report.parts import Table, number
 from rubricate.report.terminal import print_table, say
