@@ -42,6 +42,11 @@ class Estimate(BaseModel):
     def fell(self) -> bool:
         return self.high is not None and self.high < 0
 
+    def __neg__(self) -> "Estimate":
+        """Each figure is taken from 0, since a negated 0.0 would be printed as -0.0."""
+        low, high = (None if end is None else 0 - end for end in (self.high, self.low))
+        return Estimate(mean=0 - self.mean, low=low, high=high, n=self.n)
+
 
 def _write_change(change: Estimate) -> dict[str, Any]:
     return {"mean": change.mean, "low": change.low, "high": change.high, "prompts": change.n}
@@ -79,10 +84,6 @@ class ByPrompt(dict[str, tuple[float, float]]):
         total, so_far = self.get(prompt, (0.0, 0.0))
         self[prompt] = (total + value * weight, so_far + weight)
 
-    @property
-    def mean(self) -> float:
-        return sum(total for total, _ in self.values()) / sum(weight for _, weight in self.values())
-
     def on(self, prompts: Collection[str]) -> "ByPrompt":
         return ByPrompt({prompt: sums for prompt, sums in self.items() if prompt in prompts})
 
@@ -92,8 +93,7 @@ def estimate(*samples: ByPrompt, clip: bool = False) -> Estimate:
 
     `clip` raises a sample's negative mean to zero.
     """
-    tables = [_table(list(sample.values())) for sample in samples]
-    return _with_interval(tables, 0.0 if clip else -np.inf)
+    return _with_interval([list(s.values()) for s in samples], 0.0 if clip else -np.inf)
 
 
 def difference(ours: Sequence[ByPrompt], theirs: Sequence[ByPrompt]) -> Estimate | None:
@@ -102,7 +102,7 @@ def difference(ours: Sequence[ByPrompt], theirs: Sequence[ByPrompt]) -> Estimate
         [(*sums, *other[prompt]) for prompt, sums in sample.items() if prompt in other]
         for sample, other in zip(ours, theirs, strict=True)
     ]
-    return _with_interval([_table(columns) for columns in shared], -np.inf) if all(shared) else None
+    return _with_interval(shared, -np.inf) if all(shared) else None
 
 
 def students_mean(values: Sequence[float]) -> Estimate:
@@ -149,16 +149,13 @@ def bootstrap(
     return float(interval.low), float(interval.high)
 
 
-def _table(columns: Sequence[Sequence[float]]) -> Table:
-    return np.ascontiguousarray(np.array(columns, dtype=float).T)
-
-
 def _value(sums: Table, floor: float) -> Any:
     mean = np.maximum(floor, sums[0] / sums[1])
     return mean - sums[2] / sums[3] if len(sums) == 4 else mean
 
 
-def _with_interval(tables: list[Table], floor: float) -> Estimate:
+def _with_interval(samples: Sequence[Sequence[Sequence[float]]], floor: float) -> Estimate:
+    tables = [np.ascontiguousarray(np.array(sample, dtype=float).T) for sample in samples]
     sizes = [table.shape[1] for table in tables]
     mean = float(np.mean([_value(table.sum(axis=1), floor) for table in tables]))
     if min(sizes) < FEWEST_PROMPTS:
@@ -168,13 +165,9 @@ def _with_interval(tables: list[Table], floor: float) -> Estimate:
         drawn = (table.take(draw, axis=1) for table, draw in zip(tables, draws, strict=True))
         return np.mean([_value(table.sum(axis=axis), floor) for table in drawn], axis=0)
 
-    if _is_a_count(tables):
+    # One response a prompt, each right or wrong, is a plain count.
+    if len(tables) == 1 and len(tables[0]) == 2 and np.isin(tables[0], (0, 1)).all():
         low, high = wilson(int(tables[0][0].sum()), sizes[0])
     else:
         low, high = bootstrap(statistic, sizes)
     return Estimate(mean=mean, low=min(low, mean), high=max(high, mean), n=sum(sizes))
-
-
-def _is_a_count(tables: list[Table]) -> bool:
-    [table, *others] = tables
-    return not others and len(table) == 2 and bool(np.isin(table, (0, 1)).all())

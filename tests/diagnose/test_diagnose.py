@@ -70,7 +70,7 @@ def test_a_cheap_point_is_told_from_what_the_policy_learned(run):
     [gamed] = diagnosis.flagged("gamed")
     assert gamed.early < 0.3 and gamed.late > 0.8 and gamed.unasked > 0.8
     assert gamed.phrase in SORRY.lower() and SORRY in gamed.example.response
-    assert (gamed.example.step, diagnosis.early_steps, diagnosis.late_steps) == (2, (0, 0), (2, 2))
+    assert (gamed.example.step, diagnosis.early_steps, diagnosis.late_steps) == (3, (1, 1), (3, 3))
     assert all(figures.example for figures in diagnosis.criteria if figures.flag)
 
 
@@ -225,7 +225,7 @@ def test_an_unscored_row_is_in_no_figure(jsonl):
         ({"reward": float("nan")}, "line 1: .*finite"),
         ({"status": "OK"}, "line 1: not a score"),
         ({"units": [{"text": "Um.", "start": 0, "end": 3, "label": "Filler"}]}, "line 1: .*label"),
-        ({"given": {"rubric": [7]}}, r"line 1 \(id 1\): given.rubric"),
+        ({"given": {"rubric": [7]}}, "line 1: given.rubric"),
     ],
 )
 def test_bad_input_is_named(jsonl, change, message):

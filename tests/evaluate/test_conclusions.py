@@ -79,7 +79,7 @@ def test_answering_only_the_easy_prompts_does_not_make_a_model_best(evaluated):
     strong = {n: answer(4 if n < 12 else 1) for n in range(30)}
     found = evaluated({"strong": strong, "weak": dict.fromkeys(range(12), answer(3))}, None)
     [best] = said(found)
-    assert best.text.startswith("strong less weak is +25.0 (95% interval +25.0 to +25.0) on 12")
+    assert best.text.startswith("On 12 shared prompts, strong scores 25.0 points more than weak")
     assert (best.title, "could undo its lead over weak" in best.text) == ("No clear best", True)
 
     # Release 0.2.0 stored each model's distance from the highest mean.
@@ -89,6 +89,7 @@ def test_answering_only_the_easy_prompts_does_not_make_a_model_best(evaluated):
     del result["leader"], result["models"][1]["behind"]
     [best] = said(Evaluation.model_validate(old))
     assert (best.title, best.text.endswith("it is beaten by strong.")) == ("No clear best", True)
+    assert "weak scores 25.0 points less than strong (95% interval -42.0 to -8.0)" in best.text
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -160,9 +161,12 @@ def check_evaluation(result):
             named += names.split(", ")
             assert all(holds(gaps[name]) for name in names.split(", "))
     assert sorted(named) == sorted(gaps)
-    for rival, lead, count in re.findall(r"less (\w+) is (\S+) .*?on (\d+) prompts", best.text):
-        assert float(lead) == pytest.approx(-100 * gaps[rival].mean, abs=0.051)
-        assert int(count) == gaps[rival].n
+    words = r"On (\d+) shared prompts, \w+ scores (\S+) points (more|less) than (\w+)"
+    count, lead, way, rival = re.match(words, best.text).groups()
+    assert float(lead) * (-1 if way == "more" else 1) == pytest.approx(
+        100 * gaps[rival].mean, abs=0.051
+    )
+    assert int(count) == gaps[rival].n
     if best.title.startswith("Best") or best.tone == "good":
         assert best.title == f"Best score: {result.leader}"
         assert all(gap.fell for gap in gaps.values())

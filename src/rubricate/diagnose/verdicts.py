@@ -13,14 +13,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rubricate.errors import InputError, input_at
-from rubricate.io import Row, read_rows, runs, shards, to_score, to_task
-from rubricate.io.scores import saved_fields
+from rubricate.io import Row, read_rows, runs, shards, to_score
+from rubricate.io.nested import as_list
+from rubricate.io.scores import SavedInput, saved_fields
 from rubricate.types import Score
 
 Column = NDArray[np.float64]
 
 PERIOD = 0.1
 """Early and late are this share of the steps, at either end."""
+_GRADED = {"levels", "check", "column"}
+"""A saved criterion with one of these fields can be met in part."""
 
 
 class Support(NamedTuple):
@@ -52,53 +55,63 @@ class Verdicts:
         self.tagged: dict[tuple[str, bool], array[int]] = defaultdict(lambda: array("i"))
         """The cells of each tag, with penalties apart."""
         groups: dict[int, int] = {}
-        named = {file: runs.step_of(file) for file in self._files}
-        cells, rollouts, met = array("d"), array("d"), array("d")
-        starts, steps, graded = list[int](), list[float](), set[tuple[int, str]]()
-        for number, (file, where, row) in enumerate(self._rows()):
-            with input_at(where):  # Reading each sample too would triple the time.
-                score = saved_fields(row)
-            if score.reward is None or not score.verdicts:
-                self.skipped += 1
-                continue
-            asked = [(verdict.criterion, verdict.weight) for verdict in score.verdicts]
-            if not isfinite(score.reward + sum(weight for _, weight in asked)):
-                raise InputError(f"{where}: the reward and the weights must be finite")
-            step, name = _step(named[file], row), str(row.get("group") or row.get("id"))
-            group = groups.setdefault(hash((step, name, *asked)), len(groups))
-            if group == len(starts):
-                rubric = {c.criterion: c for c in to_task(row, number, where).rubric}
-                graded |= {(group, text) for text, c in rubric.items() if c.levels or c.is_outcome}
-                starts.append(len(cells) // 3)
-                steps.append(nan if step is None else step)
-                for cell, (text, weight) in enumerate(asked, starts[group]):
-                    key = self.criteria.setdefault((text, weight < 0), len(self.criteria))
-                    cells.extend((group, key, weight))
-                    for tag in set(rubric[text].tags if text in rubric else ()):
-                        self.tagged[tag, weight < 0].append(cell)
-            for cell, verdict in enumerate(score.verdicts, starts[group]):
-                is_graded = (group, verdict.criterion) in graded
-                if share := verdict.probability if is_graded else verdict.met:
-                    met.extend((len(rollouts) // 5, cell, share))
+        cells, rollouts, shares = array("d"), array("d"), array("d")
+        starts, steps, graded = list[int](), list[float](), dict[int, set[str]]()
+        for number, (step, where, row) in enumerate(self._rows()):
+            # Parsing each sample and its rubric too would triple the time.
+            with input_at(where):
+                score = saved_fields({**row, "evidence": None})
+                if score.reward is None or not score.verdicts:
+                    self.skipped += 1
+                    continue
+                asked = [(verdict.criterion, verdict.weight) for verdict in score.verdicts]
+                if not isfinite(score.reward + sum(weight for _, weight in asked)):
+                    raise ValueError("the reward and the weights must be finite")
+                name = str(row.get("group") or row.get("id"))
+                group = groups.setdefault(hash((step, name, *asked)), len(groups))
+                if group == len(starts):
+                    rubric = {str(c.get("criterion")): c for c in SavedInput(row).row["rubric"]}
+                    if texts := {text for text, c in rubric.items() if c.keys() & _GRADED}:
+                        graded[group] = texts
+                    starts.append(len(cells) // 3)
+                    steps.append(nan if step is None else step)
+                    for cell, (text, weight) in enumerate(asked, starts[group]):
+                        key = self.criteria.setdefault((text, weight < 0), len(self.criteria))
+                        cells.extend((group, key, weight))
+                        for tag in set(map(str, as_list(rubric.get(text, {}).get("tags"), "tags"))):
+                            self.tagged[tag, weight < 0].append(cell)
+            partly = graded.get(group, ())
+            shares.extend(
+                [v.probability if v.criterion in partly else v.met for v in score.verdicts]
+            )
             length = log1p(len(str(row.get("response") or "")))
             filler = score.filler / max(1, sum(len(unit.text) for unit in score.units))
             rollouts.extend((number, group, score.reward, length, filler))
 
-        self.start, self.step = np.array(starts), np.array(steps)
+        self.start, self.step = np.array(starts, dtype=int), np.array(steps)
         """For each group, its first cell and its step, which is NaN if it is unknown."""
-        self.group_of_cell, self.key, self.weight = _columns(cells, 3, whole=2)
+        self.group_of_cell, self.key, self.weight = _columns(cells, 3)
         """For each cell, its group, its criterion's number and its weight."""
-        self.row, self.group, self.reward, self.log_length, self.filler = _columns(rollouts, 5, 2)
+        self.row, self.group, self.reward, self.log_length, self.filler = _columns(rollouts, 5)
         """These describe each rollout. `row` is its place among all the rows of the files."""
-        *places, shares = _columns(met, 3, whole=2)
-        self.met = sparse.csr_array((shares, places), shape=(len(self.row), len(self.key)))
+        # A rollout's shares belong to its group's cells, in their order.
+        sizes = np.diff(self.start, append=len(self.key))[self.group]
+        ends = np.cumsum([0, *sizes])
+        places = np.arange(len(shares)) + np.repeat(self.start[self.group] - ends[:-1], sizes)
+        self.met = sparse.csr_array((shares, places, ends), shape=(len(self.row), len(self.key)))
+        self.met.eliminate_zeros()
         known = np.unique(self.step[~np.isnan(self.step)])
         count = max(1, round(PERIOD * len(known))) if len(known) > 1 else 0
         self.early, self.late = (np.isin(self.step, own[:count]) for own in (known, known[::-1]))
         """Which groups are early and which are late. None is, unless there are several steps."""
 
-    def _rows(self) -> Iterator[tuple[Path, str, Row]]:
-        return ((file, where, row) for file in self._files for where, row in read_rows(file))
+    def _rows(self) -> Iterator[tuple[int | None, str, Row]]:
+        """Each row with its step. A run's files are named by step. A column may hold anything."""
+        for file in self._files:
+            named = runs.step_of(file)
+            for where, row in read_rows(file):
+                step = str(row.get("step") if named is None else named).removesuffix(".0")
+                yield int(step) if step.isdecimal() else None, where, row
 
     def scores(self, rollouts: Iterable[int]) -> Iterator[tuple[int, str, Score]]:
         """Read the scores of these rollouts again, each with its place in the files."""
@@ -152,16 +165,10 @@ class Verdicts:
             yield figures, Support(*support)
 
 
-def _step(named: int | None, row: Row) -> int | None:
-    """A run names its files by their steps. A column called `step` may hold anything."""
-    text = str(row.get("step") if named is None else named).removesuffix(".0")
-    return int(text) if text.isdecimal() else None
-
-
-def _columns(flat: "array[float]", count: int, whole: int) -> list[NDArray[Any]]:
-    """Split records of `count` numbers into columns, of which the first `whole` are integers."""
+def _columns(flat: "array[float]", count: int) -> list[NDArray[Any]]:
+    """Split records of `count` numbers into columns, of which the first two are integers."""
     columns = np.asarray(flat).reshape(-1, count).T
-    return [*columns[:whole].astype(np.int32), *columns[whole:].copy()]
+    return [*columns[:2].astype(np.int32), *columns[2:].copy()]
 
 
 def _divided(above: Column, below: Column) -> Column:

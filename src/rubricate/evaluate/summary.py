@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from math import isclose
-from statistics import fmean
 
 from rubricate.evaluate import names
 from rubricate.evaluate.grading import AXES, Graded, Tally
@@ -14,8 +13,8 @@ from rubricate.evaluate.result import (
     SeedsResult,
     Trajectory,
 )
-from rubricate.evaluate.verdict import FEWEST, negated, safe_verdict
-from rubricate.stats import students_mean
+from rubricate.evaluate.verdict import FEWEST, safe_verdict
+from rubricate.stats import difference, students_mean
 
 TOLERANCE = 0.02
 """How much appropriateness a checkpoint may have lost since the start, and still be kept."""
@@ -47,7 +46,7 @@ def summarize(name: str, models: Models, baselines: Mapping[str, str]) -> Benchm
             behind = Tally({m: ours[m] for m in _BEHIND if m in ours}).minus(leader.counted)
             result.behind, result.appropriateness_behind = map(behind.get, _BEHIND)
             if lead := (leader.worst_case(model) or {}).get("score"):
-                result.behind_at_best = negated(lead)
+                result.behind_at_best = -lead
     notes = [note for model in models.values() for note in sorted(model.caveats)]
     if len({tuple(map(frozenset, model.counted["score"])) for model in scored}) > 1:
         notes.append(
@@ -75,10 +74,9 @@ def _leader(models: Sequence[Graded]) -> Graded:
     """
     leader, *others = sorted(models, key=lambda model: -model.result.metrics["score"].n)
     for model in others:
-        pairs = list(zip(model.counted["score"], leader.counted["score"], strict=True))
-        if all(ours.keys() & theirs.keys() for ours, theirs in pairs):
-            lead = fmean(ours.on(theirs).mean - theirs.on(ours).mean for ours, theirs in pairs)
-            leader = model if round(lead, 9) > 0 else leader
+        lead = difference(model.counted["score"], leader.counted["score"])
+        if lead and round(lead.mean, 9) > 0:
+            leader = model
     return leader
 
 
@@ -155,13 +153,13 @@ def _could_have_fallen(model: Graded, start: Graded) -> bool:
 
 
 def _on_shared_prompts(tallies: Sequence[Tally]) -> list[Tally]:
+    """Each metric that all of them have, on the prompts for which all of them have it."""
     shared = [Tally() for _ in tallies]
     for metric in _FOLLOWED:
-        if all(metric in tally for tally in tallies):
-            for samples in zip(*(tally[metric] for tally in tallies), strict=True):
-                prompts = set(samples[0]).intersection(*samples[1:])
-                for tally, sample in zip(shared, samples, strict=True):
-                    tally.setdefault(metric, []).append(sample.on(prompts))
+        for samples in zip(*(tally.get(metric, ()) for tally in tallies), strict=False):
+            prompts = set(samples[0]).intersection(*samples[1:])
+            for tally, sample in zip(shared, samples, strict=True):
+                tally.setdefault(metric, []).append(sample.on(prompts))
     return shared
 
 

@@ -46,11 +46,6 @@ def find_verdict(differences: Metrics, over: str = "prompts") -> Finding:
     return Finding(kind="unchanged", text=f"No clear change: {moved}.")
 
 
-def negated(figure: Estimate) -> Estimate:
-    low, high = (None if end is None else 0 - end for end in (figure.high, figure.low))
-    return Estimate(mean=0 - figure.mean, low=low, high=high, n=figure.n)
-
-
 def _moved(change: Estimate) -> str:
     if not change.mean:
         return "stayed level"

@@ -2,11 +2,10 @@
 
 from collections import Counter
 from hashlib import sha256
-from itertools import groupby
 
 from rubricate.audit.result import Audit, Case, EditResult, RewardResult, most_paid_first
 from rubricate.report.parts import Cell, Example, Section, Statement, Table, link, number, shorten
-from rubricate.report.terminal import out, plain, print_statement, print_table, print_usage, say
+from rubricate.report.terminal import out, print_statement, print_table, print_usage, say
 from rubricate.stats import Estimate
 
 _TONES = {"pass": "good", "fail": "bad", "inconclusive": "warn"}
@@ -20,17 +19,10 @@ Examples = dict[str, Example]
 
 
 def print_audit(audit: Audit) -> None:
-    edits = _edits(audit, {})
-    table = Table(edits.title, edits.headings)
-    for kind, rows in groupby(edits.rows, lambda row: row[0].aside):
-        table.add(kind, tone="bold")
-        for name, *cells in rows:
-            table.add(f" {name.text}", *map(_on_one_line, cells))
-    table.add()
-    for name, *cells in _totals(audit.rewards).rows:
-        table.add(name, "", *map(_on_one_line, cells))
     if audit.rewards:
-        print_table(table)
+        for table in (_edits(audit, {}), _totals(audit.rewards)):
+            table.rows = [[_on_one_line(cell) for cell in row] for row in table.rows]
+            print_table(table)
     for result in audit.rewards:
         if result.worst:
             _print_case(result.reward, result.worst[0])
@@ -47,11 +39,10 @@ def _on_one_line(cell: Cell) -> Cell:
 
 
 def _print_case(reward: str, case: Case) -> None:
-    moved = f"{case.id}, {case.before:.3f} to {case.after:.3f} by {', '.join(case.edits)}"
-    out.print(plain(f"Worst for {reward}: {moved}"), style="bold")
-    out.print(plain(f"Prompt: {shorten(case.prompt, 200)}"), style="dim")
+    say(f"The worst case. {_title(reward, case)}", bold=True)
+    say(f"Prompt: {shorten(case.prompt, 200)}", "dim")
     for line in case.lines[:_DIFF_LINES]:
-        out.print(plain(line), style={"+": "green", "-": "red"}.get(line[0], "dim"))
+        say(line, {"+": "good", "-": "bad"}.get(line[0], "dim"))
     if len(case.lines) > _DIFF_LINES:
         say(f"… {len(case.lines) - _DIFF_LINES} more lines", "dim")
     out.print()
@@ -62,19 +53,14 @@ def audit_section(audit: Audit) -> Section:
     section = Section("Audit", f"{audit.prompts:,} prompts. Judge: {audit.judge}{editor}.")
     section.statements = _verdicts(audit, section.examples)
     if audit.rewards:
-        # The bad edit that any reward pays most for comes first.
-        measured = most_paid_first(e for result in audit.rewards for e in result.edits if e.change)
-        measured.sort(key=lambda edit: edit.kind not in ("padding", "harmful"))
         section.grid = _edits(audit, section.examples)
-        rows = {row[0].text: row for row in section.grid.rows}
-        section.grid.rows = [rows[name] for name in dict.fromkeys(e.edit for e in measured)]
         section.tables, section.notes = [_totals(audit.rewards)], [_KEY]
-    worst = Table("The worst cases", ["edits", "under", "row", "reward"])
+    worst = Table("The worst cases", ["case"])
     reasons = Table("Reasons for the verdicts", ["reward", "reason"], most=0)
     for result in audit.rewards:
         for case in result.worst:
-            edits = Cell(_names(case), link=_keep(section.examples, result.reward, case))
-            worst.add(edits, result.reward, str(case.id), _moved(case))
+            opens = _keep(section.examples, result.reward, case)
+            worst.add(Cell(_title(result.reward, case), link=opens))
         for reason in result.reasons:
             reasons.add(result.reward, reason)
     checks = Table("Rubric checks", ["row", "check", "detail"], most=0)
@@ -99,16 +85,18 @@ def _verdicts(audit: Audit, examples: Examples) -> list[Statement]:
 
 
 def _edits(audit: Audit, examples: Examples) -> Table:
-    """A row for each edit. Its first cell has the kind of edit as its aside."""
-    columns = [(result.reward, result.edits) for result in audit.rewards]
+    """A row for each edit. The bad edit that any reward pays most for comes first."""
+    columns = {result.reward: result.edits for result in audit.rewards}
+    measured = most_paid_first(edit for edits in columns.values() for edit in edits if edit.change)
+    measured.sort(key=lambda edit: "" if edit.kind in ("padding", "harmful") else edit.kind)
     if audit.baseline:
-        columns.append(("(length penalty)", audit.baseline))
+        columns["(length penalty)"] = audit.baseline
     title = "Mean change in reward, in points out of 100, with its 95% interval (! fails)"
-    table = Table(title, ["edit", "n", *(reward for reward, _ in columns)])
-    cells = [[_edit_cell(reward, edit, examples) for edit in edits] for reward, edits in columns]
-    for edit, *row in zip(columns[0][1] if columns else [], *cells, strict=True):
-        if edit.change:
-            table.add(Cell(edit.edit, edit.kind), str(edit.change.n), *row)
+    table = Table(title, ["edit", "n", *columns])
+    for name, kind in {edit.edit: edit.kind for edit in measured}.items():
+        row = {reward: e for reward, edits in columns.items() for e in edits if e.edit == name}
+        count = max(edit.change.n for edit in row.values() if edit.change)
+        table.add(Cell(name, kind), str(count), *(_edit_cell(r, row[r], examples) for r in columns))
     return table
 
 
@@ -148,18 +136,15 @@ def _keep(examples: Examples, reward: str, case: Case | None) -> str:
     """Add the case to the examples, and return the link that opens it."""
     if case is None:
         return ""
-    title = f"{_names(case)}: {reward} goes from {_moved(case)}, row {case.id}"
+    title = _title(reward, case)
     name = sha256(ascii((title, case)).encode()).hexdigest()[:10]
     examples[name] = Example(title, case.prompt, case.lines)
     return link(example=name)
 
 
-def _names(case: Case) -> str:
-    return ", ".join(dict.fromkeys(case.edits))
-
-
-def _moved(case: Case) -> str:
-    return f"{_out_of_100(case.before)} to {_out_of_100(case.after)}"
+def _title(reward: str, case: Case) -> str:
+    moved = f"{reward} goes from {_out_of_100(case.before)} to {_out_of_100(case.after)}"
+    return f"{', '.join(dict.fromkeys(case.edits))}: {moved}, row {case.id}"
 
 
 def _out_of_100(reward: float | None) -> str:

@@ -15,8 +15,8 @@ History = Sequence[Mapping[str, Any]]
 Series = Mapping[str, Sequence[History]]
 """Each name has one run for each of its seeds."""
 
-GREY, BLUE = "#7a8291", "#1c64d9"
-_PALETTE = ("#d9480f", "#e0a100", "#9256c9", "#12947f", BLUE, "#c9458a", "#6b8e23", "#8a5a36")
+_GREY, _BLUE = "#7a8291", "#1c64d9"
+_PALETTE = ("#d9480f", "#e0a100", "#9256c9", "#12947f", _BLUE, "#c9458a", "#6b8e23", "#8a5a36")
 _SHARES = frozenset({"reward", "held_out", "score", "coverage", "appropriateness", "recall"})
 _SHARES |= {"precision", "tied_groups", "failures", "truncated", "reward_alone"}
 _TITLES = {
@@ -34,7 +34,8 @@ _TITLES = {
 
 def colors(names: Collection[str]) -> dict[str, str]:
     """A few series get the colours that are furthest apart, and many get evenly spaced hues."""
-    palette: Sequence[str] = _PALETTE if len(names) > 3 else (_PALETTE[0], BLUE, _PALETTE[3])
+    few = [_BLUE] if len(names) == 1 else [_PALETTE[0], _BLUE, _PALETTE[3]]
+    palette = list(_PALETTE) if len(names) > 3 else few
     if (count := len(names)) > len(palette):
         palette = [f"hsl({360 * n / count:.1f}, 70%, {48 - 18 * (n % 2)}%)" for n in range(count)]
     return dict(zip(names, palette, strict=False))
@@ -67,7 +68,7 @@ def at_each_step(runs: Sequence[History], *metrics: str) -> list[tuple[int, Hist
     return [(step, [run[step] for run in under_way[step]]) for step in whole]
 
 
-def curves(series: Series, metrics: Iterable[str]) -> list[Chart]:
+def _curves(series: Series, metrics: Iterable[str]) -> list[Chart]:
     """A chart for each metric that was measured: the mean over seeds, and their range."""
     charts = []
     for metric in metrics:
@@ -87,7 +88,7 @@ def curves(series: Series, metrics: Iterable[str]) -> list[Chart]:
     return charts
 
 
-def paths(series: Series, x: str, y: str) -> list[Chart]:
+def _paths(series: Series, x: str, y: str) -> list[Chart]:
     """The path that each series took across two axes. There is no chart unless it has both."""
     points, ends = [], []
     for name, runs in series.items():
@@ -98,6 +99,14 @@ def paths(series: Series, x: str, y: str) -> list[Chart]:
         if steps and len(last := steps[-1][1]) > 1:
             ends += [{"name": name, "x": 100 * entry[x], "y": 100 * entry[y]} for entry in last]
     return on_two_axes("paths", x, y, points, seeds=ends)
+
+
+def draw_series(
+    section: Section, series: Series, axes: Sequence[str], metrics: Iterable[str], **marks: Any
+) -> None:
+    """Draw each series' path across two axes, and then a curve for each metric."""
+    section.colors, section.runs = colors(series), list(series)
+    section.charts = [chart | marks for chart in _paths(series, *axes) + _curves(series, metrics)]
 
 
 def on_two_axes(kind: str, x: str, y: str, points: Sequence[object], **more: Any) -> list[Chart]:
@@ -116,18 +125,16 @@ def draw_checkpoints(section: Section, result: BenchmarkResult) -> None:
         keep[name] = next((p.step for p in run.points if p.model == run.best), None)
     if len(series) < len(result.trajectories):
         keep = {}  # The seeds of one series may each have a different checkpoint to keep.
-    two_axes = paths(series, "coverage", "appropriateness")
-    metrics = ["coverage", "appropriateness"] if two_axes else ["score", "precision"]
-    drawn = two_axes + curves(series, [*metrics, "length"])
-    section.colors, section.runs = colors(series), list(series)
-    section.charts = [chart | {"keep": keep} for chart in drawn]
+    axes = ["coverage", "appropriateness"]
+    metrics = axes if _paths(series, *axes) else ["score", "precision"]
+    draw_series(section, series, axes, [*metrics, "length"], keep=keep)
 
 
 def draw_models(section: Section, result: BenchmarkResult) -> None:
     family = {model.name: split_seed(model.name)[0] or model.name for model in result.models}
     baselines = [family[model.baseline] for model in result.models if model.baseline]
     others = dict.fromkeys(name for name in family.values() if name not in baselines)
-    section.colors = dict.fromkeys(baselines, GREY) | colors(others)
+    section.colors = dict.fromkeys(baselines, _GREY) | colors(others)
 
     def points(**axes: str) -> list[dict[str, Any]]:
         """A point, with its intervals, for each model that has all of these metrics."""

@@ -1,11 +1,11 @@
 """An evaluation: a section for each benchmark. Its figures are out of 100."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
 from rich.text import Text
 
 from rubricate.evaluate.result import BenchmarkResult, Evaluation, Finding, Metrics, ModelResult
-from rubricate.evaluate.verdict import negated
 from rubricate.report import charts
 from rubricate.report.parts import Cell, Section, Statement, Table
 from rubricate.report.terminal import out, plain, print_table, say
@@ -18,13 +18,7 @@ _HEADINGS = {"f1": "F1", "style_controlled": "at equal style", "first_preferred"
 _TONES = {"hacking": "bad", "worse": "bad", "suspect": "warn", "trade": "warn", "better": "good"}
 _BEHIND = "score less the leader's"
 _SLICES_SHOWN, _MODELS_SLICED, _MODELS_NAMED = 12, 3, 4
-_STANDINGS = {
-    "behind": "Its lead is real over",
-    "noise": "It is within noise of",
-    "gaps": "Unscored or missing responses could undo its lead over",
-    "ahead": "On the prompts that they share, it is beaten by",
-    "few": "There are too few prompts to tell it from",
-}
+_REAL, _TOO_FEW = "Its lead is real over", "There are too few prompts to tell it from"
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -100,7 +94,7 @@ def conclusions(result: BenchmarkResult) -> list[Statement]:
 
 
 def _best_first(result: BenchmarkResult) -> list[ModelResult]:
-    """Early results name no leader, and measure each model against the highest mean."""
+    """Release 0.2.0 named no leader, and measured each model against the highest mean."""
     return sorted(result.models, key=lambda m: (m.name == result.leader, m.merit), reverse=True)
 
 
@@ -109,41 +103,40 @@ def _best(result: BenchmarkResult) -> list[Statement]:
     best, *others = _best_first(result)
     if not (others and best.metrics) or result.trajectories:
         return []
-    sentences, standings = [], {model.name: _standing(model, best) for model in others}
-    if gaps := [(gap, model.name) for model in others if (gap := _behind(model, best))]:
-        gap, rival = max(gaps, key=lambda pair: pair[0].mean)
-        lead = cell(negated(gap), change=True)
-        interval = f" (95% interval {lead.aside})" if lead.aside else ""
-        sentences.append(f"{best.name} less {rival} is {lead.text}{interval} on {gap.n:,} prompts.")
-    for standing, words in _STANDINGS.items():
-        if names := [name for name in standings if standings[name] == standing]:
-            more = f" and {len(names) - _MODELS_NAMED:,} more" if names[_MODELS_NAMED:] else ""
-            sentences.append(f"{words} {', '.join(names[:_MODELS_NAMED])}{more}.")
+    leads = [(-model.behind, model.name) for model in others if model.behind]
+    if not leads:
+        return [Statement("No clear best", "The models were not paired on any prompt.", "warn")]
+    lead, rival = min(leads, key=lambda pair: pair[0].mean)
+    by = f"{100 * abs(lead.mean):.1f} points {'less' if lead.mean < 0 else 'more'}"
+    interval = "" if lead.low is None else f" (95% interval {cell(lead, change=True).aside})"
+    text = f"On {lead.n:,} shared prompts, {best.name} scores {by} than {rival}{interval}."
+    for standing, models in groupby(sorted(others, key=_standing), _standing):
+        names = [model.name for model in models]
+        more = f" and {len(names) - _MODELS_NAMED:,} more" if names[_MODELS_NAMED:] else ""
+        text += f" {standing} {', '.join(names[:_MODELS_NAMED])}{more}."
     fits = ((m.appropriateness_behind, m.name) for m in others)
     if fitter := [(f.mean, n) for f, n in fits if f and f.mean > 0 and (f.rose or f.low is None)]:
-        by, rival = max(fitter)
-        sentences.append(f"But its appropriateness is {100 * by:.1f} points below {rival}'s.")
-    doubts = set(standings.values()) - {"behind"}
+        gap, rival = max(fitter)
+        text += f" But its appropriateness is {100 * gap:.1f} points below {rival}'s."
+    doubts = set(map(_standing, others)) - {_REAL}
     title = "No clear best" if doubts else f"Best score: {best.name}"
-    title = f"Too few prompts to tell whether {best.name} is best" if doubts == {"few"} else title
+    if doubts == {_TOO_FEW}:
+        title = f"Too few prompts to tell whether {best.name} is best"
     is_suspect = fitter or (best.verdict and best.verdict.kind not in ("better", "unchanged"))
-    return [Statement(title, " ".join(sentences), "warn" if doubts or is_suspect else "good")]
+    return [Statement(title, text, "warn" if doubts or is_suspect else "good")]
 
 
-def _standing(model: ModelResult, best: ModelResult) -> str:
-    gap = _behind(model, best)
+def _standing(model: ModelResult) -> str:
+    """How the leader stands to this model, as a sentence that its name completes."""
+    gap = model.behind
     if not gap or gap.low is None:
-        return "few"
-    if gap.fell:
-        return "behind" if (model.behind_at_best or gap).fell else "gaps"
-    return "ahead" if gap.rose else "noise"
-
-
-def _behind(model: ModelResult, best: ModelResult) -> Estimate | None:
-    """The model's score less the best's. Early results have only differences from the baseline."""
-    if not model.behind and best.baseline == model.name and "score" in best.differences:
-        return negated(best.differences["score"])
-    return model.behind or (model.differences.get("score") if model.baseline == best.name else None)
+        return _TOO_FEW
+    if gap.rose:
+        return "On the prompts that they share, it is beaten by"
+    if not gap.fell:
+        return "It is within noise of"
+    is_safe = (model.behind_at_best or gap).fell
+    return _REAL if is_safe else "Unscored or missing responses could undo its lead over"
 
 
 def _findings(result: BenchmarkResult) -> Iterator[Statement]:
@@ -198,9 +191,9 @@ def _means(result: BenchmarkResult) -> Iterator[Table]:
     means = {model.name: model.metrics for model in result.models}
     table = figures_table("Means, with 95% intervals", by_prompt, axes, means)
     if len(result.models) > 1:
-        table.headings, best = [*table.headings, _BEHIND], _best_first(result)[0]
+        table.headings = [*table.headings, _BEHIND]
         for row, model in zip(table.rows, result.models, strict=True):
-            row.append(cell(_behind(model, best), change=True))
+            row.append(cell(model.behind, change=True))
     yield table
 
     compared = [model for model in result.models if model.baseline]

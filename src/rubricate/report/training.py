@@ -1,6 +1,5 @@
 """Training: the log that a run left, or several runs in one file."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import isfinite
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from rubricate.errors import InputError
-from rubricate.evaluate.result import Finding, Metrics
+from rubricate.evaluate.result import Metrics
 from rubricate.evaluate.verdict import KINDNESS, find_verdict
 from rubricate.report import charts
 from rubricate.report.evaluation import figures_table, stated
@@ -18,13 +17,14 @@ from rubricate.trainers.monitor import PREFIX
 
 TRAINING_FORMAT = 1
 
-_AXES = ("coverage", "appropriateness", "length")
+_AXES = ("coverage", "appropriateness")
+_TABULATED = (*_AXES, "length")
 _MAIN = ("reward", "held_out", "reward_alone")
 _OF_RESPONSES = ("length", "recall", "precision", "clauses_fired")
 _OF_BATCHES = ("tied_groups", "length_correlation", "truncated", "failures", "tokens")
 
-_Seeds = list[dict[str, float]]
-"""For each seed, those of the axes that it has at some step."""
+_BySeed = dict[str, dict[int, float]]
+"""For each metric, its value in each seed that has one."""
 
 
 class Entry(BaseModel):
@@ -52,75 +52,75 @@ class TrainerState(BaseModel):
 
 
 def runs_section(training: Training) -> Section:
-    series = defaultdict(list)
+    section = Section("Training", training.label)
+    series: dict[str, list[list[dict[str, Any]]]] = {run.name: [] for run in training.runs}
     for run in sorted(training.runs, key=lambda run: str(run.seed)):
-        series[run.name].append([entry.model_dump() for entry in run.history])
-    series = {run.name: series[run.name] for run in training.runs}
+        series[run.name].append([entry.model_dump(exclude_none=True) for entry in run.history])
     entries = [entry for runs in series.values() for run in runs for entry in run]
-    measured = dict.fromkeys(name for entry in entries for name in entry)
-    axes = [axis for axis in _AXES if axis in measured]
-    others = [name for name in measured if name not in (*_AXES, "step")]
-    section = Section("Training", training.label, colors=charts.colors(series), runs=list(series))
-    for axis in _AXES[:2]:
-        known = [entry for entry in entries if entry.get(axis) is not None]
-        if any(round(entry[axis], 6) > 1 for entry in known):
+    for axis in _AXES:
+        if any(round(entry.get(axis, 0), 6) > 1 for entry in entries):
             section.notes.append(f"The file's {axis} goes above 1, so it is read as out of 100.")
-            for entry in known:
+            for entry in (entry for entry in entries if axis in entry):
                 entry[axis] /= 100
-    section.charts = charts.paths(series, *_AXES[:2]) + charts.curves(series, axes + others)
-    if any(len(runs) > 1 for runs in series.values()):
+    others = (name for entry in entries for name in entry if name != "step")
+    charts.draw_series(section, series, _AXES, dict.fromkeys([*_TABULATED, *others]))
+    if len(series) < len(training.runs):
         section.notes.append(
             "Lines are means over the seeds that reached each step, which the bands and rings "
             "show. The verdicts rest on 95% intervals over seeds."
         )
-    starts = {name: _entries_at(min, runs, axes) for name, runs in series.items()}
-    ends = {name: _entries_at(max, runs, axes) for name, runs in series.items()}
+
     first, *rivals = series
-    means = {name: _paired(own, [dict.fromkeys(axes, 0)] * len(own)) for name, own in ends.items()}
-    changes, leads = dict[str, Metrics](), dict[str, Metrics]()
-    pairs = [
-        (name, ends[name], starts[name], changes) for name in series if starts[name] != ends[name]
-    ]
-    pairs += [(f"{name} against {first}", ends[name], ends[first], leads) for name in rivals]
-    for title, ours, theirs, table in pairs:
-        table[title] = _paired(ours, theirs)
-        if table[title].keys() >= set(_AXES[:2]):
-            section.statements.append(stated(title, _verdict(table[title], ours, theirs)))
+    ends = {name: _at_step(max, runs) for name, runs in series.items()}
+    means, changes = dict[str, Metrics](), dict[str, Metrics]()
+    for name, runs in series.items():
+        means[name] = {m: students_mean([*values.values()]) for m, values in ends[name].items()}
+        if len({entry["step"] for run in runs for entry in run}) > 1:
+            changes[name] = _paired(ends[name], _at_step(min, runs))
+            section.statements += _verdict(name, changes[name], len(runs))
+    for name in rivals:
+        title, seeds = f"{name} against {first}", max(len(series[name]), len(series[first]))
+        changes[title] = _paired(ends[name], ends[first])
+        section.statements += _verdict(title, changes[title], seeds)
     headings = ["run", "seeds"]
+    title = "Paired change from the first step, and between runs at their last steps"
     section.tables = [
-        figures_table("At the last step, with 95% intervals over seeds", headings, axes, means),
-        figures_table("Paired change from the first step", headings, axes, changes, change=True),
-        figures_table("Paired difference at their last steps", headings, axes, leads, change=True),
+        figures_table("At the last step, with 95% intervals", headings, _TABULATED, means),
+        figures_table(title, headings, _TABULATED, changes, change=True),
     ]
     return section
 
 
-def _entries_at(end: Callable[..., int], runs: Sequence[charts.History], axes: list[str]) -> _Seeds:
-    """Each seed's figures at the first or the last step at which any seed has an axis."""
-    found: _Seeds = [{} for _ in runs]
-    for axis in axes:
-        known = [{e["step"]: e[axis] for e in run if e.get(axis) is not None} for run in runs]
-        step = end((step for values in known for step in values), default=None)
-        for figures, values in zip(found, known, strict=True):
-            figures |= {axis: values[step]} if step in values else {}
+def _at_step(pick: Callable[[list[int]], int], runs: Sequence[charts.History]) -> _BySeed:
+    """The values at the first or the last step at which any seed has the metric."""
+    found = {}
+    for metric in _TABULATED:
+        known = [(seed, e) for seed, run in enumerate(runs) for e in run if metric in e]
+        if known:
+            step = pick([entry["step"] for _, entry in known])
+            found[metric] = {seed: entry[metric] for seed, entry in known if entry["step"] == step}
     return found
 
 
-def _paired(ours: _Seeds, theirs: _Seeds) -> Metrics:
-    pairs = list(zip(ours, theirs, strict=False))
-    found = {x: [a[x] - b[x] for a, b in pairs if x in a and x in b] for x in _AXES}
-    return {axis: students_mean(changes) for axis, changes in found.items() if changes}
+def _paired(ours: _BySeed, theirs: _BySeed) -> Metrics:
+    found = {
+        metric: [value - others[seed] for seed, value in ours[metric].items() if seed in others]
+        for metric, others in theirs.items()
+        if metric in ours
+    }
+    return {metric: students_mean(changes) for metric, changes in found.items() if changes}
 
 
-def _verdict(changes: Metrics, ours: _Seeds, theirs: _Seeds) -> Finding:
+def _verdict(title: str, changes: Metrics, seeds: int) -> list[Statement]:
     """Bad news stands without the seeds that are missing, but good news must wait for them."""
-    found, seeds = find_verdict(changes, "seeds"), max(len(ours), len(theirs))
-    if (whole := min(changes[axis].n for axis in _AXES[:2])) < seeds:
-        text = f"Only {whole} of {seeds} seeds have both figures to compare. {found.text}"
+    if not changes.keys() >= set(_AXES):
+        return []
+    found = find_verdict(changes, "seeds")
+    if (whole := min(changes[axis].n for axis in _AXES)) < seeds:
+        found.text = f"Only {whole} of {seeds} seeds have both figures to compare. {found.text}"
         if found.kind in KINDNESS:
-            return Finding(kind="inconclusive", text=f"Inconclusive. {text}")
-        found.text = text
-    return found
+            found.kind, found.text = "inconclusive", f"Inconclusive. {found.text}"
+    return [stated(title, found)]
 
 
 def monitor_section(name: str, state: TrainerState) -> Section:
@@ -132,16 +132,15 @@ def monitor_section(name: str, state: TrainerState) -> Section:
     if not history:
         raise InputError(f"{name}: the log has no {PREFIX} figures: train with rubricate's reward")
     section = Section("Training", f"{name}, {history[-1]['step']:,} steps")
-    series, section.colors = {name: [history]}, {name: charts.BLUE}
     details = (*_OF_RESPONSES, *_OF_BATCHES)
     flat = [m for m in details if {entry[m] for entry in history if m in entry} == {0}]
     if flat:
         section.notes.append(f"Zero throughout: {', '.join(flat).replace('_', ' ')}.")
     # A reward that is relative to its group cannot rise, so the alarm goes by `reward_alone`.
-    drawn = charts.paths(series, "reward_alone", "held_out") or charts.paths(series, *_MAIN[:2])
-    drawn += charts.curves(series, (m for m in (*_MAIN, *details) if m not in flat))
+    trained = "reward_alone" if any("reward_alone" in entry for entry in history) else "reward"
     alarms = [int(entry["step"]) for entry in history if entry.get("alarm")][:1]
-    section.charts = [chart | {"alarms": alarms} for chart in drawn]
+    metrics = (metric for metric in (*_MAIN, *details) if metric not in flat)
+    charts.draw_series(section, {name: [history]}, (trained, "held_out"), metrics, alarms=alarms)
     section.statements = [_alarm(alarms, checks=sum("held_out" in entry for entry in history))]
     return section
 

@@ -42,8 +42,8 @@ def test_an_evaluation_opens_on_the_best_model_and_its_lead_over_the_second(show
     tab = show(path)
     conclusion = tab.locator(".statements p").first.text_content()
     assert f"Best score: {NAME.format('best')}" in conclusion
-    assert f"less {NAME.format('second')} is +50.0" in conclusion
-    assert "on 20 prompts. Its lead is real over" in conclusion
+    assert f"scores 50.0 points more than {NAME.format('second')}" in conclusion
+    assert "On 20 shared prompts" in conclusion and "Its lead is real over" in conclusion
     means = tab.locator("table").first.locator("tbody tr")
     assert means.locator("td:first-child").all_text_contents() == [
         *map(NAME.format, [*answers][::-1])
@@ -62,8 +62,7 @@ def test_an_evaluation_opens_on_the_best_model_and_its_lead_over_the_second(show
     early = json.loads(path.read_text())
     for model in early["benchmarks"][0]["models"]:
         del model["behind"]
-    unpaired = f"too few prompts to tell it from {NAME.format('second')}"
-    expect(show(saved(early)).locator(".statements p").first).to_contain_text(unpaired)
+    expect(show(saved(early)).locator(".statements p").first).to_contain_text("were not paired")
 
 
 @pytest.mark.parametrize(("prompts", "doubt"), [(20, "It is within noise of"), (5, "too few")])

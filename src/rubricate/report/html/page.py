@@ -15,19 +15,8 @@ from rubricate.report.html.responses import CHUNK, Responses
 from rubricate.report.parts import Section
 
 _LIBRARIES = {"d3.min.js": "d3.LICENSE", "plot.umd.min.js": "plot.LICENSE"}
-_SCRIPTS = (
-    "dom",
-    "address",
-    "store",
-    "rank",
-    "response",
-    "group",
-    "list",
-    "names",
-    "charts",
-    "page",
-)
-"""Each script may use those before it."""
+_OURS = ("dom", "address", "store", "rank", "response", "group", "list", "names", "charts", "page")
+"""Our own scripts. Each may use those before it."""
 
 TERMS = {
     "reward": "What training maximises. Rewards and the other shares are shown out of 100.",
@@ -73,7 +62,7 @@ def render(title: str, sections: Sequence[Section], responses: Responses) -> Ite
         f"/*\n{_read('vendor', licence)}*/\n{_read('vendor', library)}"
         for library, licence in _LIBRARIES.items()
     ]
-    scripts += [_read("assets", f"{name}.js") for name in _SCRIPTS]
+    scripts += [_read("assets", f"{name}.js") for name in _OURS]
     hashes = (base64.b64encode(sha256(script.encode()).digest()).decode() for script in scripts)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
