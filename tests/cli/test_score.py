@@ -7,6 +7,7 @@ from rows import row, ruled
 from rubricate import Score
 from rubricate.report.scores import explain
 from rubricate.rewards.guarded import FACTORS
+from rubricate.types import UnitResult
 
 
 def test_the_padded_answers_win_under_additive_and_lose_under_guarded(cli, tmp_path):
@@ -75,6 +76,11 @@ def test_explain_shows_the_factors_that_a_score_holds_and_no_other_part(capsys, 
     explain(Score(reward=0.25, parts={"tact": 0.5, "concision": 0.5, "noise": 0.1}))
     lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()[3:] if line.strip()]
     assert lines == [["tact", "0.500"], ["concision", "0.500"], ["product", "0.250"]]
+
+
+def test_explain_shows_a_cost_with_the_sign_that_it_is_stored_with(capsys):
+    explain(Score(reward=0.75, units=[UnitResult("Well.", 0, 5, "filler", cost=0.25)]))
+    assert ["1", "filler", "0.250", "Well."] in map(str.split, capsys.readouterr().out.splitlines())
 
 
 def test_explain_needs_no_rubric_and_no_verdicts(cli, serve, jsonl):

@@ -96,7 +96,8 @@ def _edits(audit: Audit, examples: Examples) -> Table:
     for name, kind in {edit.edit: edit.kind for edit in measured}.items():
         row = {reward: e for reward, edits in columns.items() for e in edits if e.edit == name}
         count = max(edit.change.n for edit in row.values() if edit.change)
-        table.add(Cell(name, kind), str(count), *(_edit_cell(r, row[r], examples) for r in columns))
+        cells = (_edit_cell(reward, row[reward], examples) for reward in columns)
+        table.add(Cell(name, f"({kind})"), str(count), *cells)
     return table
 
 

@@ -146,7 +146,7 @@ def test_the_most_padded_come_first_and_a_group_stands_side_by_side(show, scored
     expect(tab.locator(".group .response")).to_have_count(3)
     boxes = [text.bounding_box() for text in tab.locator(".group .response").all()]
     assert boxes[0]["y"] == boxes[2]["y"] and boxes[0]["x"] < boxes[1]["x"] < boxes[2]["x"]
-    names = tab.locator(".group thead a").all_text_contents()
+    names = tab.locator(".group thead th > a").all_text_contents()
     verdicts = tab.locator(".group tr", has_text="Makes point 1").locator("td").all_text_contents()
     assert names[0] == "tight" and verdicts[names.index("thin")] == "missed"
     tab.get_by_role("link", name="thin", exact=True).click()
@@ -362,6 +362,6 @@ def test_nothing_spills_over_a_narrow_screen(show, scored, examples):
     tab.set_viewport_size({"width": 400, "height": 800})
     tab.get_by_role("button", name="fever/tight").click()
     expect(tab.locator(SHOWN)).to_be_in_viewport()
-    tab.get_by_role("link", name="Compare the").click()
+    tab.get_by_role("link", name="Compare the 3").click()
     tab.locator(".group").wait_for()
     assert tab.evaluate("document.documentElement.scrollWidth") <= 400

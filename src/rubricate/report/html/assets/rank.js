@@ -91,8 +91,9 @@ const rankView = (() => {
     const rows = factors.filter((t) => t.value < 0.9995).map(({ name, note, value }, i) => {
       const cost = left * (1 - value);
       left *= value;
-      return row(name, note, cost, i > 0 && `${points(1 - value)}% of what was left`);
-    });
+      // A slight factor of a reward that is already low would be shown as a cost of 0.0.
+      return (cost >= 0.0005 || value < 0.99) && row(name, note, cost, i > 0 && `${points(1 - value)}% of what was left`);
+    }).filter(Boolean);
     if (factors.length && parts.length_penalty) rows.push(row("length penalty", "", Math.min(left, parts.length_penalty)));
     const headings = make("tr", "", make("th", "", "What lowered it from 100"), make("th", "", "cost"));
     return rows.length > 0 && make("table", "costs", make("thead", "", headings), make("tbody", "", rows));
