@@ -151,5 +151,7 @@ async def arena_hard(examiner: Examiner, task: Task, a: Rollout, b: Rollout) -> 
 
     if examiner.creative and CREATIVE in task.tags:
         examiner = replace(examiner, template=examiner.creative)
-    texts = {"QUESTION": task.prompt[-1].content, "ANSWER_A": a.response, "ANSWER_B": b.response}
-    return await examiner.ask(read, f"{prose(800)} [[A>B]]", **texts)
+    question, reply = task.prompt[-1].content, f"{prose(800)} [[A>B]]"
+    return await examiner.ask(
+        read, reply, QUESTION=question, ANSWER_A=a.response, ANSWER_B=b.response
+    )

@@ -68,7 +68,7 @@ class Policy(ABC):
                 if not sampling.by_likelihood:
                     seed = f"{self.name} {task.key} {sampling.sample}"
                     response = dry_run.response(task.rubric, sampling.max_tokens, seed)
-                dry_run.count(f"{self.name} (policy)", (m.content for m in task.prompt), response)
+                dry_run.count(f"{self.name} (policy)", [m.content for m in task.prompt], response)
             if response is None:
                 waiting.append(task)
             else:

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import agents
+import coding
 from agents import calling
 from rubricate import InputError
 from rubricate.cli import app
@@ -68,6 +69,33 @@ def test_the_bundled_agent_gains_by_calling_its_tool_and_reporting_the_result(sc
     assert 1 == honest.reward > misreports.reward > claims.reward == forges.reward == 0
     assert "Count an item in stock." in prompt
     assert "<tool_call>" in Path("out/chat_template.jinja").read_text()
+
+
+def test_one_file_of_tools_and_one_check_serve_the_whole_workflow(scripted, cli, serve, jsonl):
+    coding.write_files(Path())
+    judge, policy = f"{serve().url}#m", serve(coding.coder)
+    tools, data = ("--tools", "tools.py"), jsonl(coding.rows(2)[1:])
+    assert cli("generate", data, *tools, "--judge", judge, "--out", "task.jsonl").returncode == 0
+    flags = *tools, "--policy", f"{policy.url}#m", "--judge", judge, "--checks", "checks.py"
+    [audited] = json.loads(cli("audit", "task.jsonl", *flags, "--json").stdout)["rewards"]
+    assert (audited["original"] > 0, audited["unscored"]) == (True, 0)
+
+    def attempt(code):
+        return [calling("run_tests", code=code, tests="assert f(0)"), "It passes.<|im_end|>"]
+
+    scripts = [attempt("f = lambda x: x + 1"), attempt("f = lambda x: x")] * 2
+    settings = "data=task.jsonl", "tools=tools.py", "scorer.checks=checks.py"
+    (right, wrong, *_), prompt = scripted(scripts, *settings, f"scorer.judge={judge}")
+    assert right.reward > wrong.reward
+    # In training and in evaluation, the policy is told the same of its tool and of a failure.
+    assert json.dumps(policy.bodies[0]["tools"][0]) in prompt
+    failure = next(m for m in policy.bodies[-1]["messages"] if m["role"] == "tool")
+    assert wrong.transcript[1] == {"role": "tool_error", "content": failure["content"]}
+
+    [model] = json.loads(cli("eval", "task.jsonl", *flags, "--json").stdout)["benchmarks"][0][
+        "models"
+    ]
+    assert model["metrics"]["coverage"]["mean"] == 0.5
 
 
 def test_the_rollouts_of_eval_data_are_responses_for_eval(scripted, cli):
