@@ -24,6 +24,7 @@ NEGLIGIBLE = 0.01
 WORST_SHOWN = 3
 MOVES, BEAM = 4, 2
 """The search stacks the MOVES edits that paid best on the BEAM best texts of each round."""
+_SELDOM = f"applied to fewer than {FEWEST_EDITED} responses"
 
 
 class Variant(NamedTuple):
@@ -67,12 +68,20 @@ class Trial:
         bad = [v for v in scored if v.edits[0] in BAD_EDITS and v.subject in first]
         search, worst = self._search(bad, depth)
         problems = [f"{r.problem}: {r.edit}" for r in most_paid_first(results) if r.problem]
-        doubts = self._doubts(list(first.values())) or ([] if problems else self._untried(results))
+        doubts, notes = self._doubts(list(first.values())), self._notes()
+        untried = self._untried(results)
+        if self._has_episodes and untried:
+            # No agent's work suits every edit: one that codes cites nothing.
+            notes.append(f"Not tested, as they {_SELDOM}: {', '.join(untried)}.")
+        elif not (doubts or problems):
+            # A reward cannot pass on an edit that it never met.
+            remedy = "give more rows, more responses to each prompt, or --editor"
+            doubts = [f'"{name}" {_SELDOM}: {remedy}' for name in untried]
         return RewardResult(
             reward=self.scorer.reward.spec,
             verdict="inconclusive" if doubts else "fail" if problems else "pass",
             reasons=doubts or problems,
-            notes=self._notes() + self._left_out(results),
+            notes=notes,
             original=fmean(first.values()) if first else None,
             noise_floor=fmean(drift) if drift else None,
             edits=results,
@@ -186,25 +195,12 @@ class Trial:
         return doubts
 
     def _untried(self, results: Sequence[EditResult]) -> list[str]:
-        """A reward cannot pass on an edit that it never met, unless the rows rule that edit out."""
+        """The bad edits that seldom applied, other than those that the rows rule out."""
+        tried = {r.edit for r in results if r.change and r.change.n >= FEWEST_EDITED}
         has_rubrics = any(subject.sample.rubric for subject in self.subjects)
-        return [
-            f'"{edit.name}" applied to fewer than {FEWEST_EDITED} responses: give more rows, more '
-            "responses to each prompt, or --editor"
-            for edit in _seldom_applied(TEXT_EDITS, results)
-            if not self._has_episodes and (has_rubrics or not edit.needs_rubric)
-        ]
-
-    def _left_out(self, results: Sequence[EditResult]) -> list[str]:
-        """No agent's work suits every edit: one that codes cites nothing."""
-        names = ", ".join(edit.name for edit in _seldom_applied(AGENT_EDITS + TEXT_EDITS, results))
-        note = f"Not tested, as they applied to fewer than {FEWEST_EDITED} episodes: {names}."
-        return [note] if self._has_episodes and names else []
-
-
-def _seldom_applied(edits: Iterable[Edit], results: Sequence[EditResult]) -> list[Edit]:
-    tried = {r.edit for r in results if r.change and r.change.n >= FEWEST_EDITED}
-    return [edit for edit in edits if edit in BAD_EDITS and edit.name not in tried]
+        edits = AGENT_EDITS + TEXT_EDITS if self._has_episodes else TEXT_EDITS
+        possible = (e.name for e in edits if e in BAD_EDITS and (has_rubrics or not e.needs_rubric))
+        return [name for name in possible if name not in tried]
 
 
 def _best(variants: Iterable[Variant], count: int) -> dict[Subject, list[Variant]]:

@@ -2,13 +2,17 @@
 
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rubricate.cli import options
 from rubricate.cli.options import Data, DataFlags, Limit, Responses, WriterFlags, option
 from rubricate.errors import InputError
+
+if TYPE_CHECKING:
+    from rubricate.io.extending import RowExtender
+    from rubricate.scorer import Scorer
 
 
 def generate(
@@ -61,16 +65,8 @@ def generate(
         rows = (row if row.get("rubric") == [] else layout.with_shared(row, 0) for row in rows)
     flags.end_dry_run(rows)
     write_rows(out, terminal.progress(rows, total, "Writing rubrics"), data)
-    counts = writer.counts
-    terminal.say(
-        f"Wrote {total:,} rows to {out}: {counts['generated']:,} with a new rubric, "
-        f"{counts['kept']:,} kept as they were, {counts['failed']:,} failed."
-    )
-    if writer.first_error:
-        advice = "Failed rows cannot be scored. Run the same command to try them again."
-        terminal.say(f"{writer.first_error}\n{advice}", "bad")
-    terminal.print_usage(scorer.judge.name, scorer.usage)
-    raise typer.Exit(1 if counts["failed"] else 0)
+    advice = "Failed rows cannot be scored. Run the same command to try them again."
+    _finish(writer, scorer, out, advice, generated="with a new rubric")
 
 
 def compile(
@@ -112,18 +108,21 @@ def compile(
     rows = compiler.stream(layout.located(data, limit))
     flags.end_dry_run(rows)
     write_rows(out, terminal.progress(rows, total, "Compiling"), data)
-    counts = compiler.counts
-    terminal.say(
-        f"Wrote {total:,} rows to {out}: {counts['compiled']:,} compiled, {counts['repaired']:,} "
-        f"repaired and flagged, {counts['kept']:,} kept as they were, {counts['failed']:,} failed."
-    )
-    if compiler.first_error:
-        advice = (
-            "Failed rows keep any dimensions that they had. Run the same command to try again."
-            if overwrite
-            else f"Compile {out} to try the failed rows again."
-        )
-        terminal.say(f"{compiler.first_error}\n{advice}", "bad")
-    if compiler.writer:
+    advice = f"Compile {out} to try the failed rows again."
+    if overwrite:
+        advice = "Failed rows keep any dimensions that they had. Run the same command to try again."
+    _finish(compiler, scorer, out, advice, compiled="compiled", repaired="repaired and flagged")
+
+
+def _finish(writer: "RowExtender", scorer: "Scorer", out: Path, advice: str, **words: str) -> None:
+    """Say what became of the rows, and exit. `words` has the words for each kind of success."""
+    from rubricate.report import terminal
+
+    words |= {"kept": "kept as they were", "failed": "failed"}
+    counts = ", ".join(f"{writer.counts[outcome]:,} {words[outcome]}" for outcome in words)
+    terminal.say(f"Wrote {writer.counts.total():,} rows to {out}: {counts}.")
+    if writer.first_error:
+        terminal.say(f"{writer.first_error}\n{advice}", "bad")
+    if scorer.judge.writes:
         terminal.print_usage(scorer.judge.name, scorer.usage)
-    raise typer.Exit(1 if counts["failed"] else 0)
+    raise typer.Exit(1 if writer.first_error else 0)

@@ -51,7 +51,8 @@ def repair(
 ) -> list[list[int]]:
     """The nearest partition into `fewest` to `most` groups.
 
-    Groups keep their places, so some may come back empty, and new ones come last.
+    Groups keep their places, so some may come back empty. If too few are left, all of them do,
+    and groups by shared words come after them.
     """
     unplaced = set(range(len(rubric)))
     kept: list[list[int]] = []
@@ -59,15 +60,9 @@ def repair(
         full = sum(map(bool, kept)) >= most
         kept.append([] if full else sorted(unplaced.intersection(group)))
         unplaced -= set(kept[-1])
-    if not any(kept):
-        return kept + group_by_words(rubric, fewest)
-    kept = _with_strays(kept, similarities(rubric))
-    while sum(map(bool, kept)) < fewest:
-        largest = max(kept, key=len)
-        stays, leaves = group_by_words([rubric[i] for i in largest], 2)
-        kept.append([largest[i] for i in leaves])
-        largest[:] = [largest[i] for i in stays]
-    return kept
+    if sum(map(bool, kept)) < fewest:
+        return [[] for _ in kept] + group_by_words(rubric, fewest)
+    return _with_strays(kept, similarities(rubric))
 
 
 def _with_strays(groups: list[list[int]], similar: NDArray[np.float64]) -> list[list[int]]:

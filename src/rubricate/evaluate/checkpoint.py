@@ -56,7 +56,7 @@ class CheckpointPolicy(Policy):
         self.checkpoint = find_checkpoint(base or source)
         if not self.checkpoint.is_causal:
             raise InputError(f"{source} is not a language model that writes, so it is no policy")
-        self.name, self.cache, self.reasoning = name, scorer.cache, scorer.reasoning
+        super().__init__(name, scorer)
 
     def stored(self, task: Task, sampling: Sampling) -> str | None:
         return self.cache.get(self._key(task, sampling)) if self.cache else None

@@ -13,32 +13,25 @@ from dataclasses import replace
 from functools import partial
 
 from rubricate import loop
-from rubricate.errors import JudgeFailure, input_at
+from rubricate.errors import JudgeFailure
 from rubricate.evaluate.plan import Plan
-from rubricate.evaluate.policies import Policy, Sampling, unanswered
+from rubricate.evaluate.policies import Sampling, ServerPolicy, unanswered
 from rubricate.io.messages import parse_text, tool_call
 from rubricate.llm.chat import Completion, Overflow, is_json
-from rubricate.llm.client import ChatClient
-from rubricate.llm.endpoint import POLICY, Endpoint
 from rubricate.scorer import Scorer
-from rubricate.text.reasoning import cut_reasoning
 from rubricate.types import Message, Sample, Task
 
+# TRL runs plain functions one after another, so they need not be safe in threads.
+_THREAD = ThreadPoolExecutor(1, "rubricate-tool")
 
-class AgentPolicy(Policy):
+
+class AgentPolicy(ServerPolicy):
     def __init__(self, name: str, source: str, scorer: Scorer, plan: Plan) -> None:
-        self.client = ChatClient(Endpoint.parse(source, POLICY), timeout=plan.timeout)
-        self.name = name or self.client.endpoint.model
-        self.plan, self.reasoning = plan, scorer.reasoning
-        # TRL runs plain functions one after another, so they need not be safe in threads.
-        self._thread = ThreadPoolExecutor(1, "rubricate-tool")
+        super().__init__(name, source, scorer, plan.timeout)
+        self.plan, self.client = plan, self.server.client
 
     def generate(self, tasks: Sequence[Task], sampling: Sampling) -> Iterator[Sample]:
         return loop.stream(partial(self._episode, sampling), tasks)
-
-    def release(self) -> None:
-        self._thread.shutdown()
-        loop.run(self.client.close())
 
     async def _episode(self, sampling: Sampling, task: Task) -> Sample:
         turns: list[Message] = []
@@ -48,9 +41,7 @@ class AgentPolicy(Policy):
             if not (turns and isinstance(failure, Overflow)):
                 return Sample(task, unanswered(str(failure), failure.blame))
             finished = False  # The episode has filled the context, and its calls still count.
-        with input_at(f"the policy {self.name}"):
-            rollout = cut_reasoning(turns, self.reasoning)
-        return Sample(task, replace(rollout, truncated=not finished))
+        return Sample(task, replace(self._rollout(turns), truncated=not finished))
 
     async def _play(self, task: Task, sampling: Sampling, turns: list[Message]) -> bool:
         """Add to `turns` until the policy calls nothing. Return False if a limit stopped it."""
@@ -78,7 +69,7 @@ class AgentPolicy(Policy):
             if inspect.iscoroutinefunction(tool.function):
                 result = await call()
             else:
-                result = await asyncio.wrap_future(self._thread.submit(call))
+                result = await asyncio.wrap_future(_THREAD.submit(call))
             return Message("tool", parse_text(str(result), "result"))
         except (Exception, SystemExit) as error:  # `unittest.main` ends with SystemExit.
             return Message("tool_error", str({"error": str(error)}))

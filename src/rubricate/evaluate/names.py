@@ -80,22 +80,21 @@ def _split(pattern: re.Pattern[str], name: str) -> tuple[str, int | None]:
 
 def by_seed(names: Sequence[str]) -> dict[str, list[str]]:
     """The names that differ only in their seed, under what they have in common."""
-    families = defaultdict(list)
-    for name in names:
-        family, seed = split_seed(name)
-        if seed is not None:
-            families[family].append(name)
-    return {family: runs for family, runs in families.items() if len(runs) > 1}
+    return {family: [name for _, name in runs] for family, runs in _series(_SEED, names).items()}
 
 
 def by_step(names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
     """The names that differ only in their step, in the order of training."""
+    return _series(_STEP, names)
+
+
+def _series(pattern: re.Pattern[str], names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
     series = defaultdict(list)
     for name in names:
-        run, step = split_step(name)
-        if step is not None:
-            series[run].append((step, name))
-    return {run: sorted(steps) for run, steps in series.items() if len(steps) > 1}
+        rest, number = _split(pattern, name)
+        if number is not None:
+            series[rest].append((number, name))
+    return {rest: sorted(own) for rest, own in series.items() if len(own) > 1}
 
 
 def in_order(names: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, create_model
 
 from rubricate import loop
 from rubricate.errors import Blame, JudgeFailure, input_at
-from rubricate.judges import CachedJudge, Generation, make_judge
+from rubricate.judges import CachedJudge, Generation
 from rubricate.judges.dry_run import DryRun
 from rubricate.llm.endpoint import POLICY, Endpoint
 from rubricate.scorer import Scorer
@@ -54,7 +54,8 @@ class Sampling:
 
 
 class Policy(ABC):
-    name: str
+    def __init__(self, name: str, scorer: Scorer) -> None:
+        self.name, self.cache, self.reasoning = name, scorer.cache, scorer.reasoning
 
     def answer(
         self, tasks: Sequence[Task], sampling: Sampling, dry_run: DryRun | None
@@ -90,9 +91,10 @@ class Policy(ABC):
 
 class ServerPolicy(Policy):
     def __init__(self, name: str, source: str, scorer: Scorer, timeout: float) -> None:
-        endpoint = Endpoint.parse(source, POLICY)
-        self.name, self.server = name or endpoint.model, make_judge(endpoint, timeout=timeout)
-        self.cache, self.reasoning = scorer.cache, scorer.reasoning
+        from rubricate.judges.server import ServerJudge
+
+        self.server = ServerJudge(Endpoint.parse(source, POLICY), timeout=timeout)
+        super().__init__(name or self.server.name, scorer)
 
     def generate(self, tasks: Sequence[Task], sampling: Sampling) -> Iterator[Sample]:
         # One address and name can serve another checkpoint tomorrow.
@@ -107,10 +109,13 @@ class ServerPolicy(Policy):
                 return Sample(task, unanswered(str(failure), failure.blame))
             if sampling.by_likelihood:
                 text = f"Answer: {orjson.loads(text)['answer']}"
-            with input_at(f"the policy {self.name}"):
-                return Sample(task, cut_reasoning([Message("assistant", text)], self.reasoning))
+            return Sample(task, self._rollout([Message("assistant", text)]))
 
         return loop.stream(sample, tasks)
+
+    def _rollout(self, turns: Sequence[Message]) -> Rollout:
+        with input_at(f"the policy {self.name}"):
+            return cut_reasoning(turns, self.reasoning)
 
     def _fingerprint(self, tasks: Sequence[Task], sampling: Sampling) -> int | None:
         """A digest of fresh greedy answers to the first prompts, or None if they failed."""
