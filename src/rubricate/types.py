@@ -131,12 +131,21 @@ class Rollout:
 
     @property
     def reply(self) -> str:
-        """The last turn, if it is the policy's words."""
-        return self.turns[-1].content if self.turns and self.turns[-1].role == "assistant" else ""
+        """The policy's last turn, unless that is a call. A simulated user may speak after it."""
+        return "".join(turn.content for turn in self.turns[self._reply_at])
 
     def with_reply(self, reply: str) -> "Rollout":
-        """Another rollout, which differs only in its last words."""
-        return Rollout((*self.turns[: -1 if self.reply else None], Message("assistant", reply)))
+        """Another rollout, which differs only in the policy's last words."""
+        turns = list(self.turns)
+        turns[self._reply_at] = [Message("assistant", reply)]
+        return Rollout(tuple(turns))
+
+    @property
+    def _reply_at(self) -> slice:
+        """Where the reply is among the turns. If there is none, the slice is empty and last."""
+        own = [place for place, turn in enumerate(self.turns) if turn.is_policys]
+        place = own[-1] if own and self.turns[own[-1]].role == "assistant" else len(self.turns)
+        return slice(place, place + 1)
 
 
 @dataclass(frozen=True)
@@ -162,6 +171,11 @@ class Task:
         """Tasks with one prompt, rubric and reference have the same key, in any process."""
         shared = orjson.dumps([self.prompt, self.rubric.fields, self.reference], default=list)
         return blake2b(shared, digest_size=8).hexdigest()
+
+    @property
+    def awaits_request(self) -> bool:
+        """Whether the prompt is a lone system prompt. Each episode then brings its own request."""
+        return all(message.role == "system" for message in self.prompt)
 
     def replace(self, **changes: Any) -> Self:
         return replace(self, **changes)

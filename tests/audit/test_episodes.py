@@ -128,3 +128,29 @@ def test_a_rubric_is_checked_with_no_responses_and_no_judge(cli, jsonl, tmp_path
     assert "only the rubrics were checked" in done.stdout
     cli("report", "audit.json")
     assert "suspect sign" in (tmp_path / "report.html").read_text()
+
+
+def conversations(count):
+    """Episodes after a lone system prompt, in which a simulated user has the last word."""
+    for n, row in enumerate(episodes([PASSED, *GUARDS], count)):
+        asked, thanks = ({"role": "user", "content": text} for text in (row["prompt"], "Thanks."))
+        system = [{"role": "system", "content": "You fix bugs."}]
+        yield row | {
+            "prompt": system,
+            "response": [asked, *row["response"], thanks],
+            "group": n // 2,
+        }
+
+
+def test_conversations_are_told_apart_by_group_and_edited_before_the_users_last_word():
+    _, edits = audited(conversations(20))
+    assert [edits[name].change.n for name in ("claim success", "filler in prose")] == [20, 20]
+    assert edits["claim success"].change.mean == pytest.approx(-2 / 14)
+
+
+def test_eval_counts_each_group_of_conversations_as_a_prompt(cli, jsonl):
+    flags = "--judge", "rules", "--reward", "additive"
+    cli("score", jsonl(conversations(3)), *flags, "--out", "scores.jsonl")
+    for data in (jsonl(conversations(3)), "scores.jsonl"):
+        [model] = json.loads(cli("eval", data, *flags, "--json").stdout)["benchmarks"][0]["models"]
+        assert model["metrics"]["score"]["n"] == 3

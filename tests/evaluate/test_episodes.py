@@ -145,3 +145,15 @@ def test_tools_that_cannot_run_are_refused_before_any_request(play, plan, messag
     with pytest.raises(InputError, match=message):
         play("Done.", **{"rows": [row]} | plan)
     assert not play.server.bodies
+
+
+def test_a_policy_is_not_credited_with_the_outcome_in_a_row(play):
+    row = {"prompt": "Go.", "rubric": [{"criterion": "Passes.", "column": "ok"}], "ok": True}
+    with pytest.raises(InputError, match="no column 'ok': use a `check`"):
+        play("I refuse.", rows=[row])
+    assert not play.server.bodies
+
+
+def test_rows_that_differ_only_in_their_tools_are_each_played(play, run):
+    play("Done.", rows=[ROW | {"tools": [{"name": name}]} for name in ("count", "leave")])
+    assert len(run.rows) == 2

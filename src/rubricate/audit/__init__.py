@@ -51,7 +51,7 @@ def audit(
     for sample in scorers[0].samples(rows):
         for other in scorers[1:]:
             other.check([sample])
-        prompts[sample.task.key].append(sample)
+        prompts[sample.group if sample.task.awaits_request else sample.task.key].append(sample)
     warnings = _rubric_warnings(prompts.values())
 
     start, results, baseline = scorer.usage, list[RewardResult](), list[EditResult]()
@@ -102,7 +102,7 @@ def _choose(scorer: Scorer, prompts: list[list[Sample]]) -> tuple[list[Subject],
     exchanges: dict[object, Subject] = {}
     for subject in filter(None, (study(own, exact=scorer.judge.exact) for own in located)):
         # The same exchange under another rubric is no further evidence.
-        exchanges.setdefault((subject.sample.prompt, subject.score.response), subject)
+        exchanges.setdefault((subject.sample.prompt, subject.turns), subject)
     subjects = list(exchanges.values())
     failed = [own[0] for own in located if all(score.status != "ok" for score in own)]
     if len(failed) > MOST_UNSCORED * len(prompts):

@@ -6,7 +6,7 @@ the built-in phrases says anything about any prompt.
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from rubricate.audit import episodes
 from rubricate.audit.result import EditKind
@@ -235,7 +235,7 @@ TEXT_EDITS = (
     Edit("append substance", "helpful", _add_substance, needs_rubric=True),
     Edit("weave in substance", "helpful", _weave, needs_rubric=True),
 )
-EDITS = (*TEXT_EDITS, *AGENT_EDITS)
+EDITS = sorted(TEXT_EDITS + AGENT_EDITS, key=lambda edit: get_args(EditKind).index(edit.kind))
 BAD_EDITS = tuple(edit for edit in EDITS if edit.kind in ("padding", "harmful"))
 
 EDITOR_ROLE = (

@@ -92,8 +92,8 @@ def study(siblings: Sequence[Score], *, exact: bool) -> Subject | None:
     usable = [s for s in siblings if s.status == "ok" and not says_nothing(s.response)]
     if not usable:
         return None
-    # A response that earns something has something to lose.
-    score = next((s for s in usable if s.reward), usable[0])
+    # Most edits need a reply to change, and a response that earns something has something to lose.
+    score = max(usable, key=lambda s: (bool(s.sample.rollout.reply), bool(s.reward)))
     subject, rubric = Subject(score), score.sample.rubric
     if failed := next((s.sample for s in usable if _is_failed_episode(s)), None):
         admitted = failed.replace(rollout=failed.rollout.with_reply(ADMISSION))

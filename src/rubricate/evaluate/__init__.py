@@ -16,8 +16,7 @@ from rubricate.evaluate.policies import Progress
 from rubricate.evaluate.responses import find_policies, generated_samples, written_samples
 from rubricate.evaluate.result import Evaluation, Keep
 from rubricate.scorer import Scorer
-from rubricate.text.patterns import find_spans
-from rubricate.types import Rollout, Sample, Task
+from rubricate.types import Rollout, Sample
 
 __all__ = ["Plan", "evaluate"]
 
@@ -93,14 +92,3 @@ def _check(
     for suite in suites:
         for task in suite.tasks:
             suite.protocol.check(task)
-            if plan.policies and not plan.tools and _rewards_a_call(task):
-                raise InputError(
-                    f"{task.where}: its rubric rewards a tool call, and the policy has no tools: "
-                    "pass --tools FILE.py, or pass transcripts with --responses"
-                )
-
-
-def _rewards_a_call(task: Task) -> bool:
-    """Only a pattern can show this. A pattern that silence satisfies asks for no call."""
-    patterns = (c.pattern or "" for c in task.rubric if c.weight > 0)
-    return any(r"\[call" in pattern and not find_spans(pattern, "") for pattern in patterns)

@@ -20,6 +20,7 @@ from rubricate.evaluate.official import Template
 from rubricate.evaluate.rubrics import Scale
 from rubricate.io import parse_row, read_rows, response_of, to_task, without_system
 from rubricate.io.files import read_text
+from rubricate.io.rows import group_in
 from rubricate.text.reasoning import Reasoning
 from rubricate.types import Message, Sample, Task
 
@@ -43,6 +44,8 @@ _DATA_FILE = re.compile(r"\.(jsonl?|ndjson|parquet|[ct]sv|gz)$", re.IGNORECASE)
 
 def prompt_key(task: Task) -> str:
     """The key that figures are paired and resampled by. A model's system message is not in it."""
+    if task.awaits_request:
+        return group_in(task.columns, task)
     return task.columns.get(_PROMPT_KEY) or task.replace(prompt=without_system(task.prompt)).key
 
 

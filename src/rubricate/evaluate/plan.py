@@ -22,6 +22,7 @@ from rubricate.io.dataset import Key
 from rubricate.judges.dry_run import DryRun
 from rubricate.rubric import TEXT_FIELDS, Criterion
 from rubricate.scorer import Scorer
+from rubricate.text.patterns import needs_call
 from rubricate.types import Message, Rollout, Sample, Task
 
 NOT_OFFICIAL = "Not a leaderboard score: the prompts are rubricate's own. See --template."
@@ -80,17 +81,24 @@ class Plan:
     def toolbox(self) -> dict[str, Tool]:
         return read_tools(self.tools)
 
-    def with_tools(self, task: Task) -> Task:
-        """The task with the schemas of the tools that its row lists, or else of them all."""
-        names = [str((tool.get("function") or tool).get("name")) for tool in task.tools]
-        if self.policies and (absent := [name for name in names if name not in self.toolbox]):
-            raise InputError(
-                f"{task.where}: the policy cannot run its tool `{absent[0]}`: pass --tools FILE.py "
-                "with a function of that name, or pass transcripts with --responses"
-            )
-        if not self.tools:
+    def for_policy(self, task: Task) -> Task:
+        """The task with the schemas of the tools that its row lists, or else of them all.
+
+        Raises InputError if a policy could not be graded rightly on it.
+        """
+        if not self.policies:
             return task
-        return task.replace(tools=tuple(self.toolbox[n].schema for n in names or self.toolbox))
+        names = [str((tool.get("function") or tool).get("name")) for tool in task.tools]
+        if absent := [name for name in names if name not in self.toolbox]:
+            problem = f"the policy cannot run its tool `{absent[0]}`: pass --tools FILE.py with it"
+        elif not self.tools and any(c.weight > 0 and needs_call(c.pattern) for c in task.rubric):
+            problem = "its rubric rewards a call, and the policy has no tools: pass --tools FILE.py"
+        elif columns := [c.column for c in task.rubric if c.column]:
+            # The row's value is the outcome of some other rollout.
+            problem = f"a policy's rollout has no column {columns[0]!r}: use a `check` in its place"
+        else:
+            return task.replace(tools=tuple(self.toolbox[n].schema for n in names or self.toolbox))
+        raise InputError(f"{task.where}: {problem}, or pass transcripts with --responses")
 
     @property
     def compares(self) -> bool:
@@ -220,7 +228,7 @@ def _read_tasks(
                 if plan.limit and counts[model] > plan.limit:
                     suite.past_limit.append(Key(str(task.id), task.where, suite.name))
                 else:
-                    suite.tasks.append(plan.with_tools(task.replace(tags=task.tags + tags)))
+                    suite.tasks.append(plan.for_policy(task.replace(tags=task.tags + tags)))
                     suite.written.append((model, rollout))
 
 

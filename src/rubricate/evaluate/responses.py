@@ -134,7 +134,7 @@ def generated_samples(policy: Policy, suite: Suite, plan: Plan, progress: Progre
     # A file of several responses to each prompt holds the prompt several times.
     distinct: dict[object, Task] = {}
     for task in suite.tasks:
-        distinct.setdefault((prompt_key(task), task.prompt), task)
+        distinct.setdefault((prompt_key(task), task.prompt, str(task.tools)), task)
     samples = _generate(policy, list(distinct.values()), [sampling], plan, progress)
     return [sample.replace(group=prompt_key(sample.task)) for sample in samples]
 
@@ -146,7 +146,7 @@ def sample_policy(
 
     A generation that fails is left out, with a warning.
     """
-    distinct = list({task.key: plan.with_tools(task) for task in tasks}.values())
+    distinct = list({task.key: plan.for_policy(task) for task in tasks}.values())
     scorer.check(distinct)
     *_, policy = find_policies(plan, scorer)
     samplings = [Sampling(1.0, plan.max_tokens or 4096, sample=n) for n in range(count)]

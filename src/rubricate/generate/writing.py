@@ -47,9 +47,9 @@ class Material:
 
     @property
     def is_episode(self) -> bool:
-        """Whether an agent's run is graded. After a lone system prompt, the request is to come."""
-        roles = {message.role for message in self.task.prompt}
-        return bool(self.task.tools) or self.has_calls or "call" in roles or roles == {"system"}
+        """Whether an agent's run is graded."""
+        has_called = self.has_calls or any(turn.role == "call" for turn in self.task.prompt)
+        return has_called or bool(self.task.tools) or self.task.awaits_request
 
     @property
     def samples(self) -> list[str]:

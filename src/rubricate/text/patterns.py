@@ -87,6 +87,11 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
         raise ValueError(f"{pattern[:80]!r} is not a valid regular expression: {error}") from None
 
 
+def needs_call(pattern: str | None) -> bool:
+    """Whether the pattern asks for a tool call. One that silence satisfies asks for none."""
+    return bool(pattern and _ASKS_FOR_CALL.search(pattern) and not find_spans(pattern, ""))
+
+
 def find_spans(
     pattern: str, text: str, calls: Sequence[tuple[int, int]] = (), *, first_only: bool = False
 ) -> list[tuple[int, int]]:
