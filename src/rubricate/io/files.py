@@ -212,7 +212,7 @@ def _csv(path: Path) -> Located:
 
 def _excel(path: Path) -> Located:
     """The rows of the one visible sheet that has any."""
-    from rubricate.io.rubric_files import excel_grids  # It imports YAML, which is slow.
+    from rubricate.io.sheets import excel_grids  # That module imports this one.
 
     with input_at(str(path)):
         grids = [(grid, _find_header(map("\t".join, grid))[0]) for grid in excel_grids(path)]

@@ -13,7 +13,6 @@ from rubricate.io.criteria import as_object, refuse_best_first
 from rubricate.io.nested import as_list, decoded, present
 from rubricate.io.rows import refuse_stray_parts
 from rubricate.io.rubric_sheets import read_sheet
-from rubricate.io.sheets import excel_grids as excel_grids
 from rubricate.rubric import WEIGHT_FIELDS, Rubric
 
 Items = dict[str, dict[str, Any]]

@@ -58,6 +58,7 @@ def write_sheet(path: Path, lines: Sequence[Mapping[str, Any]], columns: Sequenc
         return write_rows(path, [dict.fromkeys(names, "") | row for row in rows or [{}]])
     from openpyxl import Workbook
     from openpyxl.styles import Alignment
+    from openpyxl.utils import get_column_letter
 
     book, wrapped = Workbook(), Alignment(wrap_text=True, vertical="top")
     sheet = book.worksheets[0]
@@ -70,7 +71,8 @@ def write_sheet(path: Path, lines: Sequence[Mapping[str, Any]], columns: Sequenc
                 cell.data_type = "s"
             # Only prose is wrapped, as packed text would make its line as tall as the screen.
             if " " in str(cell.value):
-                cell.alignment, sheet.column_dimensions[cell.column_letter].width = wrapped, 60
+                cell.alignment = wrapped
+                sheet.column_dimensions[get_column_letter(column)].width = 60
     with replacing(path) as file:
         book.save(file)
 
