@@ -111,6 +111,12 @@ def test_levels_that_count_faults_may_count_down(read):
     assert read("Criterion,Levels\nSpelling,2 errors|1 error|0 errors")[0].levels[0] == "2 errors"
 
 
+def test_a_rows_own_levels_are_not_judged_upside_down(serve):
+    row = ASKED | {"rubric": [{"criterion": "Clarity", "levels": ["3: Crisp", "1: Dim"]}]}
+    with pytest.raises(InputError, match=r"rubric\[0\].*best to worst"):
+        Scorer("additive", serve().url, "m").score([row])
+
+
 def test_merged_cells(read):
     head, doctor, water = ["Criterion", "Weight"], *map(list, BOTH)
     assert weighted(read([head, doctor, [], [], water], merged=["A2:A4", "B2:B4"])) == BOTH

@@ -7,6 +7,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from rubricate.errors import JudgeFailure, input_at
 from rubricate.io import as_template_chat
+from rubricate.io.criteria import refuse_best_first
 from rubricate.io.nested import is_null
 from rubricate.judges import Answer, Answers, Batch, Judge, JudgeWrapper, prompts
 from rubricate.judges.literal import (
@@ -113,12 +114,14 @@ class SampleJudge(JudgeWrapper):
 
 
 def require_outcomes(judge: Judge, rubric: Rubric, sample: Sample | None) -> None:
-    """Raise ValueError if a check cannot run or a column cannot be read. A replay needs neither.
+    """Raise ValueError for a bad check, column or scale. A replay needs none of them.
 
     A task that has no rollout yet cannot have the columns that an environment will add.
     """
     if judge.replays:
         return
+    for index, criterion in enumerate(rubric):
+        refuse_best_first(criterion.levels, f"rubric[{index}]")
     for key, item in rubric.outcomes.items():
         if item.check:
             judge.checks.require(item.check, item.args, _place(rubric, key))
