@@ -179,7 +179,7 @@ class Shop:
 def test_criteria_and_checks_read_an_environment_and_the_task_has_its_tools(agent_step):
     rubric = [
         {"criterion": "Refunds order 7.", "weight": 3, "column": "passed"},
-        {"criterion": "Refunds nothing else.", "check": "only"},
+        {"criterion": "Refunds nothing else.", "weight": 1, "check": "only"},
     ]
     scorer = Scorer("additive", "rules", checks={"only": lambda _, row: set(row["refunds"]) <= {7}})
     scripts = [agents.HONEST, agents.HONEST[1:], [calling("refund", order=8), agents.HONEST[1]]]

@@ -65,8 +65,10 @@ def result_tokens(completion: Sequence[Row], trainer: Any) -> list[list[int]]:
 
 
 def state(environment: Any, rubric: Rubric) -> Row:
-    """An environment's public attributes, as columns. A property runs if a criterion names it."""
-    names = {*getattr(environment, "__dict__", ()), *(c.column for c in rubric if c.column)}
+    """An environment's attributes as columns: those that criteria name, and for a check all."""
+    names = {criterion.column for criterion in rubric}
+    if any(item.check for item in rubric.outcomes.values()):  # Copying them all can be slow.
+        names.update(getattr(environment, "__dict__", ()))
     # Unlike `hasattr`, `dir` runs no property, and so hides no error in one.
     public = (name for name in dir(environment) if name in names and not name.startswith("_"))
     return picklable({name: getattr(environment, name) for name in public})
