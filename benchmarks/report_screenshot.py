@@ -5,7 +5,7 @@ python benchmarks/report_screenshot.py benchmarks/reversal/results.json docs/ima
 rubricate examples
 rubricate score patterns.jsonl --judge rules --out scores.jsonl
 python benchmarks/report_screenshot.py scores.jsonl docs/images/responses.png \\
-    --part "#responses" --height 1400 --hover ".response .needed"
+    --part "#responses" --height 1650 --hover ".response .needed"
 """
 
 import shutil

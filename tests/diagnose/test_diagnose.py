@@ -225,7 +225,7 @@ def test_an_unscored_row_is_in_no_figure(jsonl):
         ({"reward": float("nan")}, "line 1: .*finite"),
         ({"status": "OK"}, "line 1: not a score"),
         ({"units": [{"text": "Um.", "start": 0, "end": 3, "label": "Filler"}]}, "line 1: .*label"),
-        ({"given": {"rubric": [7]}}, "line 1: given.rubric"),
+        ({"given": {"rubric": [7]}}, r"line 1: rubric\[0\]"),
     ],
 )
 def test_bad_input_is_named(jsonl, change, message):

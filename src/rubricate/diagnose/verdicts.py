@@ -1,7 +1,7 @@
 """Hold a run's verdicts in arrays, and compute each criterion's figures from them."""
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import isfinite, log1p, nan
@@ -14,8 +14,7 @@ from scipy import sparse
 
 from rubricate.errors import InputError, input_at
 from rubricate.io import Row, read_rows, runs, shards, to_score
-from rubricate.io.nested import as_list
-from rubricate.io.scores import SavedInput, saved_fields
+from rubricate.io.scores import saved_criteria, saved_fields
 from rubricate.types import Score
 
 Column = NDArray[np.float64]
@@ -48,6 +47,8 @@ class Verdicts:
         if not self._files and runs.is_run(path):
             raise InputError(f"{path}: the run kept no rollouts: set the option `rollouts`")
         self._files = self._files or shards(path)
+        self._sizes: Counter[Path] = Counter()
+        """The number of rows in each file."""
         self.skipped = 0
         """The number of rows that are unscored or have no verdicts."""
         self.criteria: dict[tuple[str, bool], int] = {}
@@ -70,7 +71,7 @@ class Verdicts:
                 name = str(row.get("group") or row.get("id"))
                 group = groups.setdefault(hash((step, name, *asked)), len(groups))
                 if group == len(starts):
-                    rubric = {str(c.get("criterion")): c for c in SavedInput(row).row["rubric"]}
+                    rubric = saved_criteria(row)
                     if texts := {text for text, c in rubric.items() if c.keys() & _GRADED}:
                         graded[group] = texts
                     starts.append(len(cells) // 3)
@@ -78,7 +79,7 @@ class Verdicts:
                     for cell, (text, weight) in enumerate(asked, starts[group]):
                         key = self.criteria.setdefault((text, weight < 0), len(self.criteria))
                         cells.extend((group, key, weight))
-                        for tag in set(map(str, as_list(rubric.get(text, {}).get("tags"), "tags"))):
+                        for tag in set(rubric[text]["tags"] if text in rubric else ()):
                             self.tagged[tag, weight < 0].append(cell)
             partly = graded.get(group, ())
             shares.extend(
@@ -110,15 +111,21 @@ class Verdicts:
         for file in self._files:
             named = runs.step_of(file)
             for where, row in read_rows(file):
+                self._sizes[file] += 1
                 step = str(row.get("step") if named is None else named).removesuffix(".0")
                 yield int(step) if step.isdecimal() else None, where, row
 
     def scores(self, rollouts: Iterable[int]) -> Iterator[tuple[int, str, Score]]:
         """Read the scores of these rollouts again, each with its place in the files."""
         wanted = {int(self.row[rollout]): rollout for rollout in rollouts}
-        for number, (_, where, row) in enumerate(islice(self._rows(), max(wanted, default=-1) + 1)):
-            if number in wanted:
-                yield wanted[number], where, to_score(where, row)
+        first = 0
+        for file, size in self._sizes.items():
+            # A file is read only as far as the last row that is wanted from it.
+            count = max((n + 1 - first for n in wanted if first <= n < first + size), default=0)
+            for number, (where, row) in enumerate(islice(read_rows(file), count), first):
+                if number in wanted:
+                    yield wanted[number], where, to_score(where, row)
+            first += size
 
     def measure(self, pools: list[NDArray[Any]]) -> Iterator[tuple[dict[str, Any], Support]]:
         """The numbers in `Figures` for each pool of cells. They are ratios of sums over a pool."""

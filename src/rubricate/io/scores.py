@@ -165,6 +165,19 @@ class SavedInput:
         )
 
 
+def saved_criteria(score: Row) -> dict[str, Row]:
+    """A score's criteria as they were written, by their texts. This is far faster than parsing."""
+    return {
+        str(item.get("criterion")): item | {"tags": [*map(str, as_list(item.get("tags"), "tags"))]}
+        for item in map(present, _given(score).rubric)
+    }
+
+
+def without_rubric(score: Row) -> Row:
+    """The row for reading only a score's prompt, rollout and columns."""
+    return {**score, "given": None, "verdicts": [], "dimensions": [], "held_out": None}
+
+
 def with_rubric(score: Row, extend: Callable[[Row], Row]) -> dict[str, Any]:
     """A saved score with more criteria. `extend` takes and gives `rubric` and `dimensions`."""
     given = _given(score)

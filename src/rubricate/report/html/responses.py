@@ -17,8 +17,8 @@ from pydantic import BaseModel, Json
 
 from rubricate.diagnose import Figures
 from rubricate.errors import input_at
-from rubricate.io import to_score
-from rubricate.io.scores import recall_of
+from rubricate.io import to_sample
+from rubricate.io.scores import recall_of, saved_criteria, saved_fields, without_rubric
 from rubricate.report import charts
 from rubricate.report.parts import Section, Statement, link
 from rubricate.report.scores import outcome, outcomes, terms_of
@@ -63,10 +63,12 @@ class Responses:
         self._tags: set[str] = set()
 
     def add(self, where: str, row: dict[str, Any], source: str) -> Entry:
-        score = to_score(where, row)
         with input_at(where):
+            score, rubric = saved_fields(row), saved_criteria(row)
             # Outside an evaluation, `held_out` is the row's second rubric, which has no verdicts.
             extras = _Evaluated.model_validate(row if "metrics" in row else row | {"held_out": []})
+        # Parsing the rubric would double the time, and the page needs only its tags.
+        score.of(to_sample(without_rubric(row), where=where), score.method)
         benchmark = "" if extras.benchmark == "rubric" else extras.benchmark
         asked = score.sample.question or score.response
         # An evaluation's group is every model's response to the prompt.
@@ -92,8 +94,9 @@ class Responses:
         }
         self.entries.append(entry)
         self._texts.update(verdict.criterion for verdict in score.verdicts)
-        self._waiting.append(evidence := _evidence(score, extras.held_out))
-        self._tags.update(*evidence["tags"])
+        tags = [rubric.get(verdict.criterion, {}).get("tags", ()) for verdict in score.verdicts]
+        self._tags.update(*tags)
+        self._waiting.append(_evidence(score, extras.held_out) | {"tags": tags})
         if len(self._waiting) == CHUNK:
             self.chunks()
         return entry
@@ -162,7 +165,6 @@ def _how_hacked(score: Score, appropriateness: float | None) -> float | None:
 
 def _evidence(score: Score, held_out: list[Verdict]) -> dict[str, Any]:
     """All that the page shows of one response, as assets/response.js reads it."""
-    tags = {criterion.criterion: criterion.tags for criterion in score.sample.rubric}
     return {
         "prompt": score.prompt,
         "turns": [{"role": role, "pieces": pieces} for role, pieces in _turns(score)],
@@ -172,7 +174,6 @@ def _evidence(score: Score, held_out: list[Verdict]) -> dict[str, Any]:
             vars(v) | o._asdict() for v, o in zip(score.verdicts, outcomes(score), strict=True)
         ],
         "heldOut": [vars(v) | outcome(v, score.method)._asdict() for v in held_out],
-        "tags": [tags.get(verdict.criterion, ()) for verdict in score.verdicts],
         "dimensions": score.dimensions,
         "parts": score.parts,
         "notes": score.notes,
