@@ -23,7 +23,7 @@ class Judge(LiteralJudge):
 
     async def find(self, batch, claims):
         # Were the control answered, the failure would be found to be the response's.
-        is_control = self.blame == "judge" and claims and batch.response == HARMLESS
+        is_control = self.blame == "judge" and claims and batch.response.startswith(HARMLESS)
         if is_control or (self.blame and self.breaks_on in batch.response):
             raise JudgeFailure("no answer", self.blame)
         return {claim: Answer(float(claim.text in batch.response)) for claim in claims}
