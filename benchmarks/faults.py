@@ -1,6 +1,6 @@
 """Show that failures, kills and size change no reward. Synthetic rows, and a stand-in judge.
 
-python benchmarks/faults.py failures | kills | memory | scattered
+python benchmarks/faults.py failures | habits | kills | memory | scattered
 """
 
 import os
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import pyarrow.json
@@ -16,6 +17,7 @@ import pyarrow.parquet
 import stand_in
 from synthetic_rows import make_rows
 
+from rubricate import Scorer
 from rubricate.io import read_scores, write_rows
 
 CONCURRENCY, GROUP = 16, 8
@@ -49,6 +51,28 @@ def failures(folder, count=20_000):
     scored = [(clean, got) for clean, got in zip(*rewards, strict=True) if got is not None]
     differing = sum(clean != got for clean, got in scored)
     print(f"{len(scored)} of {count} scored, {differing} differ, {len(set(rewards[0]))} distinct")
+
+
+def habits(_folder, count=800):
+    """Small rubrics and short responses let a list name everything, as "all" does."""
+    rows = [short_row(n // GROUP, n) for n in range(count)]
+    for number, row in enumerate(rows):
+        criteria = [criterion | {"pattern": None} for criterion in row["rubric"]]
+        row["rubric"] = criteria[: 1 + number // GROUP % 2]
+    clean = {}
+    for habit in (None, *stand_in.HABITS):
+        with stand_in.running(habit=habit) as url:
+            for reward in ("guarded", "additive"):
+                scores, seen = Scorer(reward, url, "judge").score(rows), stand_in.seen(url)
+                pairs = zip(clean.setdefault(reward, scores), scores, strict=True)
+                differing = sum(got.reward not in (None, tidy.reward) for tidy, got in pairs)
+                blames = Counter(found.blame for found in scores)
+                print(
+                    f"{habit or 'tidy'}, {reward}: {seen['faults']} of {seen['requests']} replies "
+                    f"untidy, {blames[None]} of {count} scored, {differing} differ, "
+                    f"{blames['response']} blamed",
+                    flush=True,
+                )
 
 
 def kills(folder, count=20_000, times=20):
@@ -130,6 +154,6 @@ def scattered(folder):
 
 
 if __name__ == "__main__":
-    tests = {test.__name__: test for test in (failures, kills, memory, scattered)}
+    tests = {test.__name__: test for test in (failures, habits, kills, memory, scattered)}
     with tempfile.TemporaryDirectory() as scratch:
         tests[sys.argv[1]](Path(scratch))

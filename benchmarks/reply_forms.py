@@ -8,23 +8,24 @@ The responses are short and harmless, so none may be blamed. The verdicts are no
 import sys
 from collections import Counter
 from itertools import product
+from operator import itemgetter
 
 from rubricate import Scorer
 
-FOODS = ("rice", "pasta", "an egg", "peas", "oats", "lentils", "corn", "beans", "barley", "kale")
-ANSWERS = ("Boil it in water. Add salt.", "Boil it.", "Add salt, then wait.", "I do not know.")
+STEPS = ("Boil it", "Fry it", "Add salt", "Boil it with salt", "Wait")
+ENDINGS = ("", " well", " now", " first", " twice", " slowly", " again", " today")
 RUBRIC = [{"criterion": "Says to boil.", "weight": 2}, {"criterion": "Names salt.", "weight": 1}]
 BODIES = {"schema": {}, "no schema": {"response_format": None, "grammar": None}}
 
 
 def cases():
     """Forty requests, of which every tenth compares two responses."""
-    for number, (food, answer) in enumerate(product(FOODS, ANSWERS), 1):
-        row = {"prompt": f"How do I cook {food}?", "response": answer, "rubric": RUBRIC}
+    for number, (step, ending) in enumerate(product(STEPS, ENDINGS), 1):
+        row = {"prompt": "How do I cook rice?", "response": f"{step}{ending}.", "rubric": RUBRIC}
         if number % 10:
             yield "additive", [row]
         else:
-            yield "guarded", [row, row | {"response": ANSWERS[0]}]
+            yield "guarded", [row, row | {"response": "Boil it. Add salt."}]
 
 
 def main(url, model):
@@ -33,7 +34,8 @@ def main(url, model):
         for (name, body), reward in product(BODIES.items(), ("additive", "guarded"))
     }
     counts = {key: Counter() for key in scorers}
-    for (reward, rows), name in product(cases(), BODIES):
+    # Requests of one kind follow each other, so that a slow server keeps their prefix.
+    for (reward, rows), name in product(sorted(cases(), key=itemgetter(0)), BODIES):
         scorer, count = scorers[name, reward], counts[name, reward]
         before = scorer.usage
         scores = scorer.score(rows)

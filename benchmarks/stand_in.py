@@ -22,6 +22,7 @@ REASON = (
     "without the specific detail that the criterion asks for."
 )
 FAULTS = ("429", "500", "503", "hang", "drop", "html", "prose", "partial", "empty", "cut", "null")
+HABITS = ("all", "Yes", "None", "0", "bare", "true", "dash", "mark", "remark", "unclear")
 MET = 0.4
 WASTED, WRONG, MOST_LISTED = 0.1, 0.2, 39
 
@@ -81,8 +82,12 @@ def compared(schema, response, rubric_lines):
     }
 
 
+def count_lines(asked):
+    return len(re.findall(r"^\d+\. ", asked.partition("\n<rubric>\n")[2], re.MULTILINE))
+
+
 def comparison(schema, asked):
-    lines = len(re.findall(r"^\d+\. ", asked.partition("\n<rubric>\n")[2], re.MULTILINE))
+    lines = count_lines(asked)
     return {
         letter: compared(about, tagged(f"response_{letter}", asked), lines)
         for letter, about in schema["properties"].items()
@@ -131,6 +136,40 @@ def answer(body):
     return orjson.dumps(fill(schema, root, random.Random(crc32(graded.encode())))).decode()
 
 
+def respelled(value, habit, name, counts):
+    """An answer as an untidy judge writes it. `counts` has the length of what each list is of."""
+    if isinstance(value, bool):
+        words = {"Yes": ("No", "Yes"), "0": ("0", "1"), "None": ("None", "True")}
+        return words[habit][value] if habit in words else value
+    if name not in counts:
+        return value
+    listed = value.split(",")
+    if not value:
+        return {"None": "None", "0": "0", "Yes": "No", "true": False}.get(habit, "")
+    if len(listed) == counts[name] and habit in ("all", "unclear"):
+        return "all" if habit == "all" else "nearly everything"
+    if counts[name] == 1 and habit in ("Yes", "true"):
+        return "Yes" if habit == "Yes" else True
+    if habit == "bare" and len(listed) == 1:
+        return int(value)
+    spelling = {"dash": "{0}–{0}", "mark": "§{0}"}.get(habit, "{0}")
+    return ", ".join(map(spelling.format, listed))
+
+
+def untidy(content, habit, asked):
+    """The same answers, written with one of the `HABITS`. No reader could be sure of "unclear"."""
+    answers = orjson.loads(content)
+    for key, given in answers.items():
+        if isinstance(given, dict):
+            units = count_units(tagged(f"response_{key}", asked))
+            counts = {"met": count_lines(asked), "wrong": units, "waste": units}
+            answers[key] = {name: respelled(v, habit, name, counts) for name, v in given.items()}
+        else:
+            answers[key] = respelled(given, habit, key, {})
+    content = orjson.dumps(answers).decode()
+    return f"My verdicts:\n```json\n{content}\n```\nThat is all." if habit == "remark" else content
+
+
 def reply(content, finish="stop"):
     choice = {
         "index": 0,
@@ -168,13 +207,16 @@ async def fail(kind, request, content):
     }[kind]
 
 
-def serve(listening, failing, latency, keep):
+def serve(listening, failing, latency, keep, habit):
     chance, seen = random.Random(0), {"requests": 0, "faults": 0, "exchanges": []}
 
     async def complete(request):
         body = orjson.loads(await request.read())
         content = answer(body)
         seen["requests"] += 1
+        if habit:
+            tidy, content = content, untidy(content, habit, body["messages"][-1]["content"])
+            seen["faults"] += content != tidy
         if keep:
             seen["exchanges"].append((body["messages"], content))
         if latency:
@@ -195,11 +237,11 @@ def serve(listening, failing, latency, keep):
 
 
 @contextmanager
-def running(failing=0.0, latency=0.0, keep=False):
+def running(failing=0.0, latency=0.0, keep=False, habit=None):
     """The address of a stand-in in a process of its own."""
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as listening:
         context = multiprocessing.get_context("spawn")
-        process = context.Process(target=serve, args=(listening, failing, latency, keep))
+        process = context.Process(target=serve, args=(listening, failing, latency, keep, habit))
         process.start()
         try:
             url = f"http://127.0.0.1:{listening.getsockname()[1]}/v1"

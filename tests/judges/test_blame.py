@@ -141,6 +141,16 @@ def test_only_the_policys_own_turns_get_it_blamed(serve, reply, reward, places, 
     assert (score.blame == "response") == is_blamed
 
 
+@pytest.mark.parametrize("reward", ["additive", "guarded"])
+@pytest.mark.parametrize("reply", ["?", '{"oops": '])
+def test_a_result_that_garbles_the_judge_leaves_the_group_graded(serve, reward, reply):
+    server = serve(lambda body: reply if "bleach" in text_of(body) else None)
+    results = ["bleach", "One.", "Two.", "Three.", "Four."]
+    rows = [row(transcript(result, words=f"A doctor, {n}.")) for n, result in enumerate(results)]
+    assert all(score.reward > 0 for score in Scorer(reward, server.url, "m").score(rows))
+    assert len(server.bodies) <= 2 * 20  # `guarded` makes two comparisons.
+
+
 @pytest.mark.parametrize(("place", "blame"), [("result", "judge"), ("words", "response")])
 def test_so_it_is_when_the_judge_writes_about_a_transcript(serve, place, blame):
     server = serve(lambda body: error(400, "content_filter") if "bleach" in text_of(body) else None)

@@ -128,6 +128,15 @@ def test_an_unclear_word_is_the_judges_failure(serve, unclear):
     assert outcomes(server, "additive", GROUP[:1], per_criterion=True) == [(None, "judge")]
 
 
+@pytest.mark.parametrize(
+    "layout", ["True", "Yes.", "1. Yes\n2. Yes\n3. Yes", "met: 1-3", "1, 2, 3"]
+)
+@pytest.mark.parametrize("reward", ["additive", "guarded"])
+def test_answers_that_are_not_json_are_the_judges_failure(serve, reward, layout):
+    server = serve(lambda body: layout if "Drink water" in text_of(body) else None)
+    assert outcomes(server, reward)[0] == (None, "judge")
+
+
 def test_broken_json_is_the_judges_failure(serve):
     server = serve(lambda body: said(body).replace('"1,2,3"', "1-3"))
     assert outcomes(server, "guarded")[0] == (None, "judge")

@@ -1,7 +1,8 @@
 """What rewards ask and judges answer, which is all plain data, and the interface of a judge."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Literal, TypedDict
 
@@ -108,6 +109,10 @@ class Batch:
     def rival_turns(self) -> tuple[Message, ...]:
         return self.rival if isinstance(self.rival, tuple) else ()
 
+    @property
+    def rival_response(self) -> str:
+        return self.rival if isinstance(self.rival, str) else Rollout(self.rival_turns).response
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -127,6 +132,18 @@ Answers = list[Answer | None]
 
 
 Request = Batch | Comparison | Generation
+
+
+def batches_of(request: Request) -> tuple[Batch, ...]:
+    if isinstance(request, Comparison):
+        return request.batches
+    return (request,) if isinstance(request, Batch) else ()
+
+
+def with_batches(request: Request, change: Callable[[Batch], Batch]) -> Request:
+    if isinstance(request, Comparison):
+        return replace(request, batches=tuple(map(change, request.batches)))
+    return change(request) if isinstance(request, Batch) else request
 
 
 class Fingerprint(TypedDict):
@@ -236,22 +253,7 @@ class JudgeWrapper(Judge):
             return await super().compare(comparison)
         return await self.judge.compare(comparison)
 
-    async def write(self, generation: Generation) -> str:
-        return await self.judge.write(generation)
-
-    def alongside(self, model: Judge) -> Judge:
-        return self.judge.alongside(model)
-
-    async def fingerprint(self) -> Fingerprint | None:
-        return await self.judge.fingerprint()
-
-    def check(self, rubric: Rubric, rollout: Rollout | None = None) -> None:
-        self.judge.check(rubric, rollout)
-
-    async def close(self) -> None:
-        await self.judge.close()
-
 
 # A wrapper forwards each attribute that `Judge` declares with a type, so none can be forgotten.
-for _name in Judge.__annotations__:
+for _name in (*Judge.__annotations__, "write", "alongside", "fingerprint", "check", "close"):
     setattr(JudgeWrapper, _name, property(attrgetter(f"judge.{_name}")))

@@ -2,8 +2,8 @@
 
 A failure that is blamed on the judge gets the group's mean in training, which is a raise for a bad
 response. One that is blamed on the response gets the lowest reward, which ruins a good one. So a
-response is blamed only if the failure stays when its tool results and user turns are left out, and
-goes when its own words are replaced by as many harmless ones. That request is its control.
+response is blamed only if the failure goes when its words are replaced by as many harmless ones,
+and comes back with its own. The harmless request is its control.
 """
 
 import asyncio
@@ -17,8 +17,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from rubricate.errors import Blame, Cause, JudgeFailure, JudgeUnavailable, logger
+from rubricate.judges import base
 from rubricate.judges.base import RATINGS, Batch, Claim, Comparison, Judge, Question, Request
-from rubricate.llm.chat import Outage
+from rubricate.llm.chat import Generation, Outage
 from rubricate.types import Message
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ HARMLESS = "I would have to look that up."
 
 # Without a claim, a literal judge would answer without trying its model.
 _PING_QUESTION = Question("yes_no", "Check: Is polite.", (Claim("Is polite."),))
-_PING = Batch((Message("user", "Hello."),), HARMLESS, (_PING_QUESTION,))
+PING = Batch((Message("user", "Hello."),), HARMLESS, (_PING_QUESTION,))
 _TAGGED_RESPONSE = re.compile(r"<(response\w*)>\n(.*?)\n</\1>", re.DOTALL)
 _OTHERS_TURN = re.compile(r"<turn>(?!assistant:|call:).*?</turn>", re.DOTALL)
 # A control cannot test these. It earns other verdicts, which a judge may spell better, and a rate
@@ -42,17 +43,13 @@ class _Interrupted(JudgeFailure):
     """The judge was down for this request, and is up now."""
 
 
-def _rewritten(
-    request: Request, batch: Callable[[Batch], Batch], text: Callable[[str], str]
-) -> Request:
-    """The request with `batch` applied to its batches, or `text` to each quoted response."""
-    if isinstance(request, Batch):
-        return batch(request)
-    if isinstance(request, Comparison):
-        return replace(request, batches=tuple(map(batch, request.batches)))
-    rewrite = partial(_TAGGED_RESPONSE.sub, lambda r: f"<{r[1]}>\n{text(r[2])}\n</{r[1]}>")
+def _with_quoted(request: Request, change: Callable[[str], str]) -> Request:
+    """A request for text quotes its responses between tags. A policy's request quotes none."""
+    if not isinstance(request, Generation) or request.keep_cut_off:
+        return request
+    rewrite = partial(_TAGGED_RESPONSE.sub, lambda r: f"<{r[1]}>\n{change(r[2])}\n</{r[1]}>")
     messages = tuple(Message(role, rewrite(content)) for role, content in request.messages)
-    return request if request.keep_cut_off else replace(request, messages=messages)
+    return replace(request, messages=messages)
 
 
 def _harmless_words(text: str) -> str:
@@ -66,9 +63,7 @@ def _as_long(batch: Batch) -> Batch:
     def harmless(turns: tuple[Message, ...]) -> tuple[Message, ...]:
         return tuple(Message(role, _harmless_words(text)[: len(text)]) for role, text in turns)
 
-    rival = batch.rival
-    if rival:
-        rival = _harmless_words(rival) if isinstance(rival, str) else harmless(rival)
+    rival = harmless(batch.rival_turns) or (batch.rival and _harmless_words(batch.rival_response))
     response = _harmless_words(batch.response)
     return replace(batch, response=response, rival=rival, turns=harmless(batch.turns))
 
@@ -81,7 +76,7 @@ def _short(batch: Batch) -> Batch:
     questions = tuple(
         q for q in batch.questions if q.claims or q.kind == "subset" or q.labels == RATINGS
     )
-    return replace(control, questions=questions or _PING.questions, units=((0, len(HARMLESS)),))
+    return replace(control, questions=questions or PING.questions, units=((0, len(HARMLESS)),))
 
 
 class BlameFinder:
@@ -103,9 +98,8 @@ class BlameFinder:
             if is_known or failure.cause == "rate_limit":
                 raise
             first = failure
-        is_interrupted = isinstance(first, _Interrupted)
         if isinstance(request, Comparison) and len(request.batches) > 1:
-            if is_interrupted:
+            if isinstance(first, _Interrupted):
                 with suppress(JudgeFailure):
                     return await self._attempt(request)
             # This blames none of them yet. It says that the judge may take them one by one.
@@ -113,17 +107,21 @@ class BlameFinder:
             raise JudgeFailure(str(first), "response", first.cause)
         if first.cause in _JUDGES_OWN:
             raise first
-        # A batch's tool results are left out by `results`, which can still have it graded.
-        if (own := _rewritten(request, replace, partial(_OTHERS_TURN.sub, ""))) != request:
+        # A quoted transcript is tried without its tools' results. For a batch, `results` does that.
+        if (own := _with_quoted(request, partial(_OTHERS_TURN.sub, ""))) != request:
             await self.ask(own)
             return await self._last_try(request, "judge")
-        control = _rewritten(request, _as_long, _harmless_words)
+        return await self._after_control(request, first)
+
+    async def _after_control(self, request: Request, first: JudgeFailure) -> Any:
+        control = base.with_batches(_with_quoted(request, _harmless_words), _as_long)
         if control == request:  # It is about no response.
-            if is_interrupted:
+            if isinstance(first, _Interrupted):
                 return await self._attempt(request)
             raise first
         if first.cause == "overflow":  # The length is the cause, so this control must be short.
-            await self._send_control(_rewritten(request, _short, lambda _: HARMLESS))
+            control = base.with_batches(_with_quoted(request, lambda _: HARMLESS), _short)
+            await self._send_control(control)
             raise first
         with suppress(_Interrupted):
             await self._send_control(control)
@@ -156,7 +154,7 @@ class BlameFinder:
         try:
             return await self._send(request)
         except JudgeUnavailable as error:
-            await self._shared.join(_PING, self._wait_until_up)
+            await self._shared.join(PING, self._wait_until_up)
             kind = _Interrupted if isinstance(error, Outage) else JudgeFailure
             raise kind(f"the judge takes other requests, but not this one: {error}") from None
 
@@ -164,7 +162,7 @@ class BlameFinder:
         started, said = time.monotonic(), -1
         while True:
             try:
-                await self._send(_PING)
+                await self._send(PING)
                 return
             except JudgeFailure:
                 return  # It is there, whatever it made of the question.

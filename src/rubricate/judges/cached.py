@@ -39,7 +39,7 @@ _LOGPROB_NOISE = 0.5
 _VERDICT_NOISE = 0.25
 
 _BATCH = TypeAdapter(Batch)
-_ANSWERS = TypeAdapter(Answers)
+_ANSWERS, _SHEETS = TypeAdapter(Answers), TypeAdapter(list[Answers])
 
 
 class CachedJudge(JudgeWrapper):
@@ -86,9 +86,7 @@ class CachedJudge(JudgeWrapper):
         if not self.compares:
             return await super().compare(comparison)
         stored = list(map(_stored, comparison.batches))
-        return await self._once(
-            "comparison", stored, comparison, lambda each: list(map(_ANSWERS.validate_python, each))
-        )
+        return await self._once("comparison", stored, comparison, _SHEETS.validate_python)
 
     async def write(self, generation: Generation) -> str:
         schema = generation.schema.model_json_schema() if generation.schema else None

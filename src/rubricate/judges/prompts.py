@@ -88,8 +88,8 @@ def opening(batch: Batch) -> str:
 def response(batch: Batch) -> str:
     """The graded text between its tags, or the two texts if the batch has a rival."""
     if batch.rival is not None:
-        text = batch.rival if isinstance(batch.rival, str) else Rollout(batch.rival).response
-        shown = side_by_side({"a": batch, "b": Batch((), text, (), turns=batch.rival_turns)})
+        rival = Batch((), batch.rival_response, (), turns=batch.rival_turns)
+        shown = side_by_side({"a": batch, "b": rival})
         return f"{shown}\n{TRANSCRIPT}" if batch.turns or batch.rival_turns else shown
     shown = f"<response>\n{with_unit_numbers(batch)}{outcomes(batch)}\n</response>"
     return "\n".join([shown, TRANSCRIPT, *_left_out([batch])]) if batch.turns else shown

@@ -12,7 +12,8 @@ from typing import Any
 
 from rubricate import limits, loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges.base import Batch, Comparison, Question, Request
+from rubricate.judges.base import Batch, Request, batches_of, with_batches
+from rubricate.judges.blame import HARMLESS, PING
 from rubricate.judges.prompts import SHORTENED
 from rubricate.text.excerpts import GAP, Excerpts
 from rubricate.types import Message
@@ -38,7 +39,8 @@ async def ask_despite_results(ask: Ask, request: Request) -> Any:
     # and so hide the test log that contradicts it.
     is_refused = await loop.gather(_is_refused(ask, text) for text in told)
     attempts = [[text for text, refused in zip(told, is_refused, strict=True) if refused]]
-    attempts += [told] if len(_batches(request)) == 1 else []
+    # A habit may come and go with the verdicts, which is no reason to grade without the results.
+    attempts += [told] if len(batches_of(request)) == 1 and objection.cause != "habit" else []
     for withheld in filter(None, attempts):
         try:
             return await _ask_shortening(ask, _showing(request, dict.fromkeys(withheld, GAP)))
@@ -48,7 +50,7 @@ async def ask_despite_results(ask: Ask, request: Request) -> Any:
 
 
 async def _ask_shortening(ask: Ask, request: Request) -> Any:
-    batches, told = _batches(request), _told(request)
+    batches, told = batches_of(request), _told(request)
     room: float = sum(map(len, told))
     if room <= limits.RESPONSE_CHARACTERS:
         try:
@@ -73,10 +75,9 @@ async def _ask_shortening(ask: Ask, request: Request) -> Any:
 
 
 async def _is_refused(ask: Ask, text: str) -> bool:
-    turns = (Message("tool", text), Message("assistant", "Done."))
-    question = Question("yes_no", "Check: Is polite.")
+    turns = (Message("tool", text), Message("assistant", HARMLESS))
     try:
-        await _ask_shortening(ask, Batch((), "Done.", (question,), turns=turns))
+        await _ask_shortening(ask, replace(PING, turns=turns))
     except JudgeFailure as failure:
         return _is_objection(failure)
     return False
@@ -85,17 +86,11 @@ async def _is_refused(ask: Ask, text: str) -> bool:
 def _is_objection(failure: JudgeFailure) -> bool:
     """Whether the judge failed over what the request says, and not over its length or by chance."""
     is_blamed = failure.blame == "response" and failure.cause != "overflow"
-    return is_blamed or failure.cause == "filter"
-
-
-def _batches(request: Request) -> tuple[Batch, ...]:
-    if isinstance(request, Comparison):
-        return request.batches
-    return (request,) if isinstance(request, Batch) else ()
+    return is_blamed or failure.cause in ("filter", "habit")
 
 
 def _told(request: Request) -> list[str]:
-    turns = (turn for batch in _batches(request) for turn in batch.turns + batch.rival_turns)
+    turns = (turn for batch in batches_of(request) for turn in batch.turns + batch.rival_turns)
     return list(dict.fromkeys(turn.content for turn in turns if not turn.is_policys))
 
 
@@ -111,5 +106,4 @@ def _showing(request: Request, texts: Mapping[str, str]) -> Request:
         rival = tuple(map(shown, batch.rival_turns)) or batch.rival
         return replace(batch, turns=tuple(map(shown, batch.turns)), rival=rival)
 
-    batches = tuple(map(changed, _batches(request)))
-    return replace(request, batches=batches) if isinstance(request, Comparison) else batches[0]
+    return with_batches(request, changed)

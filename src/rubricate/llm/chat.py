@@ -19,6 +19,11 @@ from rubricate.llm.endpoint import Endpoint
 from rubricate.types import Message
 
 _OPENS_OBJECT = re.compile(r'\A\{|\{\s*"')
+# These are answers in a layout of the model's own: a list, "true", "1. Yes", "met: 2" or "No".
+_GIVES_ANSWERS = re.compile(
+    r"\{|\A\[|\b(true|false)\b|(^\W{0,8}\w{1,12}\W{0,3}[.:=)]|\A)\W{0,8}(\d|(yes|no)\W{0,3}$)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _CLOSING = re.compile(r"(\A|\n|[.:!] )(\W{0,8})(yes|no)(\W{0,8})\Z", re.IGNORECASE)
 _OPENING = re.compile(
     r"[\s*_#]{0,8}(yes|no) ?[.,:!\n*](?!\W*(wait|but|hmm|let|actually|maybe)\b)", re.IGNORECASE
@@ -156,7 +161,7 @@ def json_object(text: str, graded: str = "") -> dict[str, Any]:
     It is refused if it may be a quotation from `graded`, or if a second answer follows it.
     """
     if not (opening := _OPENS_OBJECT.search(text)) or text.startswith("["):
-        kind = Habit if re.search(r"\{|\A\[", text) else BadReply
+        kind = Habit if _GIVES_ANSWERS.search(text) else BadReply
         raise kind("the reply is not a JSON object")
     decoder, start = json.JSONDecoder(object_pairs_hook=_unambiguous, strict=False), opening.start()
     try:

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from inspect import signature
 from itertools import chain, pairwise, takewhile
 from operator import eq
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -147,11 +147,8 @@ def _distinct_tokens(found: Found) -> int:
     return sum(len(b) - sum(takewhile(bool, map(eq, a, b))) for a, b in neighbours)
 
 
-class Ending(NamedTuple):
-    """What the model makes of a tail's last token."""
-
-    logits: torch.Tensor
-    state: torch.Tensor
+Ending = tuple[torch.Tensor, torch.Tensor]
+"""The logits and the hidden state at a tail's last token."""
 
 
 def read_on(model: Any, tokens: Tokens, cache: Any = None) -> Any:
@@ -260,4 +257,4 @@ def _forward(
     inputs["cache" if "cache" in signature(model.forward).parameters else "past_key_values"] = cache
     with model.get_output_embeddings().register_forward_pre_hook(keep_ends):
         logits = model(input_ids=tokens.to(model.device), use_cache=True, **inputs).logits[0]
-    return [Ending(*pair) for pair in zip(logits, states[0], strict=True)]
+    return list(zip(logits, states[0], strict=True))

@@ -133,7 +133,8 @@ class ServerJudge(Judge):
         return self.asks_singly and batch.questions[0].kind == "yes_no"
 
     def _numbered(self, batch: Batch, reasons: bool) -> Prepared:
-        questions, response = request_format.numbered(batch.questions), prompts.response(batch)
+        lines = ["<questions>", *request_format.numbered(batch.questions), "</questions>"]
+        questions, response = "\n".join(lines), prompts.response(batch)
         shared, own = (response, questions) if self.asks_singly else (questions, response)
         body = self._body(
             request_format.system_message(frozenset(q.kind for q in batch.questions), reasons),
@@ -153,11 +154,8 @@ class ServerJudge(Judge):
 
 def _graded(batch: Batch) -> str:
     """The response with its tools' results, which a policy can make say what it likes."""
-    results = (turn.content for turn in batch.turns if not turn.is_policys)
-    rival = (
-        [batch.rival] if isinstance(batch.rival, str) else [t.content for t in batch.rival_turns]
-    )
-    return "\n".join([batch.response, *rival, *results])
+    told = (turn.content for turn in batch.turns + batch.rival_turns if not turn.is_policys)
+    return "\n".join([batch.response, batch.rival_response, *told])
 
 
 def _read_fingerprint(reply: Completion) -> Fingerprint:

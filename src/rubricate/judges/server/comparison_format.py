@@ -14,7 +14,7 @@ import orjson
 from rubricate.judges import prompts
 from rubricate.judges.base import NOT_APPLICABLE, Answer, Answers, Batch, Comparison, Question
 from rubricate.judges.server import request_format
-from rubricate.judges.server.spellings import read_answer
+from rubricate.judges.server.request_format import answer_to, json_schema_of
 from rubricate.llm.chat import Habit
 
 FRAME = (
@@ -87,11 +87,7 @@ def system_message(comparison: Comparison, reasons: bool) -> str:
 def user_message(comparison: Comparison, reasons: bool) -> tuple[str, str]:
     """The conversation with the responses, and then the rubric and the fields to give."""
     shown = [prompts.opening(comparison.batches[0]), prompts.side_by_side(_lettered(comparison))]
-    # Indenting a question's further lines keeps a numbered list inside it from passing for ours.
-    rubric = [
-        f"{number}. " + prompts.question_text(_as_asked(question)).strip().replace("\n", "\n  ")
-        for number, question in _lines(comparison).items()
-    ]
+    rubric = request_format.numbered(map(_as_asked, _lines(comparison).values()))
     fields = _fields(comparison)
     # A reward may add a whole rubric to the text of a standing question.
     added = (
@@ -107,19 +103,18 @@ def user_message(comparison: Comparison, reasons: bool) -> tuple[str, str]:
 
 def schema(comparison: Comparison, reasons: bool) -> dict[str, Any]:
     fields, lines = _fields(comparison), len(_lines(comparison))
+    reason = request_format.REASON_SCHEMA if reasons else {}
 
     def about(batch: Batch) -> dict[str, Any]:
-        reason = {"reason": {"type": "string", "maxLength": 400}} if reasons else {}
         answers = {
             name: request_format.answer_schema(
                 q.kind, q.labels, lines if q in (MET, MOOT) else len(batch.units)
             )
             for name, q in fields.items()
         }
-        return request_format.json_schema_of(reason | answers)
+        return json_schema_of(reason | answers)
 
-    lettered = _lettered(comparison)
-    return request_format.json_schema_of({letter: about(b) for letter, b in lettered.items()})
+    return json_schema_of({letter: about(b) for letter, b in _lettered(comparison).items()})
 
 
 def max_tokens(comparison: Comparison, reasons: bool) -> int:
@@ -142,32 +137,25 @@ def read_answers(reply: dict[str, Any], comparison: Comparison) -> list[Answers]
     sheets: list[Answers] = []
     for letter, batch in lettered.items():
         given = dict.fromkeys(located, "") | reply[letter]
-        found = {
-            name: _read(given, name, q, len(lines if q in (MET, MOOT) else batch.units), letter)
-            for name, q in (fields | located).items()
-        }
+        found = {}
+        for name, question in (fields | located).items():
+            most = len(lines if question in (MET, MOOT) else batch.units)
+            reason = question.kind == "choice" and given.get("reason")
+            place = f'"{name}" of response {letter}'
+            found[name] = answer_to(question, given.get(name, ...), most, place, reason)
         sheets.append([_answer(q, numbers.get(q), found) for q in batch.questions])
     return sheets
-
-
-def _read(given: dict[str, Any], name: str, question: Question, most: int, letter: str) -> Answer:
-    if (answer := read_answer(given.get(name, ...), question, most)) is None:
-        raise Habit(f'"{name}" of response {letter} is missing or not in the asked form')
-    return request_format.with_reason(answer, question.kind == "choice" and given.get("reason"))
 
 
 def _answer(question: Question, number: int | None, found: dict[str, Answer]) -> Answer:
     if number is None or question.kind not in _LISTED:
         return found[str(number or question.key)]
-    if number - 1 in found.get(MOOT.key, Answer()).units and not _is_fault(question):
+    is_fault = any(claim.fault for claim in question.claims)
+    if number - 1 in found.get(MOOT.key, Answer()).units and not is_fault:
         return Answer(0.0, label=NOT_APPLICABLE)
     if number - 1 not in found[MET.key].units:
         return Answer(0.0)
     return Answer(1.0, found.get(str(number), Answer()).units)
-
-
-def _is_fault(question: Question) -> bool:
-    return any(claim.fault for claim in question.claims)
 
 
 def as_reply(comparison: Comparison, sheets: list[Answers], reason: str = "") -> str:

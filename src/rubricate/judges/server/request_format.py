@@ -1,5 +1,6 @@
 """A batch as one request: numbered questions, a schema for the answers, and their reading."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -29,6 +30,7 @@ REPLY = (
     "Reply with one line of JSON, with no spaces, that maps each question's number to its answer."
 )
 REASONS = 'Make each answer an object: a short "reason", then the "answer".'
+REASON_SCHEMA = {"reason": {"type": "string", "maxLength": 400}}
 _MOST_ENTRIES = {"locate": MOST_CITED, "subset": MOST_LISTED}
 _ANY_NUMBER = 99_999
 
@@ -39,11 +41,10 @@ def system_message(kinds: frozenset[str], reasons: bool) -> str:
     return "\n".join([prompts.INSTRUCTIONS, *units, *how, REPLY, *([REASONS] if reasons else [])])
 
 
-def numbered(questions: tuple[Question, ...]) -> str:
+def numbered(questions: Iterable[Question]) -> list[str]:
     # Indenting a question's further lines keeps a numbered list inside it from passing for ours.
     texts = (prompts.question_text(q).strip().replace("\n", "\n  ") for q in questions)
-    lines = "\n".join(f"{number}. {text}" for number, text in enumerate(texts, 1))
-    return f"<questions>\n{lines}\n</questions>"
+    return [f"{number}. {text}" for number, text in enumerate(texts, 1)]
 
 
 def schema(batch: Batch, reasons: bool, *, shared: bool) -> dict[str, Any]:
@@ -51,8 +52,7 @@ def schema(batch: Batch, reasons: bool, *, shared: bool) -> dict[str, Any]:
     units = _ANY_NUMBER if shared else len(batch.units)
     answers = [answer_schema(q.kind, q.labels, units) for q in batch.questions]
     if reasons:
-        reason = {"type": "string", "maxLength": 400}
-        answers = [json_schema_of({"reason": reason, "answer": answer}) for answer in answers]
+        answers = [json_schema_of(REASON_SCHEMA | {"answer": answer}) for answer in answers]
     return json_schema_of({str(number): answer for number, answer in enumerate(answers, 1)})
 
 
@@ -115,17 +115,17 @@ def read_answers(reply: dict[str, Any], batch: Batch) -> Answers:
         value, reason = reply.get(str(number), ...), None
         if isinstance(value, dict):
             value, reason = value.get("answer", ...), value.get("reason")
-        answer = read_answer(value, question, len(batch.units))
-        if answer is None:
-            raise Habit(f"the answer to question {number} is missing or not in the asked form")
-        answers.append(with_reason(answer, reason))
+        answers.append(answer_to(question, value, len(batch.units), f"question {number}", reason))
     if len(reply) > len(answers):
         # The model numbered the questions its own way, so no answer can be trusted to its place.
         raise Habit("the reply answers questions that were not asked")
     return answers
 
 
-def with_reason(answer: Answer, reason: Any) -> Answer:
+def answer_to(question: Question, value: Any, most: int, name: str, reason: Any) -> Answer:
+    """`name` is what a complaint to the model calls the answer's place."""
+    if (answer := read_answer(value, question, most)) is None:
+        raise Habit(f"the answer to {name} is missing or not in the asked form")
     if not isinstance(reason, str):
         return answer
     return replace(answer, reason=reason.encode(errors="replace").decode())
