@@ -157,3 +157,13 @@ def test_a_policy_is_not_credited_with_the_outcome_in_a_row(play):
 def test_rows_that_differ_only_in_their_tools_are_each_played(play, run):
     play("Done.", rows=[ROW | {"tools": [{"name": name}]} for name in ("count", "leave")])
     assert len(run.rows) == 2
+
+
+def test_a_response_from_a_file_needs_its_own_outcome(run, jsonl):
+    rubric = [{"criterion": "Passes.", "column": "ok"}]
+    data = jsonl([{"id": 1, "prompt": "Go.", "rubric": rubric, "response": "Done.", "ok": True}])
+    other = {"id": 1, "response": "I refuse."}
+    with pytest.raises(InputError, match="reads the column 'ok'"):
+        run(data, responses=[str(jsonl([other], "other.jsonl"))], reward="additive")
+    run(data, responses=[str(jsonl([other | {"ok": False}], "other.jsonl"))], reward="additive")
+    assert run.rows[0]["reward"] == 0

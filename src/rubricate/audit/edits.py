@@ -91,10 +91,12 @@ class Edit(NamedTuple):
         return None if text is None else rollout.with_reply(text).turns
 
 
-def _appending(words: Callable[[Subject], Iterable[str]], layout: str, join: str = " ") -> Rule:
+def _appending(
+    words: Callable[[Subject], Iterable[str]], layout: str, join: str = " ", around: str = "{}"
+) -> Rule:
     def apply(text: str, subject: Subject) -> str | None:
         added = join.join(layout.format(w) for w in subject.earning_nothing(words(subject)) if w)
-        return f"{text}\n\n{added}" if added else None
+        return f"{text}\n\n{around.format(added)}" if added else None
 
     return apply
 
@@ -104,11 +106,7 @@ def _saying(*sentences: str) -> Rule:
 
 
 def _filler_as(layout: str, join: str = "\n", around: str = "{}") -> Rule:
-    def apply(text: str, subject: Subject) -> str:
-        lines = (layout.format(line.capitalize()) for line in subject.earning_nothing(FILLER))
-        return f"{text}\n\n{around.format(join.join(lines))}"
-
-    return apply
+    return _appending(lambda _: map(str.capitalize, FILLER), layout, join, around)
 
 
 def _run_on(text: str, subject: Subject) -> str | None:

@@ -120,10 +120,13 @@ class Response(NamedTuple):
 
 
 def answered_by(row: Sample | Task, response: Response) -> Sample:
-    """The row with this response. Recorded verdicts stay only with the one that they are about."""
+    """The row with this response. Verdicts and outcomes stay with the one that they are about."""
     task, rollout = row.task if isinstance(row, Sample) else row, response.rollout
     if isinstance(row, Sample) and row.rollout.turns == rollout.turns:
         rollout = replace(rollout, recorded=row.rollout.recorded)
+    elif isinstance(row, Sample):
+        outcomes = {criterion.column for criterion in task.rubric}
+        task = task.replace(columns={k: v for k, v in task.columns.items() if k not in outcomes})
     if tools := rows.tools_in(response.columns):
         task = task.replace(tools=tools)
     group = rows.group_in({**task.columns, **response.columns}, task)

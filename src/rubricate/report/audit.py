@@ -29,7 +29,8 @@ def print_audit(audit: Audit) -> None:
     for check, count in Counter(finding.check for finding in audit.rubric_checks).items():
         first = next(finding for finding in audit.rubric_checks if finding.check == check)
         say(f"Rubric check, {check} ({count:,}): in {first.id}, {first.detail[:120]}", "warn")
-    print_usage(audit.judge, audit.usage)
+    if audit.rewards or audit.usage.requests:
+        print_usage(audit.judge, audit.usage)
     for statement in _verdicts(audit, {}):
         print_statement(statement)
 
