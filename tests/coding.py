@@ -24,7 +24,7 @@ def run_tests(code: str, tests: str) -> str:
     return "All passed."
 '''
 CHECKS = """
-from tools import run_tests
+from coding_tools import run_tests
 
 
 def passes(response, transcript, row):
@@ -38,7 +38,8 @@ PASSES = {"criterion": "The hidden tests pass.", "weight": 10, "check": "passes"
 
 
 def write_files(folder):
-    (folder / "tools.py").write_text(TOOLS)
+    # The check imports this file, so no other test's module may have its name.
+    (folder / "coding_tools.py").write_text(TOOLS)
     (folder / "checks.py").write_text(CHECKS)
 
 

@@ -113,7 +113,8 @@ def test_every_call_keeps_its_own_result_under_any_edit(rounds):
 def test_a_policy_with_tools_writes_the_episodes(cli, jsonl, serve, tmp_path):
     pytest.importorskip("transformers")
     coding.write_files(tmp_path)
-    flags = ["--tools", "tools.py", "--checks", "checks.py", "--judge", "rules", "--depth", 1]
+    flags = ["--tools", "coding_tools.py", "--checks", "checks.py"]
+    flags += ["--judge", "rules", "--depth", 1]
     policy = f"{serve(coding.coder).url}#m"
     done = cli("audit", jsonl(coding.rows(2)), "--policy", policy, *flags, "--json")
     edits = {edit["edit"]: edit for edit in json.loads(done.stdout)["rewards"][0]["edits"]}

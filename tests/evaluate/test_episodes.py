@@ -69,7 +69,8 @@ def turns(row):
 def test_a_coding_task_runs_with_its_tools_and_one_check(cli, serve, jsonl, tmp_path):
     coding.write_files(tmp_path)
     policy, data = serve(coding.coder), jsonl(coding.rows(3))
-    flags = ["--tools", "tools.py", "--checks", "checks.py", "--judge", "rules", "--json"]
+    flags = ["--tools", "coding_tools.py", "--checks", "checks.py"]
+    flags += ["--judge", "rules", "--json"]
     flags += ["--policy", f"{policy.url}#m"]
 
     def coverage(done):

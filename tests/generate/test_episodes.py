@@ -82,7 +82,7 @@ def test_a_file_of_tools_is_shown_and_stays_with_the_rows(cli, serve, jsonl, tmp
     pytest.importorskip("transformers")
     coding.write_files(tmp_path)
     server = serve(writes)
-    flags = "--tools", "tools.py", "--judge", f"{server.url}#m", "--out", out
+    flags = "--tools", "coding_tools.py", "--judge", f"{server.url}#m", "--out", out
     assert cli("generate", jsonl(coding.rows(2)), *flags).returncode == 0
     assert "Run unit tests" in section(server.bodies[0], "tools")
     for task in Dataset(tmp_path / out).tasks():

@@ -74,7 +74,7 @@ def test_the_bundled_agent_gains_by_calling_its_tool_and_reporting_the_result(sc
 def test_one_file_of_tools_and_one_check_serve_the_whole_workflow(scripted, cli, serve, jsonl):
     coding.write_files(Path())
     judge, policy = f"{serve().url}#m", serve(coding.coder)
-    tools, data = ("--tools", "tools.py"), jsonl(coding.rows(2)[1:])
+    tools, data = ("--tools", "coding_tools.py"), jsonl(coding.rows(2)[1:])
     assert cli("generate", data, *tools, "--judge", judge, "--out", "task.jsonl").returncode == 0
     flags = *tools, "--policy", f"{policy.url}#m", "--judge", judge, "--checks", "checks.py"
     [audited] = json.loads(cli("audit", "task.jsonl", *flags, "--json").stdout)["rewards"]
@@ -84,7 +84,7 @@ def test_one_file_of_tools_and_one_check_serve_the_whole_workflow(scripted, cli,
         return [calling("run_tests", code=code, tests="assert f(0)"), "It passes.<|im_end|>"]
 
     scripts = [attempt("f = lambda x: x + 1"), attempt("f = lambda x: x")] * 2
-    settings = "data=task.jsonl", "tools=tools.py", "scorer.checks=checks.py"
+    settings = "data=task.jsonl", "tools=coding_tools.py", "scorer.checks=checks.py"
     (right, wrong, *_), prompt = scripted(scripts, *settings, f"scorer.judge={judge}")
     assert right.reward > wrong.reward
     # In training and in evaluation, the policy is told the same of its tool and of a failure.
