@@ -87,9 +87,10 @@ def average(benchmarks: Sequence[Models], baselines: Mapping[str, str]) -> Bench
         own = [benchmark[name] for benchmark in benchmarks]
         if all(model.answered for model in own):
             kinds = zip(*((m.answered, m.counted, m.at_worst, m.at_best) for m in own), strict=True)
-            tallies = [Tally(score=[tally["score"][0] for tally in kind]) for kind in kinds]
-            models[name] = Graded(ModelResult(name=name), *tallies)
-            models[name].prompts.update(*(model.prompts for model in own))
+            tallies = (Tally(score=[tally["score"][0] for tally in kind]) for kind in kinds)
+            answered, counted, worst, best = tallies
+            prompts = {prompt for model in own for prompt in model.prompts}
+            models[name] = Graded(ModelResult(name=name), answered, counted, worst, best, prompts)
     return summarize("average", models, baselines)
 
 
