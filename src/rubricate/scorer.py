@@ -272,12 +272,3 @@ def _divided(server_options: dict[str, Any], processes: int) -> dict[str, Any]:
     if own.get("concurrency") and processes > 1:
         own["concurrency"] = max(1, own["concurrency"] // processes)
     return own
-
-
-def shared_between(processes: int, settings: dict[str, Any]) -> dict[str, Any]:
-    """One process's part of the limits among a scorer's settings, which are for the whole job."""
-    rates = ("requests_per_minute", "tokens_per_minute")
-    limits = {name: settings[name] / processes for name in rates if settings.get(name)}
-    if settings.get("concurrency"):
-        limits["concurrency"] = max(1, settings["concurrency"] // processes)
-    return limits

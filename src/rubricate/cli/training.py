@@ -15,6 +15,7 @@ from rubricate.cli.options import (
     JudgeFlags,
     Limit,
     RewardName,
+    RoutesFile,
     option,
 )
 from rubricate.errors import InputError
@@ -31,6 +32,7 @@ def train(
     flags: JudgeFlags,
     reading: DataFlags,
     reward: Annotated[str | None, option(REWARD_HELP, "NAME")] = None,
+    routes: RoutesFile = None,
     changes: Annotated[
         list[str] | None, option("Change a setting: grpo.max_steps=10.", "NAME=VALUE", flag="--set")
     ] = None,
@@ -47,8 +49,9 @@ def train(
     from rubricate.trainers.trl.recipe import read_recipe
 
     plan = read_recipe(recipe, changes or ())
-    settings = _not_overridden(plan.scorer, context)
-    scorer = _scorer(settings, flags, reward) if plan.sft is None else None
+    settings = {"reward": reward or "guarded", "routes": routes}
+    settings |= _not_overridden(plan.scorer, context)
+    scorer = _scorer(settings, flags) if plan.sft is None else None
     if scorer and flags.rehearsal:
         training.rehearse(plan, scorer, flags.rehearsal, resume=resume, layout=reading.layout())
     flags.end_dry_run()
@@ -66,18 +69,17 @@ def _not_overridden(settings: dict[str, Any], context: typer.Context) -> dict[st
     return {name: value for name, value in settings.items() if name not in typed}
 
 
-def _scorer(recipe: dict[str, Any], flags: JudgeFlags, reward: str | None) -> "Scorer":
-    from rubricate.scorer import shared_between
+def _scorer(settings: dict[str, Any], flags: JudgeFlags) -> "Scorer":
+    from rubricate.rewards import make_reward
     from rubricate.trainers.grader import NO_JUDGE
 
-    if not (flags.judge or recipe.get("judge") or os.environ.get("RUBRICATE_JUDGE")):
+    is_chosen = flags.judge or settings.get("judge") or os.environ.get("RUBRICATE_JUDGE")
+    if not (is_chosen or settings["routes"]) and make_reward(settings["reward"]).needs_judge:
         raise InputError(NO_JUDGE)  # Otherwise the local one would be looked for.
-    settings: dict[str, Any] = {"reward": reward or "guarded"} | recipe
     # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
-    if flags.no_cache or not (flags.cache or recipe.get("cache")):
+    if flags.no_cache or not (flags.cache or settings.get("cache")):
         settings["cache"] = None
-    limits = shared_between(int(os.environ.get("WORLD_SIZE", 1)), vars(flags) | settings)
-    return flags.scorer(**(settings | limits))
+    return flags.scorer(**settings | {"processes": int(os.environ.get("WORLD_SIZE", 1))})
 
 
 def export(
@@ -139,6 +141,7 @@ class ServeFlags(JudgeFlags):
 def serve(
     flags: ServeFlags,
     reward: RewardName = "guarded",
+    routes: RoutesFile = None,
     host: Annotated[
         str, option("Any address but loopback needs $RUBRICATE_SERVE_TOKEN.")
     ] = "127.0.0.1",
@@ -161,6 +164,7 @@ def serve(
     from rubricate.trainers.service import Service
     from rubricate.trainers.service.app import listen
 
-    service = Service(flags.scorer(reward), max_failures=max_failures, end_tokens=end_token or ())
+    scorer = flags.scorer(reward, routes=routes)
+    service = Service(scorer, max_failures=max_failures, end_tokens=end_token or ())
     token = os.environ.get("RUBRICATE_SERVE_TOKEN", "").strip() or None
     listen(service, host, port, token, lambda url: out.print(f"Serving on {url}"))

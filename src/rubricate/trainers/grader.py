@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 from statistics import mean
 
-from rubricate.errors import Blame, InputError, JudgeFailure, logger
+from rubricate import loop
+from rubricate.errors import Blame, InputError, JudgeFailure, input_at, logger
 from rubricate.rewards.guarded import Guarded
+from rubricate.rewards.unjudged import Pass, is_passed
+from rubricate.routes import SOURCE, Routes
 from rubricate.rubric import Dimension
 from rubricate.scorer import Scorer
 from rubricate.trainers.options import Options
@@ -27,6 +31,14 @@ class Grader:
     """Applies the training options to a scorer. No reward ever sees a held-out criterion."""
 
     def __init__(self, scorer: Scorer, options: Options) -> None:
+        self.scorer, self.options, self._routes = scorer, options, Routes[Grader]()
+        if scorer.is_routed:
+            plain = Options(truncated=options.truncated)  # The rest are about rubrics and judges.
+            for source, route in scorer.routes.items():
+                with input_at(f"the route {source!r}"):
+                    own = options if route.reward.needs_judge else plain
+                    self._routes[source] = Grader(route, own)
+            return
         if not scorer.judge_was_chosen:
             raise InputError(NO_JUDGE)
         if options.beta_schedule and not hasattr(scorer.reward, "beta"):
@@ -34,9 +46,19 @@ class Grader:
         if options.token_credit and not isinstance(scorer.reward, Guarded):
             raise InputError(f"`token_credit` needs the guarded reward, not {scorer.reward.name}")
         if options.online_criteria:
-            scorer = _with_control(scorer, options.online_criteria)
-        self.scorer, self.options = scorer, options
+            self.scorer = _with_control(scorer, options.online_criteria)
         self._has_checked_held_out = False
+
+    @property
+    def routes(self) -> "Routes[Grader]":
+        """The grader of each source, which has one reward. Without routes it is this one."""
+        return self._routes or Routes(default=self)
+
+    def refuse_passing(self, interface: str) -> None:
+        if any(isinstance(route.reward, Pass) for route in self.scorer.routes.values()):
+            raise InputError(
+                f"{interface} needs a number for every rollout, so no route can `pass`"
+            )
 
     def scorer_at(self, step: int = 0, *, training: bool = True) -> Scorer:
         """The scorer of a step. Evaluations are graded alone, so that they can be compared."""
@@ -66,6 +88,10 @@ class Grader:
         If the samples are only part of a step, `step_size` is the number of rollouts in all of it.
         They then get their share of the step's held-out checks.
         """
+        if self._routes:
+            size = step_size or len(samples)
+            grade = partial(Grader.grade, step=step, training=training, step_size=size, alone=alone)
+            return await loop.in_parts(samples, self._routes.of, grade)
         scorer = self.scorer_at(step, training=training)
         trained = [self._trained(sample) for sample in samples]
         if training:
@@ -85,7 +111,8 @@ class Grader:
         A trainer's columns may hold any object, so only those that were graded by stay.
         """
         sample = score.sample
-        read = {self.scorer.reward.online_criteria, *(c.column for c in sample.rubric)}
+        control = self.routes.of(sample).scorer.reward.online_criteria
+        read = {control, SOURCE if self._routes else None, *(c.column for c in sample.rubric)}
         columns = {name: value for name, value in sample.columns.items() if name in read}
         sample = Sample(sample.task.replace(columns=columns), sample.rollout, sample.group)
         held_out = score.held_out and Score(
@@ -97,7 +124,8 @@ class Grader:
         )
 
     def _trained(self, sample: Sample) -> Sample:
-        needs_rubric = self.scorer.reward.needs_rubric or self.scorer.judge.literal
+        reward = self.scorer.reward
+        needs_rubric = reward.needs_rubric or (reward.needs_judge and self.scorer.judge.literal)
         if needs_rubric and sample.rubric and not sample.rubric.trained:
             advice = "remove the tags, or the row, as `export` does"
             raise InputError(f"{sample.task.where}: {ALL_HELD_OUT}: {advice}")
@@ -111,6 +139,8 @@ class Grader:
 
     def _unjudged(self, sample: Sample, method: str) -> Score | None:
         """The score of a rollout that no reward may see, not even as part of its group."""
+        if method == Pass.name:
+            return None
         # Only the lowest reward is sure not to beat the finished text, whose end nobody has seen.
         if sample.rollout.truncated and self.options.truncated == "lowest":
             return Score(reward=LOWEST, notes=[Note.TRUNCATED]).of(sample, method)
@@ -206,7 +236,9 @@ def known_mean(values: Iterable[float | None]) -> float | None:
 
 
 def with_imputed(scores: Sequence[Score]) -> list[float | None]:
-    """The rewards, with the group's mean where the judge failed. None means that all failed."""
+    """The rewards, with the group's mean where the judge failed. None means that all failed,
+    or that the route passes."""
     groups = by_group(scores).items()
     means = {key: known_mean(s.training_reward for s in group) for key, group in groups}
-    return [means[s.group] if s.training_reward is None else s.training_reward for s in scores]
+    failed = (s.training_reward is None and not is_passed(s) for s in scores)
+    return [means[s.group] if f else s.training_reward for s, f in zip(scores, failed, strict=True)]

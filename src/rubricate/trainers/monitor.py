@@ -7,6 +7,7 @@ from statistics import correlation, fmean, mean, stdev
 
 from rubricate.errors import RubricateError, logger
 from rubricate.io import write_rows
+from rubricate.routes import SOURCE
 from rubricate.trainers.grader import REWARD_ALONE, by_group, known_mean
 from rubricate.trainers.options import Options
 from rubricate.types import Note, Score
@@ -139,7 +140,10 @@ class Monitor:
 
     def metrics(self, scores: Sequence[Score], tokens: int) -> dict[str, float]:
         """A batch's figures, under the names by which a trainer logs them."""
-        metrics = batch_metrics(scores) | {"tokens": tokens}
+        metrics = (batch_metrics(scores) if scores else {}) | {"tokens": tokens}
+        for source in filter(None, dict.fromkeys(score.columns.get(SOURCE) for score in scores)):
+            own = batch_metrics([score for score in scores if score.columns.get(SOURCE) == source])
+            metrics |= {f"{source}/{name}": value for name, value in own.items()}
         metrics |= self._alarm.check(metrics)
         return {PREFIX + name: value for name, value in metrics.items()}
 

@@ -5,10 +5,10 @@ import pickle
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
+from rubricate.errors import CapReached
 from rubricate.trainers.grader import Grader
 from rubricate.types import Sample, Score
 
@@ -40,8 +40,22 @@ class Ranks:
     ) -> tuple[list[Score], list[Score], slice]:
         """This rank's scores, every rank's in portable form, and this rank's part of those."""
         size = len(samples) * self.count
-        grade = partial(grader.grade, step=step, training=training, step_size=size)
-        if self.count > 1 and grader.scorer_at(step, training=training).needs_group:
+
+        async def grade(own: Sequence[Sample]) -> list[Score]:
+            """If one rank reaches its cap then all stop, so that they can save a checkpoint."""
+            try:
+                scores, stop = (
+                    await grader.grade(own, step, training=training, step_size=size),
+                    None,
+                )
+            except CapReached as error:
+                stop = error
+            for reached in filter(None, await self.gather(stop)):
+                raise reached
+            return scores
+
+        scorers = (route.scorer_at(step, training=training) for route in grader.routes.values())
+        if self.count > 1 and any(scorer.needs_group for scorer in scorers):
             # The first rank that has part of a group grades all of it.
             sent = [s.replace(task=s.task.replace(columns=picklable(s.columns))) for s in samples]
             shares = await self.gather(sent)

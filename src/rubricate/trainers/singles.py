@@ -55,11 +55,12 @@ class _Group:
 
 def refuse_if_only_in_groups(grader: Grader, interface: str, instead: str) -> None:
     """For an interface that cannot tell when a group is complete."""
-    if (reward := grader.scorer.reward).only_in_groups:
-        raise InputError(
-            f"the {reward.name} reward compares a group's rollouts, and {interface} gets one at a "
-            f"time: use {instead}"
-        )
+    for route in grader.routes.values():
+        if (reward := route.scorer.reward).only_in_groups:
+            raise InputError(
+                f"the {reward.name} reward compares a group's rollouts, and {interface} gets one "
+                f"at a time: use {instead}"
+            )
 
 
 class Singles:
@@ -117,7 +118,7 @@ class Singles:
 
     async def _in_group(self, group: _Group, sample: Sample, place: Place) -> Score | None:
         """The sample's score beside its group, or None if it is to be graded alone."""
-        scorer = self.grader.scorer_at(training=place.training)
+        scorer = self.grader.routes.of(sample).scorer_at(training=place.training)
         if group.alone or not (place.group_size and scorer.needs_group):
             return None
         position, deadline = len(group.samples), monotonic() + place.longest_seconds

@@ -29,6 +29,7 @@ class TranscriptReward:
     ) -> None:
         options = Options.read({"max_failures": max_failures, "truncated": truncated})
         self._singles = Singles(Grader(scorer, options))
+        self._singles.grader.refuse_passing("TranscriptReward")
         self._sample = partial(to_sample, reasoning=scorer.reasoning, cut=from_messages)
 
     async def batch(self, rows: Iterable[Row]) -> list[float]:

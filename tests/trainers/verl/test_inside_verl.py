@@ -584,3 +584,45 @@ def test_token_credit_reaches_verls_advantages(cluster, tmp_path):
     assert advantage(0, '"order"') == advantage(0, "again") == plain != advantage(0, "It is")
     assert advantage(0, "Order 7") == 0
     assert advantage(0, "lovely") < 0 < advantage(1, "<|im_end|>")
+
+
+@pytest.mark.parametrize("manager", ["RewardManager", "naive"])
+def test_the_workers_mix_a_rubric_source_with_standard_maths_rows(
+    cluster, setting, samples, worth, flaky, tiny_policy, manager
+):
+    import numpy
+    from verl.experimental.reward_loop import RewardLoopManager
+
+    # This policy has no digits, so two of its words are made into some.
+    vocabulary = tiny_policy / "tokenizer.json"
+    vocabulary.write_text(vocabulary.read_text().replace("point8x", "41").replace("point9x", "42"))
+    texts = [worth(8), worth(6), worth(7), worth(1), "point9x", "point8x", "um", "um point9x"]
+    batch = samples([f"{text} <end>" for text in texts])
+    standard = {"data_source": "gsm8k", "reward_model": {"style": "rule", "ground_truth": "42"}}
+    for number, one in enumerate(batch):
+        fields = one.non_tensor_batch
+        own = standard | {"extra_info": {"split": "train", "index": 1}} if number >= 4 else {}
+        fields |= {name: numpy.array([value]) for name, value in own.items()}
+    naive = [
+        "reward.reward_manager.source=register",
+        "reward.custom_reward_function.path=pkg://rubricate.trainers.verl",
+    ]
+    config = setting(
+        f"+{SETTINGS}.routes={{rubricate: additive, gsm8k: math_verify}}",
+        f"reward.reward_manager.name={manager}",
+        *naive if manager == "naive" else (),
+    )
+    scored = RewardLoopManager(config).compute_rm_score(verl.DataProto.concat(batch))
+    rewards = scored.batch["rm_scores"].sum(dim=1).tolist()
+    assert rewards == pytest.approx([0.8, 0.6, 0.7, 0.1, 1, 0, 0, 1])
+    assert len(flaky.bodies) == 4
+
+
+def test_a_source_with_no_route_stops_the_manager_from_starting(
+    setting, samples, make_tokenizer, tmp_path
+):
+    from rubricate.trainers.verl import RewardManager
+
+    files = f"data.train_files={tmp_path / 'verl.parquet'}"
+    with pytest.raises(ValueError, match="'rubricate', which has no route"):
+        RewardManager(setting(f"+{SETTINGS}.routes.gsm8k=math_verify", files), make_tokenizer())

@@ -14,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily
 
 from rubricate import loop
 from rubricate.io import score_json
+from rubricate.rewards.unjudged import is_passed
 from rubricate.scorer import Scorer
 from rubricate.trainers import credit, monitor
 from rubricate.trainers.grader import Grader, with_imputed
@@ -66,13 +67,15 @@ class Service(Singles):
             yield CounterMetricFamily(f"rubricate_judge_{name}", "The judge's usage.", value)
 
     async def close(self) -> None:
-        await asyncio.wrap_future(loop.submit(self.grader.scorer.judge.close()))
+        for judge in self.grader.scorer.judges:
+            await asyncio.wrap_future(loop.submit(judge.close()))
 
     async def _each_alone(
         self, read: Callable[[bytes], list[Sample]], body: bytes, seconds: float
     ) -> list[tuple[float, Score]]:
         """These trainers do not say how large a group is, or which request completes it."""
         refuse_if_only_in_groups(self.grader, "this endpoint", "/score")
+        self.grader.refuse_passing("this endpoint")
         place = Place(longest_seconds=LONGEST_SECONDS, deadline=monotonic() + seconds)
         samples = await asyncio.to_thread(read, body)
         return await loop.gather(self.reward(sample, place) for sample in samples)
@@ -81,10 +84,15 @@ class Service(Singles):
         self._observe([score])
 
     def _observe(self, scores: Sequence[Score]) -> None:
+        scorer, scores = self.grader.scorer, [score for score in scores if not is_passed(score)]
         for score in scores:
             for name, value in monitor.rollout_metrics(score).items():
                 if value is not None:
                     self._figures.labels(name).observe(value)
+                if value is not None and scorer.is_routed:
+                    # A client could make up any number of sources, but not of routes.
+                    route = scorer.routes.name(score.columns)
+                    self._figures.labels(f"{route}/{name}").observe(value)
         self.monitor.check(scores)
 
 

@@ -36,6 +36,8 @@ class Recipe(BaseModel):
     output: Path
     tools: Path | None = None
     """A Python file, whose public functions the policy may call."""
+    reward_funcs: Path | None = None
+    """A Python file, whose public functions are further reward functions of TRL's."""
     chat_template: str | None = None
     """It replaces the policy's own. It is a .jinja file, or the name of one of TRL's."""
     scorer: Settings = {}
@@ -53,8 +55,11 @@ class Recipe(BaseModel):
     def _one_method(self) -> Self:
         if self.grpo is not None and self.sft is not None:
             raise ValueError("a recipe has `grpo` or `sft`, not both")
-        if self.tools and self.sft is not None:
-            raise ValueError("`tools` are called only under `grpo`: leave them out of an `sft` run")
+        if (self.tools or self.reward_funcs) and self.sft is not None:
+            name = "tools" if self.tools else "reward_funcs"
+            raise ValueError(
+                f"`{name}` are called only under `grpo`: leave them out of an `sft` run"
+            )
         if "output_dir" in (self.grpo or self.sft or {}):
             raise ValueError("`output_dir` is set by the recipe's `output`")
         return self

@@ -7,6 +7,8 @@ from typing import Any
 
 from rubricate.errors import InputError
 from rubricate.io import Row, parse_turns, to_task
+from rubricate.rewards.unjudged import is_passed
+from rubricate.routes import SOURCE
 from rubricate.scorer import Scorer
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import Reasoning
@@ -23,6 +25,8 @@ NEEDS_OUR_TRAINER = (
     "needs rubricate.trainers.trl.GRPOTrainer in place of TRL's own, with this function itself "
     "among its `reward_funcs`"
 )
+
+TASK = "rubricate_task"
 
 
 class RewardFunction:
@@ -41,7 +45,8 @@ class RewardFunction:
         chat_template_kwargs: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
-        self.__name__ = scorer.reward.name  # TRL logs the reward under this name.
+        # TRL logs the reward under this name.
+        self.__name__ = "routes" if scorer.is_routed else scorer.reward.name
         self.options = Options.read(options)
         self.grader = Grader(scorer, self.options)
         self._policy = tokenizer, chat_template_kwargs, max_completion_length
@@ -57,7 +62,7 @@ class RewardFunction:
         return vars(self) | {"_run": None, "credited": []}  # They belong to this process's trainer.
 
     def task_of(self, row: Row, number: int) -> Task:
-        return self.tasks[int(row["task"])] if self.tasks else to_task(row, number)
+        return self.tasks[int(row[TASK])] if self.tasks else to_task(row, number)
 
     async def __call__(
         self,
@@ -85,12 +90,13 @@ class RewardFunction:
         scores, everyone, own = await run.ranks.grade(grader, samples, step, training=training)
         used = grader.scorer.usage - before
         tokens = sum(await run.ranks.gather(used.input_tokens + used.output_tokens))
+        graded = [score for score in everyone if not is_passed(score)]
         if log_metric:
-            for name, value in run.monitor.metrics(everyone, tokens).items():
+            for name, value in run.monitor.metrics(graded, tokens).items():
                 log_metric(name, value)
         if run.ranks.rank == 0:
-            run.monitor.write(everyone, step, training=training)
-        run.monitor.check(everyone)
+            run.monitor.write(graded, step, training=training)
+        run.monitor.check(graded)
         self.has_had_signal = self.has_had_signal or any(
             len({score.training_reward for score in group} - {None}) > 1
             for group in by_group(everyone).values()
@@ -136,6 +142,10 @@ class _Run:
         self.ranks = Ranks(share=trainer is not None)
         self.monitor = Monitor(grader.options, getattr(state, "log_history", ()))
         self._batches: Counter[str] = Counter()
+        dataset: Any = getattr(trainer, "train_dataset", None)
+        if grader.scorer.is_routed and hasattr(dataset, "unique") and SOURCE in dataset.features:
+            for source in dataset.unique(SOURCE):
+                grader.routes.name({SOURCE: source}, "a row of the dataset")
         tokenizer, options, limit = policy
         if trainer:
             tokenizer, limit = trainer.processing_class, trainer.max_completion_length

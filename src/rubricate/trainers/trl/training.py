@@ -10,8 +10,9 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from rubricate.checks.process import functions_in
 from rubricate.checks.tools import read_tools
-from rubricate.errors import InputError, logger
+from rubricate.errors import CapReached, InputError, logger
 from rubricate.io import Layout, as_template_chat, replacing, runs
 from rubricate.judges.dry_run import DryRun
 from rubricate.scorer import Scorer
@@ -23,7 +24,7 @@ from rubricate.trainers.trl.recipe import (
     read_chat_template,
     set_chat_template,
 )
-from rubricate.trainers.trl.reward import RewardFunction
+from rubricate.trainers.trl.reward import TASK, RewardFunction
 from rubricate.types import Rollout, Sample, Task
 
 REHEARSED_ROLLOUTS = 2048
@@ -40,30 +41,41 @@ def train(
             "another `output`"
         )
     options = recipe.training_options()
+    path = recipe.reward_funcs
+    others = functions_in(path.resolve(), "reward functions") if path else {}
     if reward := scorer and RewardFunction(scorer, **dict(options)):
         tasks, eval_tasks = _checked_tasks(recipe, reward, layout)
-        reward.tasks, scorer = tasks + eval_tasks, reward.grader.scorer
-        prompts = (as_template_chat(task.prompt) for task in reward.tasks)
-        rows: list[dict[str, Any]] = [{"prompt": p, "task": n} for n, p in enumerate(prompts)]
+        reward.tasks, routes = tasks + eval_tasks, reward.grader.routes
+        own = [export.users_columns(task.columns) if others else {} for task in reward.tasks]
+        # `datasets` takes the columns from the first row.
+        blank = dict.fromkeys(name for columns in own for name in columns)
+        rows: list[dict[str, Any]] = [
+            blank | own[n] | {"prompt": as_template_chat(task.prompt), TASK: n}
+            for n, task in enumerate(reward.tasks)
+        ]
         rows, eval_rows = rows[: len(tasks)], rows[len(tasks) :]
-        control = scorer.reward.online_criteria
-        trained_on = [export.control_column(t, control) | export.for_trl(t) for t in tasks]
+        trained_on = [
+            export.control_column(t, routes.of(t).scorer.reward.online_criteria) | export.for_trl(t)
+            for t in tasks
+        ]
     else:
         rows = trained_on = _imitated(recipe.data, layout)
         eval_rows = _imitated(recipe.eval_data, layout) if recipe.eval_data else []
     config, lora = recipe.configs()
     tools, template = read_tools(recipe.tools), read_chat_template(recipe.chat_template)
     subject = {
-        "reward": scorer and scorer.reward.spec,
+        "reward": reward and _spec(reward),
+        "reward_funcs": list(others) or None,
         "data": sha256("".join(map(json.dumps, trained_on)).encode()).hexdigest(),
         "tools": {name: tool.schema for name, tool in tools.items()} or None,
         "chat_template": template and sha256(template.encode()).hexdigest(),
     }
     if checkpoint:
         _check_unchanged(recipe.output, subject)
-    if scorer:  # A wrong address or key should stop the run before the policy loads.
-        probe = Sample(tasks[0], Rollout.of("This tests the connection."))
-        scorer.score([probe.with_rubric(probe.rubric.trained)])
+    if reward:  # A wrong address or key should stop the run before the policy loads.
+        for route, task in {routes.of(task): task for task in reversed(tasks)}.items():
+            probe = Sample(task, Rollout.of("This tests the connection."))
+            route.scorer.score([probe.with_rubric(probe.rubric.trained)])
 
     import datasets
     import transformers
@@ -85,6 +97,8 @@ def train(
     kind: Any = GRPOTrainer if reward else trl.SFTTrainer  # type: ignore[attr-defined]
     # Arrow would otherwise pad each call with null for the arguments of every other.
     dataset = partial(datasets.Dataset.from_list, on_mixed_types="use_json")
+    functions = [tool.function for tool in tools.values()]
+    of_grpo = {"reward_funcs": [reward, *others.values()], "tools": functions}
     trainer = kind(
         model=recipe.policy,
         args=config,
@@ -92,11 +106,7 @@ def train(
         eval_dataset=dataset(eval_rows) if eval_rows else None,
         processing_class=tokenizer,
         peft_config=lora,
-        **(
-            {"reward_funcs": reward, "tools": [t.function for t in tools.values()]}
-            if reward
-            else {}
-        ),
+        **(of_grpo if reward else {}),
     )
     if trainer.is_world_process_zero():
         start = Path(recipe.policy).resolve() if Path(recipe.policy).exists() else recipe.policy
@@ -106,11 +116,15 @@ def train(
             file.write(json.dumps({"version": 1} | subject).encode())
     try:
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    except CapReached:
+        if trainer.state.global_step:  # The weights are still those of the last whole step.
+            trainer._save_checkpoint(trainer.model, None)
+        raise
     finally:
         if trainer.state.global_step:
             trainer.save_state()
     trainer.save_model()
-    if reward and reward.has_had_signal is False:
+    if reward and reward.has_had_signal is False and not others:
         logger.warning(
             "The policy had nothing to learn from: in every group the rewards tied or failed. Try "
             "a higher grpo.temperature, or harder prompts if the rewards are high and easier ones "
@@ -126,18 +140,28 @@ def _checked_tasks(
 
     def read(data: Path | None, *, training: bool) -> list[Task]:
         tasks = [task for _, task in export.read(data, layout)] if data else []
-        scorer = reward.grader.scorer_at(training=training)
-        scorer.check(task.replace(rubric=task.rubric.trained) for task in tasks)
+        for route in routes.values():
+            own = (t.replace(rubric=t.rubric.trained) for t in tasks if routes.of(t) is route)
+            route.scorer_at(training=training).check(own)
         return tasks
 
+    routes = reward.grader.routes
     tasks = read(recipe.data, training=True)
     if reward.options.held_out_every:
-        held_out = (t.replace(rubric=t.rubric.held_out) for t in tasks if t.rubric.held_out)
-        if not reward.grader.scorer.using("additive").check(held_out):
+        held_out = [t.replace(rubric=t.rubric.held_out) for t in tasks if t.rubric.held_out]
+        for task in held_out:
+            if (route := routes.of(task)).options.held_out_every:
+                route.scorer.using("additive").check([task])
+        if not held_out:
             raise InputError(
                 f"`held_out_every` is set, but no row of {recipe.data} has `held_out` criteria"
             )
     return tasks, read(recipe.eval_data, training=False)
+
+
+def _spec(reward: RewardFunction) -> str | dict[str, str]:
+    specs = {source: route.scorer.reward.spec for source, route in reward.grader.routes.items()}
+    return specs if reward.grader.scorer.is_routed else reward.grader.scorer.reward.spec
 
 
 def _imitated(data: Path, layout: Layout) -> list[dict[str, Any]]:

@@ -4,11 +4,14 @@ A worker turns verl's fields into a sample, and the job's one coordinator grades
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 from zlib import crc32
 
 from rubricate.errors import InputError
 from rubricate.io import Row, pick, to_task
+from rubricate.io.rows import PROMPT
+from rubricate.routes import SOURCE
 from rubricate.scorer import Scorer
 from rubricate.text.chat_template import ChatTemplate
 from rubricate.trainers import monitor
@@ -58,7 +61,8 @@ async def compute_score(
                 "verl gives compute_score an agent's turns and its tools' results as one text, in "
                 "which they cannot be told apart: use RewardManager"
             )
-        task = read_task({"extra_info": extra_info, "reward_model": {"ground_truth": ground_truth}})
+        fields = {"extra_info": extra_info, "reward_model": {"ground_truth": ground_truth}}
+        task = read_task(fields | {SOURCE: data_source}, link.grader.scorer)
         rollout = from_decoded(solution_str, link.grader.scorer.reasoning)
         return await _result(link, Sample(task, rollout), Place())
 
@@ -72,6 +76,8 @@ class RewardManager:
     def __init__(self, config: Any, tokenizer: Any, compute_score: Any = None, **_: Any) -> None:
         self.config, self._generation = config, config.actor_rollout_ref.rollout
         self._grader = _grader(reward_kwargs(config))
+        if self._grader.scorer.is_routed:
+            _check_sources(config, self._grader.scorer)
         credit.check(config, wanted=self._grader.options.token_credit)
         options = {"chat_template": config.actor_rollout_ref.model.get("custom_chat_template")}
         options |= plain(config.data.get("apply_chat_template_kwargs")) or {}
@@ -82,7 +88,8 @@ class RewardManager:
         """`data` holds the outputs of one rollout. An agent may have several."""
         fields = dict(data[len(data) - 1].non_tensor_batch)
         async with self._link.stopping_on_error():
-            task, (rollout, tools) = read_task(fields), await self._reader.read(data)
+            task = read_task(fields, self._grader.scorer)
+            rollout, tools = await self._reader.read(data)
             task = task.replace(tools=tools or task.tools)
             place = self._place(fields)
             if self._grader.options.scaffold and place.training:
@@ -131,9 +138,25 @@ class RewardManager:
         return place._replace(step=int(step), step_size=size * self.config.data.train_batch_size)
 
 
-def read_task(fields: Row) -> Task:
+def _check_sources(config: Any, scorer: Scorer) -> None:
+    """Refuse a source with no route now, since its first row may come hours into the run."""
+    from pyarrow import parquet
+
+    for given in (plain(config.data.train_files), plain(config.data.val_files)):
+        for file in given if isinstance(given, list) else [given]:
+            if (path := Path(str(file)).expanduser()).suffix == ".parquet" and path.is_file():
+                column = parquet.ParquetFile(path).read([SOURCE]).to_pydict().get(SOURCE, [None])
+                for source in set(column):
+                    scorer.routes.name({SOURCE: source}, f"a row of {file}")
+
+
+def read_task(fields: Row, scorer: Scorer) -> Task:
     """verl keeps a row's own columns in `extra_info`, so they are lifted out of it."""
-    row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
+    row = dict(fields)
+    if scorer.routes[scorer.routes.name(fields)].reward.needs_judge:
+        row = with_label(fields, pick(fields, ("reward_model.ground_truth",)))
+    else:  # The ground truth is an answer, and `compute_score` may not have been given the prompt.
+        row["prompt"] = pick(row, PROMPT) or ""
     row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
     task = to_task(row)
     return task.replace(columns={**task.columns, **(fields.get("extra_info") or {})})
@@ -152,7 +175,9 @@ def _grader(settings: dict[str, Any]) -> Grader:
     """`settings` are the arguments of `Scorer` and the training options, side by side."""
     ours = {name: value for name, value in settings.items() if name in Options.model_fields}
     scorer = Scorer(**{name: value for name, value in settings.items() if name not in ours})
-    return Grader(scorer, Options.read(ours))
+    grader = Grader(scorer, Options.read(ours))
+    grader.refuse_passing("verl")
+    return grader
 
 
 def reward_kwargs(config: Any) -> dict[str, Any]:

@@ -7,8 +7,12 @@ from verl.experimental.agent_loop.single_turn_agent_loop import SingleTurnAgentL
 from rubricate.io import pick
 from rubricate.rubric import Criterion
 from rubricate.trainers import scaffold
+from rubricate.trainers.grader import Grader
 from rubricate.trainers.options import Options
-from rubricate.trainers.verl import read_task, reward_kwargs
+from rubricate.trainers.verl import _grader, read_task, reward_kwargs
+
+_graders: dict[str, Grader] = {}
+"""verl makes a loop for every rollout, and routes say whether a ground truth is a rubric."""
 
 
 class ScaffoldLoop(SingleTurnAgentLoop):  # type: ignore[misc]
@@ -36,5 +40,7 @@ class ScaffoldLoop(SingleTurnAgentLoop):  # type: ignore[misc]
         if not (options.scaffold and is_training and steps) or index is None:
             return []
         step, size = int(fields["global_steps"]) - 1, self.rollout_config.n  # verl counts from 1.
-        task = read_task(fields)
+        if (key := repr(given)) not in _graders:
+            _graders[key] = _grader(given)
+        task = read_task(fields, _graders[key].scorer)
         return scaffold.hints(task, options, index=index, size=size, step=step, steps=steps)
