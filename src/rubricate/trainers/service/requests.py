@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from threading import Lock
 from time import thread_time
 from typing import Any, TypeVar
 from unicodedata import normalize
@@ -79,6 +80,7 @@ class Reader:
     def __init__(self, reasoning: Reasoning | None, end_tokens: Sequence[str]) -> None:
         self._reasoning, self._end_tokens = reasoning, end_tokens
         self._truncated, self._has_seen_an_end, self._has_warned = 0, False, False
+        self._lock = Lock()
 
     def ours(self, body: bytes) -> tuple[list[Sample], list[str | None]]:
         """The samples, and each one's response as it was sent, if it was sent as text."""
@@ -122,7 +124,8 @@ class Reader:
         text, asked = prompt.rstrip() if isinstance(prompt, str) else "", sample.question.strip()
         is_wrapped = asked in text and not text.endswith(asked)
         truncated = not ends and any((self._end_tokens, is_wrapped, _TEMPLATED.search(str(prompt))))
-        self._check_ends(has_end=bool(ends), truncated=truncated)
+        with self._lock:  # Requests are read in several threads.
+            self._check_ends(has_end=bool(ends), truncated=truncated)
         reasoning = self._reasoning or reasoning_after(str(prompt))
         rollout = from_decoded(response.removesuffix(ends[0] if ends else ""), reasoning)
         return _screened(sample, replace(rollout, truncated=truncated))
