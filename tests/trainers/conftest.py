@@ -1,9 +1,6 @@
-import re
-
 import pytest
 
 from fake_server import error, section
-from rubricate.judges.blame import HARMLESS
 
 WORDS = ["<pad>", "<end>", "<unk>", "<think>", "</think>", "Help.", "um", "odd", "doctor."]
 WORDS += [f"point{i}x" for i in range(10)]
@@ -12,13 +9,13 @@ TEMPLATE = "{% for m in messages %}{{ m.content }} {% endfor %}"
 
 @pytest.fixture
 def flaky(serve):
-    """A judge whose context `huge` overflows, and that garbles its reply on the word `odd`. It
-    garbles the control too, so that is its own fault."""
+    """A judge whose context `huge` overflows, and that leaves out its answers on the word `odd`,
+    which is its own fault."""
 
     def script(body):
         if "huge" in section(body, "response"):
             return error(400, "This model's maximum context length is 8 tokens.")
-        return "?" if re.search(f"odd|{HARMLESS}", section(body, "response")) else None
+        return "{}" if "odd" in section(body, "response") else None
 
     return serve(script)
 

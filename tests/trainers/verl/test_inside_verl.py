@@ -305,8 +305,8 @@ LIMIT = "actor_rollout_ref.rollout.multi_turn"
 
 
 @pytest.fixture
-def agent(cluster, tmp_path):
-    """Starts verl's worker. Returns a function from a policy's turns to the rollout's score."""
+def agent(private_ray, tmp_path):
+    """Starts verl's worker, which needs no cluster. It turns a policy's script into a score."""
     import numpy
     from verl.experimental.agent_loop.agent_loop import AgentLoopWorker
     from verl.tools.function_tool import FUNCTION_TOOL_REGISTRY
