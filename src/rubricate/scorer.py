@@ -93,7 +93,12 @@ class Scorer:
         budget = max_judge_tokens
         budget = budget if isinstance(budget, Budget) else Budget(budget, processes)
         if routes is not None:
-            shared = {"reward": reward, "judge": judge, "model": model, "vote": vote}
+            shared: dict[str, Any] = {
+                "reward": reward,
+                "judge": judge,
+                "model": model,
+                "vote": vote,
+            }
             shared |= {"checks": checks, "check_timeout": check_timeout, **server_options}
             shared |= {"cache": self.cache, "max_judge_tokens": budget, "processes": processes}
             self._routes = _scorers(read_routes(routes, shared))

@@ -79,7 +79,8 @@ def _scorer(settings: dict[str, Any], flags: JudgeFlags) -> "Scorer":
     # Rollouts hardly ever repeat, so a cache that nobody asked for would only fill the disk.
     if flags.no_cache or not (flags.cache or settings.get("cache")):
         settings["cache"] = None
-    return flags.scorer(**settings | {"processes": int(os.environ.get("WORLD_SIZE", 1))})
+    settings["processes"] = int(os.environ.get("WORLD_SIZE", 1))
+    return flags.scorer(**settings)
 
 
 def export(

@@ -35,7 +35,7 @@ def make_reward(spec: str | Reward) -> Reward:
     if isinstance(spec, Reward):
         return spec
     name, _, listed = spec.partition(":")
-    kinds = {kind.name: kind for kind in (*REWARDS, unjudged.MathVerify, unjudged.Pass)}
+    kinds = {kind.name: kind for kind in REWARDS + unjudged.REWARDS}
     kind = kinds.get(name.strip())
     if name.endswith(".py"):
         class_name, _, listed = listed.partition(":")

@@ -5,6 +5,7 @@ from pydantic import Field
 from rubricate.io import pick
 from rubricate.judges import Judge
 from rubricate.rewards.additive import Additive
+from rubricate.rewards.base import Reward
 from rubricate.rubric import Criterion, Rubric
 from rubricate.types import Sample, Score, Task
 
@@ -42,6 +43,9 @@ class Pass(Additive):
 
     async def _score(self, sample: Sample, judge: Judge) -> Score:
         return Score(status="unscored", error="its route passes it to another reward function")
+
+
+REWARDS: list[type[Reward]] = [MathVerify, Pass]
 
 
 def is_passed(score: Score) -> bool:
