@@ -3,6 +3,7 @@
 python benchmarks/faults.py failures | habits | kills | memory | scattered
 """
 
+import asyncio
 import os
 import random
 import subprocess
@@ -75,10 +76,14 @@ def habits(_folder, count=800):
                 )
 
 
+async def briefly(*_):
+    await asyncio.sleep(0.01)
+
+
 def kills(folder, count=20_000, times=20):
     write_rows(folder / "rows.jsonl", for_a_model(count))
     chance = random.Random(0)
-    with stand_in.running(latency=0.01) as url:
+    with stand_in.running(delay=briefly) as url:
 
         def start(name):
             flags = ("--judge", url, "--model", "judge", "--concurrency", CONCURRENCY)

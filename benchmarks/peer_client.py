@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 
 
@@ -19,23 +20,18 @@ def query(row):
     return "\n".join(f"{message['role']}: {message['content']}" for message in row["prompt"])
 
 
+def text(row):
+    return row["response"] if isinstance(row["response"], str) else json.dumps(row["response"])
+
+
 def criteria(row):
     return [{"weight": c["weight"], "requirement": c["criterion"]} for c in row["rubric"]]
 
 
-def ours(spec, url, concurrency, scratch):
+def ours(reward, url, concurrency, scratch):
     from rubricate import Scorer
 
-    reward, _, reasons = spec.partition("+")
-    scorer = Scorer(
-        reward,
-        url,
-        "judge",
-        cache=scratch,
-        concurrency=concurrency,
-        reasons=bool(reasons),
-        timeout=3600,
-    )
+    scorer = Scorer(reward, url, "judge", cache=scratch, concurrency=concurrency, timeout=3600)
 
     async def run(rows):
         return [score.reward for score in await scorer.ascore(rows)]
@@ -84,7 +80,7 @@ def rubric(transport, url, concurrency, scratch):
 
     grader = PerCriterionOneShotGrader(generate)
     return each(
-        lambda row: Rubric.from_dict(criteria(row)).grade(row["response"], grader, query(row)),
+        lambda row: Rubric.from_dict(criteria(row)).grade(text(row), grader, query(row)),
         concurrency,
     )
 
@@ -97,17 +93,43 @@ def autorubric(_, url, concurrency, scratch):
     config = LLMConfig("openai/judge", temperature=0, api_base=url, api_key="none", timeout=3600)
     grader = CriterionGrader(judge_model_config=config, llm_calls="per_item")
     return each(
-        lambda row: Rubric.from_dict(criteria(row)).grade(row["response"], grader, query(row)),
+        lambda row: Rubric.from_dict(criteria(row)).grade(text(row), grader, query(row)),
         concurrency,
     )
+
+
+def ruler(_, url, concurrency, scratch):
+    """ART's RULER scores a group in one request. It gets the row's rubric in place of its own."""
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+    from art.rewards import ruler
+
+    server, gate = {"api_base": url, "api_key": "none"}, asyncio.Semaphore(concurrency)
+
+    def messages(row):
+        if isinstance(row["response"], str):
+            return [*row["prompt"], {"role": "assistant", "content": row["response"]}]
+        return row["prompt"] + row["response"]
+
+    async def one(group):
+        rubric = "\n".join(f"- ({c['weight']:+}) {c['criterion']}" for c in group[0]["rubric"])
+        async with gate:
+            return await ruler(list(map(messages, group)), "openai/judge", server, rubric)
+
+    async def run(rows):
+        groups = [list(group) for _, group in groupby(rows, lambda row: row["prompt"])]
+        return [each.score for scores in await asyncio.gather(*map(one, groups)) for each in scores]
+
+    return run
+
+
+CLIENTS = {"rubricate": ours, "rubric": rubric, "autorubric": autorubric, "openpipe-art": ruler}
 
 
 async def main(client, path, url, concurrency):
     package, _, variant = client.partition(" ")
     warm_up, *rows = json.loads(Path(path).read_text())
     with tempfile.TemporaryDirectory() as scratch:
-        make = {"rubricate": ours, "rubric": rubric, "autorubric": autorubric}[package]
-        run = make(variant, url, int(concurrency), scratch)
+        run = CLIENTS[package](variant, url, int(concurrency), scratch)
         await run([warm_up])
         print("warm", flush=True)
         input()

@@ -37,6 +37,7 @@ def fill(schema, root, chance, place=0):
         return chance.choice(schema["enum"][:2] if "MET" in schema["enum"] else schema["enum"])
     if schema["type"] == "object":
         own = {"criterion_number": place + 1, "criterion_id": f"c{place}", "selected_option": None}
+        own |= {"trajectory_id": str(place + 1), "score": round(place % 7 / 7, 2)}
         return {
             name: own[name] if name in own else fill(part, root, chance, place)
             for name, part in schema["properties"].items()
@@ -100,7 +101,7 @@ def tagged(tag, text):
 
 def count_criteria(body):
     """The peers' schemas leave the length of the list open, but their prompts number the items."""
-    marker = r"^\d+\. \[(?:POSITIVE|NEGATIVE)|<rubric_criterion id="
+    marker = r"^\d+\. \[(?:POSITIVE|NEGATIVE)|<rubric_criterion id=|<trajectory id="
     return len(re.findall(marker, body["messages"][-1]["content"], re.MULTILINE))
 
 
@@ -207,7 +208,7 @@ async def fail(kind, request, content):
     }[kind]
 
 
-def serve(listening, failing, latency, keep, habit):
+def serve(listening, failing, delay, keep, habit):
     chance, seen = random.Random(0), {"requests": 0, "faults": 0, "exchanges": []}
 
     async def complete(request):
@@ -219,8 +220,8 @@ def serve(listening, failing, latency, keep, habit):
             seen["faults"] += content != tidy
         if keep:
             seen["exchanges"].append((body["messages"], content))
-        if latency:
-            await asyncio.sleep(latency)
+        if delay:
+            await delay(body["messages"], content)
         if chance.random() < failing:
             seen["faults"] += 1
             return await fail(chance.choice(FAULTS), request, content)
@@ -237,11 +238,11 @@ def serve(listening, failing, latency, keep, habit):
 
 
 @contextmanager
-def running(failing=0.0, latency=0.0, keep=False, habit=None):
-    """The address of a stand-in in a process of its own."""
+def running(failing=0.0, delay=None, keep=False, habit=None):
+    """The address of a stand-in in a process of its own. It awaits `delay(messages, reply)`."""
     with socket.create_server(("127.0.0.1", 0), backlog=4096) as listening:
         context = multiprocessing.get_context("spawn")
-        process = context.Process(target=serve, args=(listening, failing, latency, keep, habit))
+        process = context.Process(target=serve, args=(listening, failing, delay, keep, habit))
         process.start()
         try:
             url = f"http://127.0.0.1:{listening.getsockname()[1]}/v1"
