@@ -14,6 +14,7 @@ from rubricate.io import (
     read_rows,
     read_scores,
     score_json,
+    to_sample,
     to_task,
     write_rows,
 )
@@ -355,3 +356,15 @@ def test_a_score_keeps_its_tools(jsonl, tmp_path, name):
     write_rows(tmp_path / name, scores)
     for score in (*scores, *scorer.score(tmp_path / name)):
         assert json.dumps(score.sample.task.tools) == json.dumps(TOOLS)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_whole_reply_says_itself_whether_it_was_truncated(is_cut):
+    said = {"role": "assistant", "content": "The answer is"}
+    replies = [
+        {"choices": [{"message": said, "finish_reason": "length" if is_cut else "stop"}]},
+        {"object": "response", "output": [said], "status": "incomplete" if is_cut else "completed"},
+        said | {"stop_reason": "max_tokens" if is_cut else "end_turn"},
+    ]
+    for reply in replies:
+        assert to_sample({"prompt": "Why?", "response": reply}).rollout.truncated == is_cut

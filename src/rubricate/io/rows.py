@@ -144,7 +144,9 @@ def flagged(row: Row, rollout: Rollout) -> Rollout:
     if status not in (None, "completed", "incomplete"):
         return replace(rollout, failure=f"the API gave no response: its status is {status}")
     flag = str(row.get("truncated")).lower()
-    if flag in ("true", "1", "1.0") or str(row.get("finish_reason")) == "length":
+    ends = [row, reply, *map(dict, as_list(reply.get("choices"), "choices"))]
+    reasons = {str(pick(end, ("finish_reason", "stop_reason"))) for end in ends}
+    if flag in ("true", "1", "1.0") or status == "incomplete" or reasons & {"length", "max_tokens"}:
         return replace(rollout, truncated=True)
     return rollout
 
