@@ -14,10 +14,8 @@ from rubricate.errors import InputError, input_at
 from rubricate.grouping import group_key
 from rubricate.io import pick
 from rubricate.io.nested import as_list
-from rubricate.stats import Estimate, StoredAsOrder, bootstrap
+from rubricate.stats import ByPrompt, Estimate, StoredAsOrder, estimate
 from rubricate.types import Sample, Score
-
-_FEWEST_GROUPS_TO_RESAMPLE = 5
 
 
 class _Labels(BaseModel, coerce_numbers_to_str=True):
@@ -117,10 +115,6 @@ def share_won(groups: Sequence[Sequence[float]]) -> Estimate | None:
     """Each group lists its contests: 1 for a win, 0 for a loss and a half for a tie."""
     if not groups:
         return None
-    won, pairs = np.array([(sum(own), len(own)) for own in groups]).T
-    share = Estimate(mean=won.sum() / pairs.sum(), n=int(pairs.sum()))
-    if len(groups) >= _FEWEST_GROUPS_TO_RESAMPLE:
-        share.low, share.high = bootstrap(
-            lambda drawn, axis: won[drawn].sum(axis) / pairs[drawn].sum(axis), [len(groups)]
-        )
+    share = estimate(ByPrompt({str(n): (sum(own), len(own)) for n, own in enumerate(groups)}))
+    share.n = sum(map(len, groups))
     return share
