@@ -3,7 +3,8 @@
     python benchmarks/maths_forms.py
 
 The forms are model-written. Those in maths-tuned.jsonl shaped the code, and those in
-maths-unseen.jsonl were written after it. Ours runs as it does in training, in a fresh process.
+maths-unseen.jsonl were written after it, and led to four mends.
+Ours runs as it does in training, in a fresh process.
 """
 
 import json

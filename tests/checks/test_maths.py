@@ -70,3 +70,21 @@ def test_under_a_trainer_a_bad_key_is_never_the_responses_fault(scorer):
 def test_a_users_own_check_of_that_name_is_not_tried_on_nothing():
     own = Scorer("additive", "rules", checks={"math_verify": lambda text, answer: int(text) == 1})
     assert own.score([row("1", [1])])[0].reward == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "key", "is_right"),
+    [
+        (r"2500 \text{ J}", r"2.5 \text{ kJ}", True),
+        (r"2.5 \text{ J}", r"2.5 \text{ kJ}", False),
+        (r"36 \text{ km/h}", r"10 \text{ m/s}", True),
+        (r"340\ \mathrm{m\,s^{-1}}", r"340 \text{ m/s}", True),
+        (r"90 \text{ minutes}", r"1.5 \text{ hours}", True),
+        ("9.11 × 10⁻³¹ kg", "9.11e-31", True),
+        (r"6 \text{m^9^9^9^9}", r"5 \text{ m}", False),
+        (r"\frac{\sqrt{L}}{\sqrt{g}}", r"\sqrt{\frac{L}{g}}", True),
+        ("x", r"\sqrt{x^2}", False),
+    ],
+)
+def test_the_same_quantity_in_other_units_or_another_form(given, key, is_right):
+    assert math_verify(rf"\boxed{{{given}}}", key) == is_right

@@ -5,12 +5,14 @@ Those two steps would pay wrong answers, so they are done here.
 """
 
 import logging
-import re
 import unicodedata
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 from unittest.mock import patch
 
+import pint
+import regex as re
 import sympy
 from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationConfig, latex2sympy
 from math_verify import grader
@@ -25,9 +27,9 @@ ROUNDING = 5e-5
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _SCALES["dozen"] = 12
 _SCALE = rf"\b({'|'.join(_SCALES)})s?\b"
-_NO_UNIT = rf"(?<!\^)(?<!\^-)\d|\b(or|and|percent)\b|{_SCALE}"
+_NO_UNIT = rf"(?<!\^\{{?-?)\d|\b(or|and|percent)\b|{_SCALE}"
 _UNITS = {name: str(u.name) for name, u in vars(units).items() if isinstance(u, units.Quantity)}
-_TEXT = r"\\(?:text[a-z]*|math(?:rm|bf|it)|mbox)\s*\{([^{}]*)\}"
+_TEXT = r"\\(?:text[a-z]*|math(?:rm|bf|it)|mbox)\s*\{((?:[^{}]|(?<=\^)\{-?\d\})*)\}"
 _THOUSANDS = r"(?<![\d.,(\[])(?<!\\\{)[1-9]\d{0,2}(?:[, ]\d{3})+(?!,?\d)"
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _SPELLINGS: list[tuple[str, Any]] = [
@@ -59,7 +61,8 @@ _NAME = re.compile(rf"{_TEXT}|[A-Z]{{3,}}|[^\W\d][a-z' ]{{3,}}|[^\x00-\u03ff\u20
 # A unit is in text, or follows a number. The base of a numeral, as in 52_8, is treated as one too.
 _UNIT = re.compile(
     rf"(?<=[^\s(,=+\-])(?: *(?:\\mu *)?(?:{_TEXT}|\\Omega)(?:{_TEXT}|\^\{{?-?\d\}}?|\\cdot|[ /])*"
-    r"|(?<=\d)(?:_\{?\d+\}?|(?P<bare> [a-zA-Z]+|[a-zA-Z]{2,})(?:[ /][a-zA-Z]+|\^\{?-?\d\}?)*)) *$"
+    r"|(?<=\d|10\^\{-?\d+\})(?:_\{?\d+\}?"
+    r"|(?P<bare> [a-zA-Z]+|[a-zA-Z]{2,})(?:[ /][a-zA-Z]+|\^\{?-?\d\}?)*)) *$"
 )
 
 
@@ -84,7 +87,10 @@ def _compare(written: str, answer: str) -> bool:
         raise ValueError(f"the answer {written[:80]!r} is not valid LaTeX. Put words in \\text{{}}")
     if _words(key) == _words(answer) or (is_maths and _same_value(key, answer)):
         return True
-    return is_maths and _same_unit(key_unit, unit) and _same_value(key_value, value)
+    factor = _conversion(unit, key_unit) if is_maths else 0
+    if factor not in (0, 1):
+        value = rf"({value}) \cdot {factor:.14E}"
+    return bool(factor) and _same_value(key_value, value)
 
 
 def _tidied(latex: str) -> str:
@@ -101,24 +107,32 @@ def _words(latex: str) -> str:
     return plain[1].casefold() if plain else text
 
 
-def _without_unit(latex: str) -> tuple[str, list[str]]:
-    """The value, and the words of its unit. Letters that name no unit are variables: 2 xy."""
+def _without_unit(latex: str) -> tuple[str, str]:
+    """The value, and its unit as plain text. Letters that name no unit are variables: 2 xy."""
     found = _UNIT.search(latex)
     bare = (found and found["bare"]) or ""
     if not found or (bare and bare.strip() not in _UNITS and not re.fullmatch(r" \w{3,}", bare)):
-        return latex, []
-    words = re.findall(r"[a-zA-Z]+|(?<=_)\d+|(?<=_\{)\d+", re.sub(_TEXT, r" \1 ", found[0]))
-    return latex[: found.start()], words
+        return latex, ""
+    unit = re.sub(_TEXT, r" \1 ", found[0]).replace(r"\Omega", " ohm ")
+    return latex[: found.start()], re.sub(r"\\cdot|[{}]", " ", re.sub(r"\\mu *", "µ", unit))
 
 
-def _same_unit(one: list[str], other: list[str]) -> bool:
-    """A unit may be left out or spelt in another way, and may not be another unit."""
+def _conversion(unit: str, to: str) -> float:
+    """The factor from one unit to another, or 0 if there is none."""
+    # A power of a power is no unit, and could take for ever to work out.
+    if unit and to and unit != to and not re.search(r"\d\W*\^|\*", unit):
+        with suppress(Exception):  # Pint's parser raises many kinds, and "apples" is no unit.
+            return float(f"{_registry().convert(1, unit, to):.15g}")
 
     def alike(a: str, b: str) -> bool:
         return _UNITS[a] == _UNITS[b] if {a, b} <= _UNITS.keys() else a[0].lower() == b[0].lower()
 
-    short, long = sorted((one, other), key=len)
+    # A unit may be left out, in whole or in part, or be spelt in another way.
+    short, long = sorted((re.findall(r"[a-zA-Z]+|(?<=_ ?)\d+", u) for u in (unit, to)), key=len)
     return all(any(alike(a, b) for b in long) for a in short)
+
+
+_registry = lru_cache(pint.UnitRegistry)
 
 
 @lru_cache(maxsize=256)
@@ -154,7 +168,8 @@ def _is_close(tolerance: float, key: Any, given: Any, *_: Any) -> bool:
         return key.shape == given.shape and all(map(partial(_is_close, tolerance), key, given))
     error = (key - given).subs({s: sympy.I for s in (key - given).free_symbols if s.name == "i"})
     if not (error.is_number and key.is_number) or error == 0:
-        return bool(sympy.expand(error) == 0)
+        # A formula's letters are positive, so √(a/b) is √a/√b, unless an answer is about signs.
+        return bool(sympy.expand(error if error.has(sympy.Abs) else sympy.posify(error)[0]) == 0)
     size = abs(key.evalf())
     if not tolerance and not (key.has(sympy.Float) or given.has(sympy.Float)):
         return bool(error.equals(0))
