@@ -8,15 +8,7 @@ from typing import Annotated, Any, Self
 from zlib import crc32
 
 import orjson
-from pydantic import (
-    AfterValidator,
-    AliasChoices,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from rubricate import limits
 from rubricate.text.patterns import compile_pattern
@@ -85,32 +77,18 @@ def _refuse_two_ways(item: "Criterion | Dimension", *ways: str) -> None:
         raise ValueError("it has `args` and no `check` to take them")
 
 
-class Example(BaseModel):
+class Example(BaseModel, frozen=True, extra="forbid"):
     """A response, and whether the rubric's author takes it to meet a criterion."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     response: Text
     met: bool
 
 
-class Criterion(BaseModel):
+class Criterion(BaseModel, frozen=True, extra="forbid"):
     """One line of a rubric. A negative weight marks a penalty, which is met when it is incurred."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    criterion: str = Field(
-        min_length=1,
-        max_length=limits.CRITERION_CHARACTERS,
-        validation_alias=AliasChoices(*TEXT_FIELDS),
-    )
-    weight: float = Field(
-        default=1.0,
-        allow_inf_nan=False,
-        ge=-limits.WEIGHT,
-        le=limits.WEIGHT,
-        validation_alias=AliasChoices(*WEIGHT_FIELDS),
-    )
+    criterion: Text = Field(min_length=1)
+    weight: float = Field(default=1.0, allow_inf_nan=False, ge=-limits.WEIGHT, le=limits.WEIGHT)
     pattern: Pattern | None = None
     tags: tuple[str, ...] = ()
     verifier: str | None = None
@@ -155,15 +133,13 @@ class Criterion(BaseModel):
         return "held_out" in self.tags or "level:cluster" in self.tags
 
 
-class Dimension(BaseModel):
+class Dimension(BaseModel, frozen=True, extra="forbid"):
     """One part of a good answer: some criteria, and the failure clause that voids them."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
     description: str = ""
     criteria: tuple[int, ...] = Field(min_length=1)
-    fails_if: str | None = Field(default=None, validation_alias=AliasChoices("fails_if", "clause"))
+    fails_if: str | None = None
     fails_pattern: Pattern | None = None
     check: Name | None = None
     """As a criterion's. The clause fires unless it passes in full."""

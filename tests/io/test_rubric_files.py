@@ -99,6 +99,21 @@ def test_a_doubt_stops_the_run_and_names_its_place(read, suffix, text, message):
         read(text, suffix)
 
 
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+@pytest.mark.parametrize(
+    "bullet",
+    ["\x1b[32m-", "\x1b[1;32m-\x1b[0m", " \x1b[K2.", "[32m-", "\u200b-", "\ufeff*", "> -"],
+)
+def test_an_item_behind_stray_characters_is_not_lost(read, gap, bullet):
+    with pytest.raises(InputError, match=f"line {1 + len(gap)} has stray characters"):
+        read(f"- Doctor{gap}{bullet} Water", ".md")
+
+
+@pytest.mark.parametrize("note", ["## 1. Care", "**1. Care**", "<!-- A note. -->", "> A note."])
+def test_a_note_with_marks_of_its_own_is_no_item(read, note):
+    assert weighted(read(f"{note}\n\n- Doctor", ".md")) == [("Doctor", 1)]
+
+
 @pytest.mark.parametrize(
     "names", ["Excellent (3),Fair (2),Poor (1)", "3,2,1", "3 - Best,2 - Fair,1 - Weak"]
 )

@@ -1,4 +1,6 @@
 """Reading and writing: rows, transcripts, rubric files, scores and a run's folder."""
+# ruff: noqa: F401
+# mypy: implicit-reexport
 
 from rubricate.io.dataset import Dataset, read_groups, read_scores, response_of
 from rubricate.io.files import read_rows, shards
@@ -15,31 +17,3 @@ from rubricate.io.nested import Row, pick
 from rubricate.io.rows import parse_row, to_sample, to_score, to_task
 from rubricate.io.scores import is_score, score_json
 from rubricate.io.writers import as_cells, refuse_to_overwrite, replacing, write_rows
-
-__all__ = [
-    "Dataset",
-    "Layout",
-    "Row",
-    "as_cells",
-    "as_chat",
-    "as_template_chat",
-    "is_score",
-    "parse_prompt",
-    "parse_rollout",
-    "parse_row",
-    "parse_turns",
-    "pick",
-    "read_groups",
-    "read_rows",
-    "read_scores",
-    "refuse_to_overwrite",
-    "replacing",
-    "response_of",
-    "score_json",
-    "shards",
-    "to_sample",
-    "to_score",
-    "to_task",
-    "without_system",
-    "write_rows",
-]

@@ -3,7 +3,10 @@
 import re
 from typing import Any
 
-_ITEM = re.compile(r"(\s*)(?:[-*+•]|\(?\d+[.)])\s+(?:\[[ xX]\]\s+)?(\S.*)")
+_BULLET = r"(?:[-*+•]|\(?\d+[.)])\s+"
+_ITEM = re.compile(rf"(\s*){_BULLET}(?:\[[ xX]\]\s+)?(\S.*)")
+_STRAY = re.compile(rf".*\x1b|\s*\S{{0,4}}\[[\d;]+m|\s*[^\w\s#*+-][^\w#*+-]*{_BULLET}")
+"""A terminal's colour codes, with or without their escape, or other marks before a bullet."""
 _ALMOST_AN_ITEM = re.compile(r"([-–—•]\s?|\d+[.)]|[a-z]\)\s)[^\W\d]|\|")
 _RULE = re.compile(r"\s*([-*_=]\s*){3,}")
 _UNDERLINED = re.compile(r"(?m)(?:\A|(?<=\n\n))([^\W\d].*)\n(?:-{3,}|={3,})$")
@@ -34,9 +37,9 @@ def starts_as_a_list(text: str) -> bool:
     return bool(_ITEM.match(text.strip()))
 
 
-def parse_checklist(text: str) -> list[tuple[int, dict[str, Any]]]:
-    """Each item with its line. Headings and paragraphs are notes."""
-    items: list[tuple[int, str, str]] = []
+def parse_checklist(text: str) -> dict[str, dict[str, Any]]:
+    """The criteria by their places. Headings and paragraphs are notes."""
+    items: list[tuple[str, str, str]] = []
     heading, indent, is_open = "", None, False
     text = _UNDERLINED.sub(r"# \1\n", text)
     for number, line in enumerate(text.splitlines(), 1):
@@ -45,10 +48,12 @@ def parse_checklist(text: str) -> list[tuple[int, dict[str, Any]]]:
             indent = len(found[1]) if indent is None else indent
             if len(found[1]) > indent + 1:
                 raise ValueError(f"line {number} is a list in a list: make each a criterion")
-            items.append((number, found[2].strip(), heading))
+            items.append((f"line {number}", found[2].strip(), heading))
             is_open = True
         elif not line.strip() or _RULE.fullmatch(line):
             is_open = False
+        elif _STRAY.match(line):
+            raise ValueError(f"line {number} has stray characters, in {line[:20]!r}: remove them")
         elif _ALMOST_AN_ITEM.match(line) or (
             not is_open and line[0].strip() and _WEIGHT.search(line) and line[0] != "#"
         ):
@@ -58,30 +63,26 @@ def parse_checklist(text: str) -> list[tuple[int, dict[str, Any]]]:
         elif items and (is_open or line[0].isspace()):
             items[-1] = (items[-1][0], f"{items[-1][1]} {line.strip()}", items[-1][2])
     # A number in brackets may be a year or a phone number, unless every item has one.
-    bare = all(_BARE_WEIGHT.search(text) or _WEIGHT.search(text) for _, text, _ in items)
-    criteria = [
-        (n, _criterion(n, text, above, bare and len(items) > 1)) for n, text, above in items
-    ]
-    unweighted = [number for number, criterion in criteria if "weight" not in criterion]
+    weighted = [_BARE_WEIGHT.search(text) or _WEIGHT.search(text) for _, text, _ in items]
+    bare = len(items) > 1 and all(weighted)
+    criteria = {place: _criterion(place, text, above, bare) for place, text, above in items}
+    unweighted = [place for place, criterion in criteria.items() if "weight" not in criterion]
     if unweighted and len(unweighted) < len(criteria):
-        raise ValueError(f"line {unweighted[0]} has no weight, unlike others: add (weight: 1)")
+        raise ValueError(f"{unweighted[0]} has no weight, unlike others: add (weight: 1)")
     return criteria
 
 
-def _criterion(number: int, text: str, heading: str, bare: bool) -> dict[str, Any]:
-    criterion: dict[str, Any] = {"criterion": text}
+def _criterion(place: str, text: str, heading: str, bare: bool) -> dict[str, Any]:
+    weight = None
     if found := _WEIGHT.search(text) or (_BARE_WEIGHT.search(text) if bare else None):
         weight = float(re.sub("[−–]", "-", next(filter(None, found.groups()))))
         text = f"{text[: found.start()]}{text[found.end() :]}".strip()
-        criterion = {"criterion": text, "weight": weight}
     if _UNREAD_WEIGHT.search(text):
-        raise ValueError(f"line {number} has a weight that is not read: end it with (weight: 2)")
+        raise ValueError(f"{place} has a weight that is not read: end it with (weight: 2)")
     if found and TOTAL.fullmatch(text):
-        raise ValueError(
-            f"line {number} is a total, and would be a criterion: take it off the list"
-        )
-    refuse_rewarded(f"line {number}", heading, criterion.get("weight"))
-    return criterion
+        raise ValueError(f"{place} is a total, and would be a criterion: take it off the list")
+    refuse_rewarded(place, heading, weight)
+    return {"criterion": text} if weight is None else {"criterion": text, "weight": weight}
 
 
 def refuse_rewarded(place: str, heading: str, weight: float | None) -> None:

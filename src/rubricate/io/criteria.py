@@ -97,7 +97,7 @@ def _rubric(items: list[Any], dimensions: list[Any], held_out: list[Any]) -> Rub
 def rubric_items(value: Any) -> list[Any]:
     """The criteria as they were written: in a list, in a list as text, or one by itself."""
     if isinstance(value, str) and starts_as_a_list(value):
-        return [item for _, item in parse_checklist(value)]
+        return list(parse_checklist(value).values())
     if isinstance(value := structure(value, "rubric"), Mapping):
         if any(isinstance(value.get(name), str) for name in TEXT_FIELDS):
             return [value]
@@ -163,19 +163,16 @@ def _criterion(item: Any, index: int) -> dict[str, Any]:
         del fields["pass_criteria"]  # It says what the weight says.
     read = _READ | {text, "level" if "levels" in fields else text}
     _refuse_unread(fields, read, weight, f"rubric[{index}]")
-    if "tags" in fields:
-        tags = structure(fields["tags"], "tags")
-        if isinstance(tags, Mapping):
-            _refuse_unread(tags, _VERIFIER_TAGS, weight, f"rubric[{index}].tags")
-            if tags.get("verifier") not in (None, "", "llm"):
-                fields["verifier"] = str(tags.get("function") or tags["verifier"])
-                if not (fields.get("pattern") or fields.get("check")):
-                    fields |= {"check": fields.pop("verifier"), "args": tags.get("parameters")}
-        fields["tags"] = parse_tags(tags)
+    if isinstance(tags := structure(fields.get("tags"), "tags"), Mapping):
+        _refuse_unread(tags, _VERIFIER_TAGS, weight, f"rubric[{index}].tags")
+        if tags.get("verifier") not in (None, "", "llm"):
+            fields["verifier"] = str(tags.get("function") or tags["verifier"])
+            if not (fields.get("pattern") or fields.get("check")):
+                fields |= {"check": fields.pop("verifier"), "args": tags.get("parameters")}
     if fields.get("verifier") == "llm":
         del fields["verifier"]
-    fields |= {"criterion": fields[text]} | ({} if weight is None else {"weight": weight})
-    return _known_fields(fields, Criterion)
+    fields |= {"criterion": fields[text], "weight": weight, "tags": parse_tags(tags)}
+    return _known_fields(present(fields), Criterion)
 
 
 def _dimension(item: Any) -> dict[str, Any]:

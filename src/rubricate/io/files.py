@@ -6,6 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -18,7 +19,8 @@ from rubricate.io.nested import pick
 from rubricate.io.rows import DIMENSIONS, ID, OF_A_CHAT, PROMPT, REFERENCE, RESPONSE, RUBRIC
 from rubricate.io.scores import is_score
 
-Located = Iterator[tuple[str, Any]]
+Placed = Iterator[tuple[str, Any]]
+"""Rows, each after its place."""
 
 HOLDS_JSON = {b"rubricate": b"json"}
 """Marks a parquet column whose values have no one type, and so are written as JSON."""
@@ -99,11 +101,17 @@ def _read_file(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             f"{path}: cannot tell the format: save it as {', '.join(_READERS)}, or one of the "
             "text formats with .gz after it"
         )
-    try:
+    with _reading(path):
         for place, row in reader(path):
             if not isinstance(row, dict):
                 raise InputError(f"{path}, {place}: a row must be an object with named fields")
             yield f"{path}, {place}", row
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except UnicodeDecodeError:
         raise InputError(f"{path}: the text is not UTF-8: save it again as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
@@ -111,10 +119,8 @@ def _read_file(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def read_text(path: Path) -> str:
-    try:
+    with _reading(path):
         return path.read_text("utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', 'not UTF-8 text')}") from None
 
 
 def file_type(path: Path) -> str:
@@ -136,7 +142,7 @@ def _lines(path: Path) -> Iterator[str]:
             yield line
 
 
-def _json_lines(path: Path) -> Located:
+def _json_lines(path: Path) -> Placed:
     advice = "A .jsonl file has one object on each line; name a JSON array .json"
     for number, line in enumerate(_lines(path), 1):
         if line := line.strip():
@@ -146,7 +152,7 @@ def _json_lines(path: Path) -> Located:
                 raise InputError(f"{path}, line {number}: {_why(error)}. {advice}") from None
 
 
-def _json(path: Path) -> Located:
+def _json(path: Path) -> Placed:
     with _open_text(path) as file:
         text = file.read()
     try:
@@ -188,7 +194,7 @@ def _rows_of(document: Any) -> list[Any]:
     return lists[0] if len(lists) == 1 else [document]
 
 
-def _parquet(path: Path) -> Located:
+def _parquet(path: Path) -> Placed:
     import pyarrow
     import pyarrow.parquet
 
@@ -203,14 +209,14 @@ def _parquet(path: Path) -> Located:
         raise InputError(f"{path}: not a readable parquet file: {error}") from None
 
 
-def _csv(path: Path) -> Located:
+def _csv(path: Path) -> Placed:
     csv.field_size_limit(limits.ROW_BYTES)
     top, separator = _find_header(islice(_lines(path), HEADER_WITHIN_LINES))
     records = csv.reader(islice(_lines(path), top, None), delimiter=separator, strict=True)
     return _under_header(records, top, path)
 
 
-def _excel(path: Path) -> Located:
+def _excel(path: Path) -> Placed:
     """The rows of the one visible sheet that has any."""
     from rubricate.io.sheets import excel_grids  # That module imports this one.
 
@@ -223,7 +229,7 @@ def _excel(path: Path) -> Located:
     return _under_header(iter(grid[top:]), top, path)
 
 
-def _under_header(records: Iterator[list[str]], top: int, path: Path) -> Located:
+def _under_header(records: Iterator[list[str]], top: int, path: Path) -> Placed:
     """The rows of a table, whose column names are its first record and have `top` lines above."""
     number = top + 1
     try:
@@ -266,7 +272,7 @@ def _column_name(cell: str) -> str:
     return name.lower() if name.lower() in _COLUMNS or name.lower() in OF_A_CHAT else name
 
 
-_READERS: dict[str, Callable[[Path], Located]] = {
+_READERS: dict[str, Callable[[Path], Placed]] = {
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json,

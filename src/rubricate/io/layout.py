@@ -17,8 +17,8 @@ from rubricate.io import criteria, scores
 from rubricate.io.criteria import as_object, parse_criteria, parse_dimensions, rubric_items
 from rubricate.io.episodes import Turns, with_turns
 from rubricate.io.extending import with_id, with_parts
-from rubricate.io.files import read_rows
-from rubricate.io.nested import Each, Row, as_list, first_key, follow, is_null, pick
+from rubricate.io.files import Placed, read_rows
+from rubricate.io.nested import Each, Row, as_list, decoded, first_key, follow, is_null, pick
 from rubricate.io.rows import DIMENSIONS, RUBRIC, parse_id
 from rubricate.rubric import WEIGHT_FIELDS, Criterion
 
@@ -69,21 +69,17 @@ class Layout:
                 "names the row that a criterion is for: correct it, or take it out"
             )
 
-    def located(
-        self, path: str | PathLike[str], limit: int | None = None
-    ) -> Iterator[tuple[str, dict[str, Any]]]:
+    def located(self, path: str | PathLike[str], limit: int | None = None) -> Placed:
         """Each row with its place, as `read_rows` gives them."""
         return ((where, row) for _, where, row in self.rows(path, limit))
 
     def without_response(self) -> "Layout":
         """For the data, when the responses are in a second file."""
         other = copy(self)
-        other.fields = {
-            name: path for name, path in self.fields.items() if name not in _OF_A_RESPONSE
-        }
+        other.fields = {name: p for name, p in self.fields.items() if name not in _OF_A_RESPONSE}
         return other
 
-    def responses(self, path: str | PathLike[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    def responses(self, path: str | PathLike[str]) -> Placed:
         """The rows of that second file, whose id may also be under one of our names."""
         for number, (where, row) in enumerate(read_rows(path), 1):
             own = {name: self.fields[name] for name in self.fields.keys() & {"id", *_OF_A_RESPONSE}}
@@ -148,15 +144,14 @@ class SharedRubric:
         self._criteria: list[Criterion] = []
         self._places: dict[str | None, list[int]] = defaultdict(list)
         """The indices of the criteria for each id. Those under None are for every row."""
+        items, dimensions = read_rubric_file(path, fields)
         with input_at(str(path)):
-            items, dimensions = read_rubric_file(path, fields)
+            for place, item in items.items():
+                criteria.refuse_best_first(decoded(item.get("levels")), place)
             if not items:
                 raise ValueError("it has no criteria. In Markdown, they are the items of a list")
             ids = [_take_id(item, fields.get("id", "id")) for item in items.values()]
-            objects = [
-                _criterion(item, {name: p for name, p in fields.items() if first_key(item, p)})
-                for item in items.values()
-            ]
+            objects = [_shared_criterion(item, fields) for item in items.values()]
             criteria.refuse_null_weights(objects, items)
             self._dimensions = parse_dimensions(dimensions)
             members = [index for dimension in self._dimensions for index in dimension.criteria]
@@ -166,7 +161,7 @@ class SharedRubric:
             self._places[identifier].append(len(self._criteria))
             try:
                 with input_at(""):
-                    self._criteria += parse_criteria([_with_description(item)])
+                    self._criteria += parse_criteria([item])
             except InputError as error:  # The place in the file replaces that in a rubric.
                 problem = str(error).removeprefix(": rubric[0]").lstrip(".: ")
                 raise InputError(f"{path}, {place}: {problem}") from None
@@ -225,16 +220,12 @@ class SharedRubric:
 
 def _with_guidance(items: list[Any], shared: list[Criterion]) -> list[Any]:
     """A criterion that the row has already takes the file's guidance, and so keeps its labels."""
-    notes = {"guidance", "examples"}
-    guided = {
-        c.wording: c.model_dump(mode="json", include=notes)
-        for c in shared
-        if c.guidance or c.examples
-    }
+    guided = [c for c in shared if c.guidance or c.examples]
+    notes = {c.wording: c.model_dump(mode="json", include={"guidance", "examples"}) for c in guided}
     if not guided:
         return items
     own = zip(items, parse_criteria(items), strict=True)
-    return [{**as_object(item), **guided.get(c.wording, {})} for item, c in own]
+    return [{**as_object(item), **notes.get(c.wording, {})} for item, c in own]
 
 
 def _take_id(item: dict[str, Any], path: str) -> str | None:
@@ -246,8 +237,10 @@ def _take_id(item: dict[str, Any], path: str) -> str | None:
     return None if identifier is None else str(identifier)
 
 
-def _with_description(item: dict[str, Any]) -> dict[str, Any]:
-    """Beside a description, the criterion is often only a title, such as "Accuracy"."""
+def _shared_criterion(item: dict[str, Any], fields: Mapping[str, str]) -> dict[str, Any]:
+    """A criterion of the file under our names. `fields` may be meant for the rows alone."""
+    item = _criterion(item, {name: path for name, path in fields.items() if first_key(item, path)})
+    # Beside a description, the criterion is often only a title, such as "Accuracy".
     title = item.get("criterion") or item.get("criteria")
     if isinstance(title, str) and item.get("description"):
         return item | {"criterion": f"{title}: {item['description']}", "criteria": None}
@@ -271,12 +264,8 @@ def _id(row: Row, number: int) -> str:
 
 def _with(row: Row, found: dict[str, Any]) -> dict[str, Any]:
     """A column that is in the way is kept, with `input_` before its name."""
-    kept = {
-        f"input_{name}": row[name]
-        for name, value in found.items()
-        if not is_null(row.get(name)) and row[name] != value
-    }
-    return {**kept, **row, **found}
+    in_the_way = [name for name in found if not is_null(row.get(name)) and row[name] != found[name]]
+    return {f"input_{name}": row[name] for name in in_the_way} | {**row, **found}
 
 
 def _with_verdicts(row: dict[str, Any], verdicts: Any) -> dict[str, Any]:

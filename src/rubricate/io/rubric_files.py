@@ -8,9 +8,11 @@ from typing import Any
 
 import yaml
 
+from rubricate.errors import InputError, input_at
 from rubricate.io.checklists import parse_checklist
-from rubricate.io.criteria import as_object, refuse_best_first
-from rubricate.io.nested import as_list, decoded, present
+from rubricate.io.criteria import as_object
+from rubricate.io.files import read_text
+from rubricate.io.nested import as_list, present
 from rubricate.io.rows import refuse_stray_parts
 from rubricate.io.rubric_sheets import read_sheet
 from rubricate.rubric import WEIGHT_FIELDS, Rubric
@@ -22,33 +24,26 @@ _LISTS = ("rubric", "rubrics", "criteria")
 
 
 def read_rubric_file(path: Path, fields: Mapping[str, str]) -> tuple[Items, list[Any]]:
-    """The file's criteria and dimensions, or ValueError. `fields` may name a sheet's columns."""
-    items, dimensions = _read(path, fields)
-    for place, item in items.items():
-        refuse_best_first(decoded(item.get("levels")), place)
-    return items, dimensions
-
-
-def _read(path: Path, fields: Mapping[str, str]) -> tuple[Items, list[Any]]:
+    """The file's criteria and dimensions. `fields` may name a sheet's columns."""
     kind = path.suffix.lower()
     if kind not in (".yaml", ".yml", ".json", ".md", ".txt", ".csv", ".tsv", ".xlsx"):
-        raise ValueError("cannot tell the format: save it as .yaml, .json, .md, .csv or .xlsx")
+        raise InputError(f"{path}: cannot tell the format: use .yaml, .json, .md, .csv or .xlsx")
+    text = "" if kind == ".xlsx" else read_text(path)
+    with input_at(str(path)):
+        if kind in (".md", ".txt"):
+            return parse_checklist(text), []
+        if kind in (".csv", ".tsv", ".xlsx"):
+            return read_sheet(path, text, fields), []
+        return _document(_loaded(text, kind))
+
+
+def _loaded(text: str, kind: str) -> Any:
     try:
-        text = "" if kind == ".xlsx" else path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ValueError("the text is not UTF-8: save it again as UTF-8") from None
-    except OSError as error:
-        raise ValueError(error.strerror) from None
-    if kind in (".md", ".txt"):
-        return {f"line {number}": item for number, item in parse_checklist(text)}, []
-    if kind in (".csv", ".tsv", ".xlsx"):
-        return read_sheet(path, text, fields), []
-    try:
-        is_json = kind == ".json"
-        document = json.loads(text, object_pairs_hook=_once) if is_json else yaml.load(text, _Yaml)
+        if kind == ".json":
+            return json.loads(text, object_pairs_hook=_once)
+        return yaml.load(text, _Yaml)
     except (json.JSONDecodeError, yaml.YAMLError, RecursionError) as error:
         raise ValueError(f"not valid {kind[1:].upper()}: {' '.join(str(error).split())}") from None
-    return _document(document)
 
 
 def _document(document: Any) -> tuple[Items, list[Any]]:

@@ -40,7 +40,7 @@ def steps_done(folder: Path) -> int:
 
 def latest_state(folder: Path) -> Path | None:
     """The file with the longest log. It is in a checkpoint if the run has not ended."""
-    places = [place for place in (last_checkpoint(folder), folder) if place]
+    places = last_checkpoint(folder) or folder, folder
     latest = max(places, key=lambda place: _state(place).get("global_step", 0))
     return latest / STATE if (latest / STATE).is_file() else None
 

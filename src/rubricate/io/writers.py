@@ -32,14 +32,9 @@ Types = Mapping[str, Any]
 
 _ENDINGS = (".jsonl", ".json", ".parquet", ".csv")
 _BATCH = 1024
-_READ_FROM_TEXT = {
-    name.partition(".")[0] for name in (*ID, *PROMPT, *RESPONSE, *RUBRIC, *DIMENSIONS)
-}
-_SCORE_TYPES = (
-    dict.fromkeys(SCORE_FIELDS, "string")
-    | dict.fromkeys(("reward", "raw", "recall", "precision"), "double")
-    | {"version": "int32"}
-)
+_READ_FROM_TEXT = {name.split(".")[0] for name in (*ID, *PROMPT, *RESPONSE, *RUBRIC, *DIMENSIONS)}
+_NUMBERS = dict.fromkeys(("reward", "raw", "recall", "precision"), "double") | {"version": "int32"}
+_SCORE_TYPES = dict.fromkeys(SCORE_FIELDS, "string") | _NUMBERS
 
 
 @contextmanager

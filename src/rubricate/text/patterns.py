@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import prod
 from time import thread_time
 from unicodedata import normalize
@@ -39,11 +39,6 @@ _ABOUT_SCRIPTS = regex.compile(
 )
 
 
-def _as_re_reads_it(pattern: str) -> str:
-    """`regex`, used for its time limit, takes the braces of boxed{e} for fuzzy matching."""
-    return _BRACE.sub(lambda found: found[1] or r"\{", pattern)
-
-
 def _plain_spaces(text: str) -> str:
     """A space that only looks different must not slip past a pattern. Spans stay as they are."""
     return text if text.isascii() else _ODD_SPACE.sub(" ", text)
@@ -61,10 +56,8 @@ def _has_disguises(text: str) -> bool:
     return bool(_DISGUISED.search(text))
 
 
-def _as_it_looks(text: str, pattern: str) -> list[str] | None:
-    """Each character as a reader sees it, unless the pattern has it too. None if none differs."""
-    if not _has_disguises(text) or _is_about_disguises(pattern):
-        return None
+def _as_it_looks(text: str, pattern: str) -> list[str]:
+    """Each character as a reader sees it, unless the pattern has it too."""
     characters = list(text)
     for found in _DISGUISED.finditer(text):
         if found[0] not in pattern:
@@ -81,8 +74,10 @@ def compile_pattern(pattern: str) -> regex.Pattern[str]:
     longest = max((n for group, n in repeats if not group), default=1)
     if longest * prod(n for group, n in repeats if group) > limits.PATTERN_REPEATS:
         raise ValueError(f"the pattern's counted repeats come to over {limits.PATTERN_REPEATS:,}")
+    # `regex`, used for its time limit, would take the braces of boxed{e} for fuzzy matching.
+    plain = _BRACE.sub(lambda found: found[1] or r"\{", _plain_spaces(normalize("NFC", pattern)))
     try:
-        return regex.compile(_as_re_reads_it(_plain_spaces(normalize("NFC", pattern))))
+        return regex.compile(plain)
     except (regex.error, RecursionError) as error:
         raise ValueError(f"{pattern[:80]!r} is not a valid regular expression: {error}") from None
 
@@ -101,7 +96,8 @@ def find_spans(
     """
     view = _plain_spaces(_with_real_breaks(text, calls))
     ends = None
-    if (characters := _as_it_looks(view, pattern)) is not None:
+    if _has_disguises(view) and not _is_about_disguises(pattern):
+        characters = _as_it_looks(view, pattern)
         view, ends = "".join(characters), list(accumulate(map(len, characters)))
 
     def in_text(offset: int) -> int:
@@ -130,15 +126,12 @@ def _with_real_breaks(text: str, calls: Sequence[tuple[int, int]]) -> str:
 
 
 def _search(pattern: str, text: str, first_only: bool) -> list[tuple[int, int]]:
-    compiled = compile_pattern(pattern)
     # The timeout counts all threads' CPU time, so it proves a pattern slow only if this one ran.
     deadline = thread_time() + limits.PATTERN_SECONDS / 2
     while True:
         try:
-            if first_only:
-                found = compiled.search(text, timeout=limits.PATTERN_SECONDS)
-                return [found.span()] if found else []
-            return [m.span() for m in compiled.finditer(text, timeout=limits.PATTERN_SECONDS)]
+            matches = compile_pattern(pattern).finditer(text, timeout=limits.PATTERN_SECONDS)
+            return [found.span() for found in islice(matches, 1 if first_only else None)]
         except TimeoutError:
             if thread_time() > deadline:
                 raise JudgeFailure(

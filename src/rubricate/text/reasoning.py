@@ -50,15 +50,15 @@ def cut_reasoning(
     kept: list[Message] = []
     blocks: list[tuple[int, str]] = []
     for role, content in turns:
-        reasoning = (stated or "tags") if role == "assistant" else "none"
         if role == REASONING:
             blocks.append((len(kept), content))
-            continue
-        if role == "assistant" and (doubt := doubt_about(content, stated)):
-            raise ValueError(doubt)
-        blocks.append((len(kept), split_reasoning(content, reasoning, marks)[0]))
-        if (answer := final_answer(content, reasoning, marks)) or role != "assistant":
-            kept.append(Message(role, answer))
+        elif role != "assistant":
+            kept.append(Message(role, normalized(content)))
+        else:
+            _refuse_doubt(content, stated)
+            blocks.append((len(kept), split_reasoning(content, stated or "tags", marks)[0]))
+            if answer := final_answer(content, stated or "tags", marks):
+                kept.append(Message(role, answer))
     return Rollout(tuple(kept), reasoning=tuple((at, text) for at, text in blocks if text))
 
 
@@ -67,7 +67,7 @@ def final_answer(response: str, reasoning: Reasoning, marks: Marks = KNOWN_MARKS
     response = normalized(response)
     if reasoning == "none":
         return response
-    start = answer_start(response, reasoning, marks)
+    start = split_reasoning(response, reasoning, marks)[1]
     if opening_mark(response, CHANNELS) or FRAMING.match(response.lstrip()):
         return "\n\n".join(filter(None, map(str.strip, FRAMING.split(response[start:]))))
     return response[start:].lstrip() if start else response
@@ -79,20 +79,18 @@ def normalized(text: str) -> str:
     return text if text.isascii() or _PILED_ACCENTS.search(text) else normalize("NFC", text)
 
 
-def answer_start(text: str, reasoning: Reasoning, marks: Marks) -> int:
-    """Only a block at the start is reasoning, and only to its first close: no more can hide."""
+def split_reasoning(text: str, reasoning: Reasoning, marks: Marks) -> tuple[str, int]:
+    """A turn's reasoning without its marks, and the place where its answer starts.
+
+    Only a block at the start is reasoning, and only to its first close, so no more can hide.
+    """
     if reasoning == "prefilled":
         closes = list(marks.values())
     elif reasoning == "tags" and (mark := opening_mark(text, marks)):
         closes = [marks[mark]]
     else:
-        return 0
-    return min((text.find(c) + len(c) for c in closes if c in text), default=len(text))
-
-
-def split_reasoning(text: str, reasoning: Reasoning, marks: Marks) -> tuple[str, int]:
-    """A turn's reasoning without its marks, and the place where its answer starts."""
-    start = answer_start(text, reasoning, marks)
+        return "", 0
+    start = min((text.find(c) + len(c) for c in closes if c in text), default=len(text))
     block = text[:start].strip().removeprefix(opening_mark(text) or "")
     closing = next(filter(block.endswith, KNOWN_MARKS.values()), "")
     return block.removesuffix(closing).strip(), start
@@ -109,17 +107,16 @@ def unknown_mark(text: str) -> str | None:
     return found[1] if found and not opening_mark(text) else None
 
 
-def doubt_about(text: str, stated: Reasoning | None) -> str | None:
-    """Why cutting by the tags might leave reasoning in this text."""
+def _refuse_doubt(text: str, stated: Reasoning | None) -> None:
+    """Raise ValueError if cutting by the tags might leave reasoning in this text."""
     if stated in (None, "tags") and (mark := unknown_mark(text)):
-        return (
+        raise ValueError(
             f"the response opens with `{mark}`, reasoning whose marks rubricate cannot follow: "
             "remove it, or pass `--reasoning none` to grade it"
         )
     for opens, closes in _TAGS.items() if stated is None else ():
         if closes in text and opens not in text[: text.find(closes)]:
-            return (
+            raise ValueError(
                 f"the response has a {closes} that nothing opened: pass `--reasoning prefilled` "
                 "if the chat template opened it, or `--reasoning tags` if it is part of the answer"
             )
-    return None

@@ -9,7 +9,6 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Literal
 
 import regex
@@ -41,7 +40,6 @@ _STRETCH = 200
 """So many characters with no letter or digit are not layout."""
 _TRIES_AT_JSON = 50
 
-_LINE = re.compile(".+")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
 _TABLE_ROW = re.compile(r"(?m)^\|.*")
@@ -50,15 +48,11 @@ _FENCE = re.compile(r"(?:`{3,}|~{3,}) ?[\w+#.-]{0,20}|\$\$|\\[\[\]]")
 _OPENS_JSON = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["\[{]|-?\d+\s*,|$)')
 _RECORD_END = re.compile(r'"(?:[^"\\]|\\.)*"|([\]}]\s*,)')
 _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
-_LETTER = regex.compile(r"[\p{L}\p{M}\p{N}\p{So}]")  # Emoji and circled letters are symbols.
+_LETTERS = regex.compile(r"[\p{L}\p{M}\p{N}\p{So}]+")  # Emoji and circled letters are symbols.
 _CLUTTER = regex.compile(rf"(?<![^\p{{L}}\p{{N}}])[^\p{{L}}\p{{N}}]{{{_STRETCH},}}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
-_ASCII_WORD = re.compile(r"[a-z0-9]+|[-+<>=]")
-"""A faster `_WORD`, for casefolded ASCII."""
-_ASCII = bytes(range(128))
-_ALNUM_AS_ONE = bytes(bytes([code]).isalnum() for code in range(256))
-_ASCII_LAYOUT = bytes(code for code in _ASCII if not chr(code).isalnum())
+_ASCII_LAYOUT = bytes(code for code in range(128) if not chr(code).isalnum())
 _JSON = json.JSONDecoder()
 BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)+")
 _AT_ONCE = 5000
@@ -95,9 +89,7 @@ def split_units(
         ):
             units[-1].kind = "heading"
         for unit in pieces(block, ends) if ends else (block,):
-            units += (
-                _in_parts(unit, "clause" if kind == "code" else by) if by in _SPLITS else [unit]
-            )
+            units += _in_parts(unit, by) if by in _SPLITS else [unit]
     for unit in units:
         if unit.kind == "text" and _is_lead_in(unit.text):
             unit.kind = "heading"
@@ -181,8 +173,8 @@ def _is_lead_in(text: str) -> bool:
 
 def _in_parts(unit: Unit, by: str) -> list[Unit]:
     """Split a long unit at the ends of its clauses, except where that would leave a scrap."""
-    longest, shortest = _SPLITS[by]
-    if (len(unit.text) <= longest and unit.text.isascii()) or (left := size(unit.text)) <= longest:
+    longest, shortest = _SPLITS["clause" if unit.kind == "code" else by]
+    if (left := size(unit.text)) <= longest:
         return [unit]
     ends, start, held = [], 0, 0
     for end in _clause_ends(unit.text):
@@ -251,24 +243,14 @@ def width(text: str) -> int:
 
 def size(text: str) -> int:
     """The width of its letters and digits, which no layout changes."""
-    if not text[:1].isalpha():
-        text = _without_bullet(text)
-    kept = text.encode(errors="ignore").translate(None, _ASCII_LAYOUT)
+    text = _without_bullet(text)
     if text.isascii():
-        return len(kept)
-    others = kept.translate(None, _ASCII)
-    return len(kept) - len(others) + sum(map(_size_of, others.decode()))
-
-
-@lru_cache(maxsize=8192)
-def _size_of(character: str) -> int:
-    return width(character) if _LETTER.match(character) else 0
+        return len(text.encode().translate(None, _ASCII_LAYOUT))
+    return width("".join(_LETTERS.findall(text)))
 
 
 def clutter(response: str) -> int:
     """The length of stretches with no letter or digit that are too long to be layout."""
-    if bytes(_STRETCH) not in response.encode(errors="replace").translate(_ALNUM_AS_ONE):
-        return 0
     cells = (cell for row in _TABLE_ROW.findall(response) for cell in row.split("|"))
     if widest := max((len(cell.strip(" :-")) for cell in cells), default=0):
         # Spaces and dashes that align a column are layout, up to the width of the widest cell.
@@ -288,8 +270,7 @@ def verbatim_repeats(units: list[Unit]) -> set[int]:
     for index, unit in enumerate(units):
         if unit.kind in ("markup", "code"):
             continue
-        text = _without_bullet(unit.text).casefold()
-        words = tuple((_ASCII_WORD if text.isascii() else _WORD).findall(text))
+        words = tuple(_WORD.findall(_without_bullet(unit.text).casefold()))
         if words in seen:
             repeats.add(index)
         seen.add(words)
@@ -298,8 +279,5 @@ def verbatim_repeats(units: list[Unit]) -> set[int]:
 
 def says_nothing(response: str) -> bool:
     """Whether the response looks empty: blank, bare punctuation, or lead-ins such as "Answer:"."""
-    lines = (line for found in _LINE.finditer(response) for line in found[0].splitlines())
-    for line in map(str.strip, lines):
-        if _CONTENT.search(line) and not (_is_lead_in(line) and len(split_units(line)) == 1):
-            return False
-    return True
+    lines = filter(_CONTENT.search, map(str.strip, response.splitlines()))
+    return all(_is_lead_in(line) and len(split_units(line)) == 1 for line in lines)
