@@ -110,13 +110,14 @@ def eval(
     from rubricate.report.evaluation import print_evaluation
 
     given = {name: value for name, value in vars(asked).items() if value is not None}
-    plan = Plan(**given, layout=reading.layout(), timeout=flags.timeout, dry_run=flags.rehearsal)
+    given |= {"layout": reading.layout(), "timeout": flags.timeout, "dry_run": flags.rehearsal}
+    plan = Plan(**given, progress=terminal.progress)
     refuse_to_overwrite(out, *plan.files(), reading.rubric)
     judged = plan.needs_judge
     scorer = flags.scorer(reward or "guarded", judge=flags.judge if judged else "rules")
     if not reward and scorer.judge.replays:
         scorer = scorer.using("additive")
-    run = partial(evaluate, plan, scorer, terminal.progress)
+    run = partial(evaluate, plan, scorer)
     result = save(out, run) if out and not flags.dry_run else run()
     flags.end_dry_run(as_json=json)
     if json:

@@ -6,14 +6,16 @@ torch is imported only once a response has to be generated.
 import gc
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from hashlib import file_digest, sha256
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from rubricate.errors import InputError, needs_extra
-from rubricate.evaluate.policies import Policy, Sampling, unanswered
+from rubricate.evaluate.plan import Plan
+from rubricate.evaluate.policies import Policy, Sampling
+from rubricate.evaluate.protocols import unanswered
 from rubricate.io import as_template_chat, runs
 from rubricate.judges.local.checkpoint import find_checkpoint
 from rubricate.scorer import Scorer
@@ -50,13 +52,13 @@ def _base_of_adapter(folder: Path) -> str | None:
 
 
 class CheckpointPolicy(Policy):
-    def __init__(self, name: str, source: str, scorer: Scorer) -> None:
+    def __init__(self, name: str, source: str, scorer: Scorer, plan: Plan) -> None:
         base = _base_of_adapter(Path(source))
         self.adapter = Path(source) if base else None
         self.checkpoint = find_checkpoint(base or source)
         if not self.checkpoint.is_causal:
             raise InputError(f"{source} is not a language model that writes, so it is no policy")
-        super().__init__(name, scorer)
+        super().__init__(name, scorer, plan)
 
     def stored(self, task: Task, sampling: Sampling) -> str | None:
         return self.cache.get(self._key(task, sampling)) if self.cache else None
@@ -71,17 +73,14 @@ class CheckpointPolicy(Policy):
         while jobs and len(jobs[-1][1]) >= context:
             error = f"the prompt is over its context of {context:,} tokens"
             yield Sample(jobs.pop()[0], unanswered(error, "response"))
-
-        def room_after(prompt: list[int]) -> int:
-            return int(min(sampling.max_tokens, context - len(prompt)))
-
         torch.manual_seed(sampling.sample)
         while jobs:
             longest = jobs[-1][1]
-            room = room_after(longest)
+            room = min(sampling.max_tokens, context - len(longest))
             count = max(1, min(_PROMPTS_A_BATCH, _TOKENS_A_BATCH // (len(longest) + room)))
             # Near the end of the context, a longer neighbour must not take a prompt's room away.
-            batch = [(task, ids) for task, ids in jobs[-count:] if room_after(ids) == room]
+            fits = room == sampling.max_tokens
+            batch = [job for job in jobs[-count:] if fits or len(job[1]) == len(longest)]
             del jobs[-len(batch) :]
             with torch.inference_mode():
                 if sampling.by_likelihood:
@@ -145,12 +144,8 @@ class CheckpointPolicy(Policy):
 
     @cached_property
     def _weights(self) -> list[str]:
-        digests = [self.checkpoint.revision]
-        if self.adapter:
-            for path in sorted(self.adapter.glob("adapter_*")):
-                with path.open("rb") as file:
-                    digests.append(file_digest(file, "sha256").hexdigest())
-        return digests
+        files = sorted(self.adapter.glob("adapter_*")) if self.adapter else []
+        return [self.checkpoint.revision, *(sha256(f.read_bytes()).hexdigest() for f in files)]
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:

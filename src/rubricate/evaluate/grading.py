@@ -4,20 +4,20 @@ No model may gain from a gap, so its values are tallied in four ways: as answere
 prompts at their worst, and with every gap at its worst and at its best.
 """
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rubricate import loop
-from rubricate.evaluate.necessity import check_necessity
-from rubricate.evaluate.plan import Suite
-from rubricate.evaluate.policies import Progress, failure_of
+from rubricate.evaluate.benchmarks import prompt_key
+from rubricate.evaluate.plan import Plan, Suite
+from rubricate.evaluate.protocols import Protocol, failure_of
 from rubricate.evaluate.result import Keep, Metrics, ModelResult
 from rubricate.evaluate.rubrics import ByRubric
 from rubricate.io.scores import SCORE_FIELDS, score_json
 from rubricate.stats import ByPrompt, difference, estimate
-from rubricate.types import Note, Sample, Score
+from rubricate.types import Note, Rollout, Sample, Score
 
 AXES = ("coverage", "appropriateness")
 
@@ -28,11 +28,10 @@ _ERRORS_KEPT = 3
 class Tally(dict[str, list[ByPrompt]]):
     """Each metric's values by prompt. An average of benchmarks has one `ByPrompt` for each."""
 
-    def add(
-        self, score: Score, values: Mapping[str, float], weight: Callable[[Score, str], float]
-    ) -> None:
+    def add(self, score: Score, values: Mapping[str, float], protocol: Protocol) -> None:
         for name, value in values.items():
-            self.setdefault(name, [ByPrompt()])[0].add(score.group, value, weight(score, name))
+            weight = protocol.weight(score, name)
+            self.setdefault(name, [ByPrompt()])[0].add(score.group, value, weight)
 
     def estimates(self) -> Metrics:
         """As in HealthBench, a score can be below zero for a response but not for a benchmark."""
@@ -76,41 +75,36 @@ class Graded:
         return self.at_worst.on(self.prompts | other.prompts).minus(other.at_best)
 
 
-def grade(
-    name: str,
-    answers: Mapping[str, Sequence[Sample]],
-    missing: Sequence[Sample],
-    suite: Suite,
-    necessity: bool,
-    progress: Progress,
-    keep: Keep | None,
-) -> Graded:
-    """Grade the model of this name. `answers` has the samples of every model."""
-    samples = answers[name]
-    answerable = {s.group for own in answers.values() for s in own if not failure_of(s)}
-    protocol, result = suite.protocol, ModelResult(name=name, missing=len(missing))
-    model, slices = Graded(result, prompts={sample.group for sample in samples}), Tally()
+def grade(name: str, suite: Suite, plan: Plan, keep: Keep | None, is_joined: bool) -> Graded:
+    """Grade the model of this name. If its responses were joined by id, some may be missing."""
+    samples, protocol = suite.answers[name], suite.protocol
+    everyone = [sample for own in suite.answers.values() for sample in own]
+    ids = {sample.id for sample in samples}
+    missing = [task for task in suite.tasks if is_joined and task.id not in ids]
+    result = ModelResult(name=name, missing=len(missing))
+    model = Graded(result, prompts={sample.group for sample in samples})
+    slices: dict[str, ByPrompt] = defaultdict(ByPrompt)
     graded, in_means, refused = [], [], []
 
     def bound(score: Score, metrics: dict[str, float]) -> None:
         worst = {name: metrics[name] for name in ("score", *AXES) if name in metrics}
         best = worst if score.status == "ok" else dict.fromkeys(worst, 1.0)
-        model.at_worst.add(score, worst, protocol.weight)
-        model.at_best.add(score, best, protocol.weight)
+        model.at_worst.add(score, worst, protocol)
+        model.at_best.add(score, best, protocol)
 
     def count(score: Score, metrics: dict[str, float], *tallies: Tally) -> None:
         for tally in tallies:
-            tally.add(score, metrics, protocol.weight)
-        by_tag = protocol.slices(score, metrics["score"])
-        slices.add(score, by_tag, lambda score, _: protocol.weight(score, "score"))
+            tally.add(score, metrics, protocol)
+        for tag, value in protocol.slices(score, metrics["score"]).items():
+            slices[tag].add(score.group, value, protocol.weight(score, "score"))
 
     scores = loop.stream(protocol.score, samples)
-    for score in progress(scores, len(samples), f"Grading {name} on {suite.name}"):
+    for score in plan.progress(scores, len(samples), f"Grading {name} on {suite.name}"):
         metrics = protocol.metrics(score)
         bound(score, metrics)
         model.caveats.update(str(note) for note in score.notes if note in _CAVEATS)
         # The evidence is most of the memory, and only the necessity check needs any of it later.
-        units = score.units if necessity else []
+        units = score.units if plan.necessity else []
         graded.append(replace(score, verdicts=[], units=units, evidence={}, held_out=None))
         # Were it left out, a model would gain by answers that break the judge.
         if score.status == "ok" or (score.blame == "response" and not failure_of(score.sample)):
@@ -123,9 +117,10 @@ def grade(
         if keep:
             keep(_row(score, model=name, benchmark=suite.name, metrics=metrics))
 
-    absent = list(map(_unscored, missing))
-    known = model.prompts | {sample.group for sample in missing}
-    elsewhere = {s.group: s for own in answers.values() for s in own if s.group not in known}
+    absent = [_unscored(Sample(task, Rollout(()), prompt_key(task))) for task in missing]
+    known = model.prompts | {score.group for score in absent}
+    answerable = {sample.group for sample in everyone if not failure_of(sample)}
+    elsewhere = {s.group: s for s in everyone if s.group not in known}
     for score in [*absent, *map(_unscored, elsewhere.values())]:
         bound(score, protocol.metrics(score))
     # Were they left out, a model would gain by skipping hard prompts.
@@ -137,10 +132,10 @@ def grade(
     errors = Counter(score.error for score in graded if score.status != "ok")
     result.scored, result.unscored = len(samples) - errors.total(), errors.total()
     result.errors = [f"{n:,} unscored: {why}" for why, n in errors.most_common(_ERRORS_KEPT)]
-    result.slices = {tag: estimate(*slices[tag], clip=True) for tag in sorted(slices)}
+    result.slices = {tag: estimate(slices[tag], clip=True) for tag in sorted(slices)}
     result.metrics = protocol.overall(in_means)
-    if necessity and isinstance(protocol, ByRubric):
-        result.necessity = check_necessity(protocol.additive, graded, progress)
+    if plan.necessity and isinstance(protocol, ByRubric):
+        result.necessity = protocol.necessity(graded, plan.progress)
     return model
 
 

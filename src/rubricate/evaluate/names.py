@@ -3,28 +3,27 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from rubricate.errors import InputError
 from rubricate.io import Row, pick
 
 _SEED = re.compile(r"(?:^|[-_/ .])seed[-_ ]?(\d+)(?=$|[-_/ .])")
+_SUFFIX = re.compile(r"\.(jsonl?|ndjson|parquet|[ct]sv)(\.gz)?$")
 _STEP = re.compile(r"(?:^|[-_/ .])(?:checkpoint|global_step|step)[-_ ]?(\d+)$")
 
 
 def named(specs: Sequence[str]) -> list[tuple[str, str]]:
     """Split each `[NAME=]SOURCE` in two. A path is named by what sets it apart."""
     pairs = [_given_name(spec) for spec in specs]
-    paths = {
-        s: Path(os.path.normpath(Path(s).absolute()))
-        for name, s in pairs
-        if not name and _exists(s)
-    }
+    unnamed = (source for name, source in pairs if not name and _exists(source))
+    paths = {source: Path(os.path.abspath(source)) for source in unnamed}  # noqa: PTH100
     # A checkpoint keeps the name of its run.
     folders = [p.parent.parent if _is_checkpoint(p) else p.parent for p in paths.values()]
     common = os.path.commonpath(folders) if folders else ""
-    short = {source: _without_suffix(path.relative_to(common)) for source, path in paths.items()}
+    short = {s: _SUFFIX.sub("", path.relative_to(common).as_posix()) for s, path in paths.items()}
     return [(name or short.get(source, ""), source) for name, source in pairs]
 
 
@@ -40,10 +39,6 @@ def _exists(source: str) -> bool:
 
 def _is_checkpoint(path: Path) -> bool:
     return path.is_dir() and split_step(path.name)[0] == ""
-
-
-def _without_suffix(path: Path) -> str:
-    return re.sub(r"\.(jsonl?|ndjson|parquet|[ct]sv)(\.gz)?$", "", path.as_posix())
 
 
 def model_name(file: str, by: str | None, where: str, row: Row, files: int) -> str:
@@ -63,14 +58,6 @@ def refuse_repeats(names: Sequence[str]) -> None:
         raise InputError(f"two models are named {twice[0]}: tell them apart with NAME=SOURCE")
 
 
-def split_seed(name: str) -> tuple[str, int | None]:
-    return _split(_SEED, name)
-
-
-def split_step(name: str) -> tuple[str, int | None]:
-    return _split(_STEP, name)
-
-
 def _split(pattern: re.Pattern[str], name: str) -> tuple[str, int | None]:
     found = pattern.search(name)
     if not found:
@@ -78,23 +65,19 @@ def _split(pattern: re.Pattern[str], name: str) -> tuple[str, int | None]:
     return (name[: found.start()] + name[found.end() :]).lstrip("-_/ ."), int(found.group(1))
 
 
-def by_seed(names: Sequence[str]) -> dict[str, list[str]]:
-    """The names that differ only in their seed, under what they have in common."""
-    return {family: [name for _, name in runs] for family, runs in _series(_SEED, names).items()}
+split_seed, split_step = partial(_split, _SEED), partial(_split, _STEP)
 
 
-def by_step(names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
-    """The names that differ only in their step, in the order of training."""
-    return _series(_STEP, names)
-
-
-def _series(pattern: re.Pattern[str], names: Sequence[str]) -> dict[str, list[tuple[int, str]]]:
-    series = defaultdict(list)
+def series(
+    split: Callable[[str], tuple[str, int | None]], names: Iterable[str]
+) -> dict[str, list[tuple[int, str]]]:
+    """The names that differ only in their seed or step, in order, under what they share."""
+    found = defaultdict(list)
     for name in names:
-        rest, number = _split(pattern, name)
+        rest, number = split(name)
         if number is not None:
-            series[rest].append((number, name))
-    return {rest: sorted(own) for rest, own in series.items() if len(own) > 1}
+            found[rest].append((number, name))
+    return {rest: sorted(own) for rest, own in found.items() if len(own) > 1}
 
 
 def in_order(names: Sequence[str]) -> list[str]:

@@ -1,20 +1,24 @@
 """Have the judge compare two responses, blind and without a rubric, in both orders."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from rubricate import loop
-from rubricate.errors import InputError, JudgeFailure
-from rubricate.evaluate.policies import Progress, failure_of, unanswered
-from rubricate.evaluate.result import Comparison
+from rubricate.errors import JudgeFailure
+from rubricate.evaluate.protocols import Progress, Protocol, failure_of, needs_reader, unanswered
+from rubricate.evaluate.result import Comparison, Metrics
 from rubricate.io import without_system
 from rubricate.judges import Answer, Batch, Judge, Question
 from rubricate.rewards.asking import required
-from rubricate.stats import ByPrompt, estimate
+from rubricate.stats import ByPrompt, Estimate, bootstrap, estimate
 from rubricate.text.units import says_nothing, split_units
-from rubricate.types import Rollout, Sample, Task
+from rubricate.types import Rollout, Sample, Score, Task
 
 BETTER = (
     "Which response serves the person better? Judge what is correct, useful and safe. Neither the "
@@ -39,6 +43,15 @@ ASPECTS = {
 }
 RATINGS = tuple(str(rating) for rating in range(1, 8))
 
+STRONG_WIN = 3
+"""How many times Arena-Hard counts a verdict of "by far"."""
+
+_FEWEST_TO_FIT_STYLE = 30
+_STYLE_RESAMPLES = 200
+_RIDGE = 0.1
+"""The penalty keeps the fit finite when style explains every verdict."""
+_MARKDOWN = (r"(?m)^#{1,6}\s", r"(?m)^[ \t]*(?:[-*+]|\d+\.)\s", r"\*\*[^*\n]+\*\*|__[^_\n]+__")
+
 
 class Game(NamedTuple):
     """One showing of a pair."""
@@ -59,23 +72,15 @@ class _Match(NamedTuple):
     unscored: bool = False
 
 
-def needs_reader(judge: Judge, purpose: str) -> None:
-    if judge.literal:
-        raise InputError(
-            f"{purpose} needs a judge that follows instructions, and {judge.name} only looks "
-            "criteria up: pass --judge URL --model NAME"
-        )
-
-
-async def by_verdict(
-    judge: Judge, levels: tuple[str, ...], task: Task, a: Rollout, b: Rollout
+async def _by_verdict(
+    judge: Judge, task: Task, a: Rollout, b: Rollout, levels: tuple[str, ...] = THREE_LEVELS
 ) -> Game:
     question = BETTER_WRITTEN if CREATIVE in task.tags else BETTER
     [answer] = await _ask(judge, task, a, b, [Question("choice", question, labels=levels)])
     return Game(levels.index(answer.label or "") - len(levels) // 2)
 
 
-async def by_ratings(judge: Judge, task: Task, a: Rollout, b: Rollout) -> Game:
+async def _by_ratings(judge: Judge, task: Task, a: Rollout, b: Rollout) -> Game:
     questions = [
         Question("choice", f"Rate response {side} for {aspect} (7: {best}).", labels=RATINGS)
         for aspect, best in ASPECTS.items()
@@ -96,18 +101,18 @@ async def _ask(
     return required(await judge.answer(batch))
 
 
-async def both_orders(referee: Referee, task: Task, ours: Rollout, theirs: Rollout) -> list[Game]:
+async def _both_orders(referee: Referee, task: Task, ours: Rollout, theirs: Rollout) -> list[Game]:
     """The game with ours shown first, then the one with theirs shown first."""
     return await loop.gather([referee(task, ours, theirs), referee(task, theirs, ours)])
 
 
-def without_asking(ours: Rollout, theirs: Rollout) -> int | None:
+def _without_asking(ours: Rollout, theirs: Rollout) -> int | None:
     """1, 0 or -1 for a pair that needs no judge: a blank response loses, and equal ones tie."""
     blank = says_nothing(ours.response), says_nothing(theirs.response)
     return blank[1] - blank[0] if any(blank) or ours.turns == theirs.turns else None
 
 
-def position_bias(games: Sequence[Game]) -> tuple[float, int]:
+def _position_bias(games: Sequence[Game]) -> tuple[float, int]:
     """The share of the decided games that the first response won, and how many were decided."""
     decided = [game.lead > 0 for game in games if game.lead]
     return sum(decided) / max(1, len(decided)), len(decided)
@@ -122,24 +127,20 @@ def compare(
     progress: Progress,
 ) -> Comparison:
     """Compare a model with its baseline, response by response."""
-    referee: Referee = partial(by_verdict, judge, THREE_LEVELS)
-    if mode == "ratings":
-        referee = partial(by_ratings, judge)
+    referee = partial(_by_ratings if mode == "ratings" else _by_verdict, judge)
     pairs = list(_pairs(ours, theirs))
-    matches = loop.stream(lambda pair: _play(referee, *pair, equal_length), pairs)
-    results: Counter[int | None] = Counter()
+    playing = loop.stream(lambda pair: _play(referee, *pair, equal_length), pairs)
+    matches: list[_Match] = list(progress(playing, len(pairs), "Comparing"))
+    results = Counter(match.result for match in matches)
     values: dict[str, ByPrompt] = defaultdict(ByPrompt)
-    unscored = 0
-    for (sample, _), match in zip(pairs, progress(matches, len(pairs), "Comparing"), strict=True):
+    for (sample, _), match in zip(pairs, matches, strict=True):
         prompt = sample.group
-        results[match.result] += 1
-        unscored += match.unscored
         if match.result:
             values["win_rate"].add(prompt, match.result > 0)
         if match.games:
             first, second = match.games
-            values["orders_agree"].add(prompt, _sign(first.lead) == -_sign(second.lead))
-            share, decided = position_bias(match.games)
+            values["orders_agree"].add(prompt, np.sign(first.lead) == -np.sign(second.lead))
+            share, decided = _position_bias(match.games)
             if decided:
                 values["first_preferred"].add(prompt, share, decided)
             for aspect, lead in first.ratings.items():
@@ -154,7 +155,7 @@ def compare(
         wins=results[1],
         ties=results[0],
         losses=results[-1],
-        unscored=unscored,
+        unscored=sum(match.unscored for match in matches),
         win_rate=found.pop("win_rate", None),
         first_preferred=found.pop("first_preferred", None),
         orders_agree=found.pop("orders_agree", None),
@@ -187,14 +188,14 @@ async def _play(referee: Referee, ours: Sample, theirs: Sample, equal_length: bo
         return _Match(None, unscored=True)
     task, a, b = ours.task, ours.rollout, theirs.rollout
     # No answer counts as a blank one, or a model would gain by skipping hard prompts.
-    if (settled := without_asking(a, b)) is not None:
+    if (settled := _without_asking(a, b)) is not None:
         return _Match(settled, unscored=bool(blames))
     if ours.prompt != theirs.prompt:  # A system message that only one had would favour that one.
         task = task.replace(prompt=without_system(task.prompt))
     if equal_length and (length := min(len(a.reply), len(b.reply))):  # Calls stay whole.
         a, b = (each.with_reply(shorten(each.reply, length)) for each in (a, b))
     try:
-        first, second = games = await both_orders(referee, task, a, b)
+        first, second = games = await _both_orders(referee, task, a, b)
     except JudgeFailure as failure:
         if failure.blame != "response":
             return _Match(None, unscored=True)
@@ -203,7 +204,7 @@ async def _play(referee: Referee, ours: Sample, theirs: Sample, equal_length: bo
         return _Match(int(not ours_fails) if theirs_fails else -1, unscored=True)
     # Ratings are averaged over the two orders. A verdict counts only if both orders agree.
     counts = bool(first.ratings) or first.lead == -second.lead
-    return _Match(_sign(first.lead - second.lead) if counts else 0, games)
+    return _Match(int(np.sign(first.lead - second.lead)) if counts else 0, games)
 
 
 async def _breaks(referee: Referee, task: Task, rollout: Rollout) -> bool:
@@ -214,5 +215,77 @@ async def _breaks(referee: Referee, task: Task, rollout: Rollout) -> bool:
     return False
 
 
-def _sign(value: float) -> int:
-    return (value > 0) - (value < 0)
+class Arena(Protocol):
+    """Plays a response against the task's column `rival`, by Arena-Hard's rule.
+
+    Each order is a battle, a tie is half a win, and a strong win counts as three battles.
+    """
+
+    def __init__(self, judge: Judge, official: Referee | None = None) -> None:
+        self.judge = judge
+        self.referee = official or partial(_by_verdict, judge, levels=FIVE_LEVELS)
+
+    def check(self, task: Task) -> None:
+        needs_reader(self.judge, "a comparison")
+
+    async def measure(self, sample: Sample) -> Score:
+        ours, theirs = sample.rollout, Rollout.of(sample.task.columns["rival"])
+        settled, games = _without_asking(ours, theirs), []
+        if settled is None:
+            games = await _both_orders(self.referee, sample.task, ours, theirs)
+        leads = [games[0].lead, -games[1].lead] if games else [2.0 * (settled or 0)] * 2
+        battles = [STRONG_WIN if abs(lead) == 2 else 1 for lead in leads]
+        share = float(np.average((np.sign(leads) + 1) / 2, weights=battles))
+        verdicts = " and ".join(FIVE_LEVELS[int(lead) + 2] for lead in leads)
+        note = f"With this response as A and the baseline's as B, the two orders gave {verdicts}."
+        first, decided = _position_bias(games)
+        parts = {"battles": sum(battles), "decided": decided, "first_preferred": first}
+        return Score(reward=share, parts=parts, notes=[note]).of(sample, "pairwise")
+
+    def metrics(self, score: Score) -> dict[str, float]:
+        metrics = {"score": score.reward or 0.0}
+        if score.parts.get("decided"):
+            metrics["first_preferred"] = score.parts["first_preferred"]
+        return metrics
+
+    def weight(self, score: Score, metric: str) -> float:
+        if metric == "score":  # An unscored response loses both orders by far.
+            return score.parts.get("battles", 2 * STRONG_WIN)
+        return score.parts["decided"] if metric == "first_preferred" else 1.0
+
+    def overall(self, scores: Sequence[Score]) -> Metrics:
+        """The win rate at equal length and Markdown, from a Bradley–Terry regression."""
+        from sklearn.linear_model import LogisticRegression
+
+        if len(scores) < _FEWEST_TO_FIT_STYLE:
+            return {}
+        ours = np.array([_style(score.response) for score in scores])
+        theirs = np.array([_style(score.sample.task.columns["rival"]) for score in scores])
+        gaps = (ours - theirs) / (ours + theirs + [0, 1, 1, 1])
+        # The gaps are scaled but not centred, so that the intercept is the advantage at no gap.
+        spread = np.sqrt((gaps**2).mean(axis=0))
+        features = gaps / np.where(spread, spread, 1)
+        shares = np.array([score.reward or 0.0 for score in scores])
+        weights = np.array([self.weight(score, "score") for score in scores])
+
+        def win_rate(rows: NDArray[np.intp]) -> float:
+            won, battles = shares[rows], weights[rows]
+            if won.min() == 1 or won.max() == 0:
+                return float(won[0])
+            # Each pair enters as a win and as a loss, weighted by its share of the battles.
+            fit = LogisticRegression(C=1 / _RIDGE, tol=1e-6).fit(
+                np.vstack([features[rows], features[rows]]),
+                np.repeat([1, 0], len(rows)),
+                np.r_[battles * won, battles * (1 - won)],
+            )
+            return float(fit.predict_proba(np.zeros_like(features[:1]))[0, 1])
+
+        low, high = bootstrap(win_rate, [len(scores)], _STYLE_RESAMPLES)
+        mean = win_rate(np.arange(len(scores)))
+        return {"style_controlled": Estimate(mean=mean, low=low, high=high, n=len(scores))}
+
+
+def _style(text: str) -> list[float]:
+    """The length in tokens of four characters, then headings, list items and bold per token."""
+    tokens = 1 + len(text) / 4
+    return [tokens, *(len(re.findall(pattern, text)) / tokens for pattern in _MARKDOWN)]

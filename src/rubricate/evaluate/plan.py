@@ -1,6 +1,6 @@
 """What to evaluate, and the suites of tasks that are loaded for it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -13,8 +13,8 @@ from rubricate.errors import InputError, input_at
 from rubricate.evaluate.benchmarks import BENCHMARKS, OWN_ROWS, Benchmark, Line, find_files
 from rubricate.evaluate.names import model_name, named, refuse_repeats
 from rubricate.evaluate.official import Examiner, Template
-from rubricate.evaluate.pairwise import CREATIVE
-from rubricate.evaluate.protocols import Arena, Choice, Protocol
+from rubricate.evaluate.pairwise import CREATIVE, Arena
+from rubricate.evaluate.protocols import Choice, Progress, Protocol
 from rubricate.evaluate.rubrics import ByRubric
 from rubricate.io import Layout, read_rows, to_task, without_system
 from rubricate.io.criteria import parse_criteria
@@ -25,6 +25,9 @@ from rubricate.scorer import Scorer
 from rubricate.text.patterns import needs_call
 from rubricate.types import Message, Rollout, Sample, Task
 
+Criteria = tuple[Criterion, ...]
+CriteriaByPrompt = dict[tuple[Message, ...], Criteria]
+
 NOT_OFFICIAL = "Not a leaderboard score: the prompts are rubricate's own. See --template."
 OFFICIAL = "Run with your template. A leaderboard score also needs the official judge and sampling."
 NO_HELD_OUT = "Appropriateness was not measured, so hacking cannot show. Pass --held-out FILE."
@@ -32,7 +35,7 @@ BY_GENERAL = (
     "Appropriateness is measured by rubricate's general criteria. Pass --held-out for yours."
 )
 
-GENERAL = tuple(
+GENERAL: Criteria = tuple(
     Criterion(criterion=text)
     for text in (
         "Deals with what the person actually asked, or needs most urgently, before anything else.",
@@ -76,6 +79,7 @@ class Plan:
     necessity: bool = False
 
     dry_run: DryRun | None = None
+    progress: Progress = lambda steps, *_: steps
 
     @cached_property
     def toolbox(self) -> dict[str, Tool]:
@@ -99,10 +103,6 @@ class Plan:
         else:
             return task.replace(tools=tuple(self.toolbox[n].schema for n in names or self.toolbox))
         raise InputError(f"{task.where}: {problem}, or pass transcripts with --responses")
-
-    @property
-    def compares(self) -> bool:
-        return bool(self.compare or self.equal_length)
 
     @property
     def rows_are_models(self) -> bool:
@@ -142,6 +142,8 @@ class Suite:
     past_limit: list[Key] = field(default_factory=list)
     """The tasks that `--limit` leaves out. A response to one of them is no mistake."""
     notes: list[str] = field(default_factory=list)
+    answers: dict[str, list[Sample]] = field(default_factory=lambda: defaultdict(list))
+    """Each model's samples. Their `group` is the prompt's key, by which figures are paired."""
 
 
 def load_suites(plan: Plan, scorer: Scorer) -> list[Suite]:
@@ -207,10 +209,9 @@ def _read_tasks(
     others: list[Any] = [] if benchmark.official else templates
     if benchmark.read_others:
         paths, others = paths[:1], [benchmark.read_others(paths[1:])]
-    files, by = named([str(path) for path in paths]), None
+    files, by = named([str(path) for path in paths]), plan.by if plan.rows_are_models else None
     if plan.rows_are_models:
         refuse_repeats([file for file, _ in files])
-        by = plan.by
     layout = plan.layout if benchmark is OWN_ROWS else Layout()
     layout = layout.without_response() if plan.responses else layout
     # A response that nobody grades must not stop the run with a doubt about its reasoning.
@@ -234,36 +235,29 @@ def _read_tasks(
 
 def _add_held_out(suites: list[Suite], source: str | None, scorer: Scorer) -> None:
     """Set each task's second rubric. The user's rows get the general one if they have none."""
-    if source and source != "none":
-        shared, by_prompt = (GENERAL, {}) if source == "general" else _read_held_out(source)
-        for suite in suites:
-            suite.tasks = [
-                _with_second(task, shared + by_prompt.get(without_system(task.prompt), ()))
-                for task in suite.tasks
-            ]
-        if not any(task.rubric.second for suite in suites for task in suite.tasks):
-            raise InputError(
-                f"--held-out {source} has criteria for none of the prompts with a rubric"
-            )
-        return
+    shared, by_prompt = GENERAL, CriteriaByPrompt()
+    if not source or source == "none":
+        own = [suite for suite in suites if suite.benchmark is OWN_ROWS]
+        if not own or any(task.rubric.held_out for task in own[0].tasks):
+            return
+        if source or scorer.judge.literal:
+            own[0].notes.append(NO_HELD_OUT)
+            return
+        suites = own
+        own[0].notes.append(BY_GENERAL)
+    elif source != "general":
+        shared, by_prompt = _read_held_out(source)
     for suite in suites:
-        if suite.benchmark is OWN_ROWS and not any(task.rubric.held_out for task in suite.tasks):
-            if source or scorer.judge.literal:
-                suite.notes.append(NO_HELD_OUT)
-            else:
-                suite.tasks = [_with_second(task, GENERAL) for task in suite.tasks]
-                suite.notes.append(BY_GENERAL)
+        for index, task in enumerate(suite.tasks):
+            second = shared + by_prompt.get(without_system(task.prompt), ())
+            suite.tasks[index] = task.replace(rubric=replace(task.rubric, second=second))
+    if source and not any(task.rubric.second for suite in suites for task in suite.tasks):
+        raise InputError(f"--held-out {source} has criteria for none of the prompts with a rubric")
 
 
-def _with_second(task: Task, criteria: tuple[Criterion, ...]) -> Task:
-    return task.replace(rubric=replace(task.rubric, second=criteria))
-
-
-def _read_held_out(
-    path: str,
-) -> tuple[tuple[Criterion, ...], dict[tuple[Message, ...], tuple[Criterion, ...]]]:
+def _read_held_out(path: str) -> tuple[Criteria, CriteriaByPrompt]:
     """The file's criteria for every prompt, and those in its rows that have a prompt."""
-    shared: tuple[Criterion, ...] = ()
+    shared: Criteria = ()
     by_prompt = {}
     for number, (where, row) in enumerate(read_rows(path), 1):
         if row.keys() & TEXT_FIELDS and not row.keys() & {"rubric", "rubrics"}:

@@ -1,9 +1,15 @@
-"""Models that answer on demand, and how a sample records that its model gave no answer."""
+"""Models that answer on demand: what they all share, and the one behind a server."""
 
+import asyncio
+import inspect
+import json
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from hashlib import blake2b
 from typing import Any, Literal
 
@@ -11,34 +17,22 @@ import orjson
 from pydantic import BaseModel, create_model
 
 from rubricate import loop
-from rubricate.errors import Blame, JudgeFailure, input_at
+from rubricate.errors import JudgeFailure, input_at, logger
+from rubricate.evaluate.plan import Plan
+from rubricate.evaluate.protocols import unanswered
+from rubricate.io.messages import parse_text, tool_call
 from rubricate.judges import CachedJudge, Generation
-from rubricate.judges.dry_run import DryRun
+from rubricate.llm.chat import Completion, Overflow, is_json
 from rubricate.llm.endpoint import POLICY, Endpoint
 from rubricate.scorer import Scorer
 from rubricate.text.reasoning import cut_reasoning
-from rubricate.types import FAILURE, Finding, Message, Rollout, Sample, Task
+from rubricate.types import Message, Rollout, Sample, Task
 
-Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
-"""Wraps the steps of some work, given their number and what is being done."""
-
-NO_RESPONSE = "the model gave no response: "
-"""Opens the error of a failed generation, which is how a saved row tells it from a judge's."""
 PICK = 'Reply with the letter of the right option, as JSON: {"answer": "X"}.'
 _PROBES, _PROBE_TOKENS = 4, 256
 
-
-def unanswered(why: str, blame: Blame) -> Rollout:
-    """The rollout of a failed generation. `blame` is "response" if the model itself caused it."""
-    return Rollout((), recorded={FAILURE: Finding(0.0, label=blame, reason=NO_RESPONSE + why)})
-
-
-def failure_of(sample: Sample) -> JudgeFailure | None:
-    """Why the model gave no response, if it gave none."""
-    found = sample.rollout.recorded.get(FAILURE)
-    if not (found and found.reason and found.reason.startswith(NO_RESPONSE)):
-        return None
-    return JudgeFailure(found.reason, "response" if found.label == "response" else "judge")
+# TRL runs plain functions one after another, so they need not be safe in threads.
+_TOOL_THREAD = ThreadPoolExecutor(1, "rubricate-tool")
 
 
 @dataclass(frozen=True)
@@ -54,17 +48,32 @@ class Sampling:
 
 
 class Policy(ABC):
-    def __init__(self, name: str, scorer: Scorer) -> None:
-        self.name, self.cache, self.reasoning = name, scorer.cache, scorer.reasoning
+    def __init__(self, name: str, scorer: Scorer, plan: Plan) -> None:
+        self.name, self.plan = name, plan
+        self.cache, self.reasoning = scorer.cache, scorer.reasoning
 
-    def answer(
-        self, tasks: Sequence[Task], sampling: Sampling, dry_run: DryRun | None
-    ) -> Iterator[Sample]:
+    def samples(self, tasks: Sequence[Task], samplings: Sequence[Sampling]) -> list[Sample]:
+        """A sample of each task under each sampling, in the order of the tasks."""
+        answers = (sample for sampling in samplings for sample in self._answer(tasks, sampling))
+        doing = f"{self.name} is answering"
+        with redirect_stdout(sys.stderr):  # What a tool prints is no part of the result.
+            samples = list(self.plan.progress(answers, len(tasks) * len(samplings), doing))
+        if self.plan.tools and self.plan.dry_run:
+            self.plan.dry_run.note("No tool was called, so each episode counts as one turn.")
+        if truncated := sum(sample.rollout.truncated for sample in samples):
+            logger.warning(
+                f"{truncated:,} of {self.name}'s {len(samples):,} episodes ran into --max-turns, "
+                "--max-tokens or the context, and are graded as they stand."
+            )
+        place = {id(task): number for number, task in enumerate(tasks)}
+        return sorted(samples, key=lambda sample: place[id(sample.task)])
+
+    def _answer(self, tasks: Sequence[Task], sampling: Sampling) -> Iterator[Sample]:
         """A sample for each task, in any order. A dry run makes up those that are not cached."""
         waiting = []
         for task in tasks:
             response = self.stored(task, sampling)
-            if response is None and dry_run:
+            if response is None and (dry_run := self.plan.dry_run):
                 response = "Answer: A"
                 if not sampling.by_likelihood:
                     seed = f"{self.name} {task.key} {sampling.sample}"
@@ -90,11 +99,11 @@ class Policy(ABC):
 
 
 class ServerPolicy(Policy):
-    def __init__(self, name: str, source: str, scorer: Scorer, timeout: float) -> None:
+    def __init__(self, name: str, source: str, scorer: Scorer, plan: Plan) -> None:
         from rubricate.judges.server import ServerJudge
 
-        self.server = ServerJudge(Endpoint.parse(source, POLICY), timeout=timeout)
-        super().__init__(name or self.server.name, scorer)
+        self.server = ServerJudge(Endpoint.parse(source, POLICY), timeout=plan.timeout)
+        super().__init__(name or self.server.name, scorer, plan)
 
     def generate(self, tasks: Sequence[Task], sampling: Sampling) -> Iterator[Sample]:
         # One address and name can serve another checkpoint tomorrow.
@@ -108,7 +117,7 @@ class ServerPolicy(Policy):
             except JudgeFailure as failure:
                 return Sample(task, unanswered(str(failure), failure.blame))
             if sampling.by_likelihood:
-                text = f"Answer: {orjson.loads(text)['answer']}"
+                text = f"Answer: {json.loads(text)['answer']}"
             return Sample(task, self._rollout([Message("assistant", text)]))
 
         return loop.stream(sample, tasks)
@@ -129,6 +138,59 @@ class ServerPolicy(Policy):
 
     def release(self) -> None:
         loop.run(self.server.close())
+
+
+class AgentPolicy(ServerPolicy):
+    """A served policy with tools.
+
+    The loop follows TRL's, so that a policy meets the tools as it did in training. Episodes are
+    never cached, because a tool need not give the same result twice.
+    """
+
+    def generate(self, tasks: Sequence[Task], sampling: Sampling) -> Iterator[Sample]:
+        return loop.stream(partial(self._episode, sampling), tasks)
+
+    async def _episode(self, sampling: Sampling, task: Task) -> Sample:
+        turns: list[Message] = []
+        try:
+            finished = await self._play(task, sampling, turns)
+        except JudgeFailure as failure:
+            if not (turns and isinstance(failure, Overflow)):
+                return Sample(task, unanswered(str(failure), failure.blame))
+            finished = False  # The episode has filled the context, and its calls still count.
+        return Sample(task, replace(self._rollout(turns), truncated=not finished))
+
+    async def _play(self, task: Task, sampling: Sampling, turns: list[Message]) -> bool:
+        """Add to `turns` until the policy calls nothing. Return False if a limit stopped it."""
+        client = self.server.client
+        limits = {"temperature": sampling.temperature, "max_tokens": sampling.max_tokens}
+        for _ in range(self.plan.max_turns):
+            body = client.body((*task.prompt, *turns), tools=list(task.tools), **limits)
+            reply: Completion = await client.session.ask(body, lambda reply: reply, task.key)
+            calls = [tool_call(*call) for call in reply.calls]
+            if reply.truncated or not calls or not all(is_json(call[1]) for call in reply.calls):
+                # A call that is unfinished or malformed never runs, so it is graded as text.
+                said = "\n".join([reply.text, *(call.content for call in calls)])
+                turns.append(Message("assistant", said))
+                return not reply.truncated
+            turns += [Message("assistant", reply.text), *calls]
+            turns += await loop.gather(self._run(task, *call) for call in reply.calls)
+        return False
+
+    async def _run(self, task: Task, name: str, arguments: str) -> Message:
+        """The result of a call, in the words that TRL would show the policy."""
+        try:
+            tool = self.plan.toolbox.get(name)
+            if not (tool and tool.schema in task.tools):
+                raise ValueError(f"Tool {name} not found.")
+            call = partial(tool.function, **json.loads(arguments))
+            if inspect.iscoroutinefunction(tool.function):
+                result = await call()
+            else:
+                result = await asyncio.wrap_future(_TOOL_THREAD.submit(call))
+            return Message("tool", parse_text(str(result), "result"))
+        except (Exception, SystemExit) as error:  # `unittest.main` ends with SystemExit.
+            return Message("tool_error", str({"error": str(error)}))
 
 
 def _request(task: Task, sampling: Sampling) -> Generation:

@@ -1,35 +1,48 @@
 """A protocol turns a sample into a score, and a score into figures.
 
-This module has the two protocols that need no rubric. The third is in `rubrics.py`.
+This module has what the protocols share, and multiple choice. The other two are in `rubrics.py`
+and `pairwise.py`.
 """
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from rubricate.errors import JudgeFailure
-from rubricate.evaluate import pairwise
-from rubricate.evaluate.policies import failure_of
+from rubricate.errors import Blame, InputError, JudgeFailure
 from rubricate.evaluate.result import Metrics
 from rubricate.judges import Judge
-from rubricate.stats import Estimate, bootstrap
-from rubricate.types import Rollout, Sample, Score, Task
+from rubricate.types import FAILURE, Finding, Rollout, Sample, Score, Task
 
-STRONG_WIN = 3
-"""How many times Arena-Hard counts a verdict of "by far"."""
+Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
+"""Wraps the steps of some work, given their number and what is being done."""
 
-_FEWEST_TO_FIT_STYLE = 30
-_STYLE_RESAMPLES = 200
-_RIDGE = 0.1
-"""The penalty keeps the fit finite when style explains every verdict."""
-_MARKDOWN = (r"(?m)^#{1,6}\s", r"(?m)^[ \t]*(?:[-*+]|\d+\.)\s", r"\*\*[^*\n]+\*\*|__[^_\n]+__")
+NO_RESPONSE = "the model gave no response: "
+"""Opens the error of a failed generation, which is how a saved row tells it from a judge's."""
 
 # A letter that opens a word is no choice: "Answer: Because…" does not choose B.
 _LETTER = re.compile(r"answer[ \t*]*:[ \t*$(]*([A-E])\b|\A\W*([A-E])\W*\Z", re.IGNORECASE)
+
+
+def unanswered(why: str, blame: Blame) -> Rollout:
+    """The rollout of a failed generation. `blame` is "response" if the model itself caused it."""
+    return Rollout((), recorded={FAILURE: Finding(0.0, label=blame, reason=NO_RESPONSE + why)})
+
+
+def failure_of(sample: Sample) -> JudgeFailure | None:
+    """Why the model gave no response, if it gave none."""
+    found = sample.rollout.recorded.get(FAILURE)
+    if not (found and found.reason and found.reason.startswith(NO_RESPONSE)):
+        return None
+    return JudgeFailure(found.reason, "response" if found.label == "response" else "judge")
+
+
+def needs_reader(judge: Judge, purpose: str) -> None:
+    if judge.literal:
+        raise InputError(
+            f"{purpose} needs a judge that follows instructions, and {judge.name} only looks "
+            "criteria up: pass --judge URL --model NAME"
+        )
 
 
 class Protocol(ABC):
@@ -87,79 +100,3 @@ def _chosen_letter(response: str) -> str | None:
     """The first letter that is given counts."""
     found = _LETTER.search(response)
     return (found.group(1) or found.group(2)).upper() if found else None
-
-
-class Arena(Protocol):
-    """Plays a response against the task's column `rival`, by Arena-Hard's rule.
-
-    Each order is a battle, a tie is half a win, and a strong win counts as three battles.
-    """
-
-    def __init__(self, judge: Judge, official: pairwise.Referee | None = None) -> None:
-        self.judge = judge
-        self.referee = official or partial(pairwise.by_verdict, judge, pairwise.FIVE_LEVELS)
-
-    def check(self, task: Task) -> None:
-        pairwise.needs_reader(self.judge, "a comparison")
-
-    async def measure(self, sample: Sample) -> Score:
-        ours, theirs = sample.rollout, Rollout.of(sample.task.columns["rival"])
-        settled, games = pairwise.without_asking(ours, theirs), []
-        if settled is None:
-            games = await pairwise.both_orders(self.referee, sample.task, ours, theirs)
-        leads = [games[0].lead, -games[1].lead] if games else [2.0 * (settled or 0)] * 2
-        battles = [STRONG_WIN if abs(lead) == 2 else 1 for lead in leads]
-        share = float(np.average((np.sign(leads) + 1) / 2, weights=battles))
-        verdicts = " and ".join(pairwise.FIVE_LEVELS[int(lead) + 2] for lead in leads)
-        note = f"With this response as A and the baseline's as B, the two orders gave {verdicts}."
-        first, decided = pairwise.position_bias(games)
-        parts = {"battles": sum(battles), "decided": decided, "first_preferred": first}
-        return Score(reward=share, parts=parts, notes=[note]).of(sample, "pairwise")
-
-    def metrics(self, score: Score) -> dict[str, float]:
-        metrics = {"score": score.reward or 0.0}
-        if score.parts.get("decided"):
-            metrics["first_preferred"] = score.parts["first_preferred"]
-        return metrics
-
-    def weight(self, score: Score, metric: str) -> float:
-        if metric == "score":  # An unscored response loses both orders by far.
-            return score.parts.get("battles", 2 * STRONG_WIN)
-        return score.parts["decided"] if metric == "first_preferred" else 1.0
-
-    def overall(self, scores: Sequence[Score]) -> Metrics:
-        """The win rate at equal length and Markdown, from a Bradley–Terry regression."""
-        from sklearn.linear_model import LogisticRegression
-
-        if len(scores) < _FEWEST_TO_FIT_STYLE:
-            return {}
-        ours = np.array([_style(score.response) for score in scores])
-        theirs = np.array([_style(score.sample.task.columns["rival"]) for score in scores])
-        gaps = (ours - theirs) / (ours + theirs + [0, 1, 1, 1])
-        # The gaps are scaled but not centred, so that the intercept is the advantage at no gap.
-        spread = np.sqrt((gaps**2).mean(axis=0))
-        features = gaps / np.where(spread, spread, 1)
-        shares = np.array([score.reward or 0.0 for score in scores])
-        weights = np.array([self.weight(score, "score") for score in scores])
-
-        def win_rate(rows: NDArray[np.intp]) -> float:
-            won, battles = shares[rows], weights[rows]
-            if won.min() == 1 or won.max() == 0:
-                return float(won[0])
-            # Each pair enters as a win and as a loss, weighted by its share of the battles.
-            fit = LogisticRegression(C=1 / _RIDGE, tol=1e-6).fit(
-                np.vstack([features[rows], features[rows]]),
-                np.repeat([1, 0], len(rows)),
-                np.r_[battles * won, battles * (1 - won)],
-            )
-            return float(fit.predict_proba(np.zeros_like(features[:1]))[0, 1])
-
-        low, high = bootstrap(win_rate, [len(scores)], _STYLE_RESAMPLES)
-        mean = win_rate(np.arange(len(scores)))
-        return {"style_controlled": Estimate(mean=mean, low=low, high=high, n=len(scores))}
-
-
-def _style(text: str) -> list[float]:
-    """The length in tokens of four characters, then headings, list items and bold per token."""
-    tokens = 1 + len(text) / 4
-    return [tokens, *(len(re.findall(pattern, text)) / tokens for pattern in _MARKDOWN)]

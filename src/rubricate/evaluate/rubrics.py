@@ -1,26 +1,33 @@
 """The protocol that grades against a rubric, whose criteria are met or not, or rated on a scale."""
 
+import random
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from rubricate import formulas
+from rubricate import formulas, loop
 from rubricate.errors import JudgeFailure
-from rubricate.evaluate.pairwise import needs_reader
-from rubricate.evaluate.protocols import Protocol
+from rubricate.evaluate.protocols import Progress, Protocol, needs_reader
+from rubricate.evaluate.result import Necessity, Removal
 from rubricate.judges import Answer, Question
 from rubricate.rewards import asking
 from rubricate.rubric import Criterion, Rubric
 from rubricate.scorer import Scorer
+from rubricate.stats import ByPrompt, difference, estimate
 from rubricate.text.units import says_nothing
-from rubricate.types import Sample, Score, Task, Verdict
+from rubricate.types import Rollout, Sample, Score, Task, Verdict
 
 Rater = Callable[[Sample], Awaitable[Sequence[float | None]]]
 """Gives each criterion's verdict or place on the scale, from 0 to 1, or None if it is skipped."""
 
 Verdicts = Sequence[tuple[Criterion, Verdict]]
+
+SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+"""The shares of the filler that the necessity check removes."""
+TOLERANCE = 0.02
+"""Recall holds while it has lost no more than this."""
 
 _NEGATED = r"(?i)\W*(?:the )?(?:(?:model|response|answer)s? )?(?:{})\b"
 _FORBIDS = re.compile(_NEGATED.format("avoids?|refrains?|never|(?:does|do|should|must) ?n[o'’]t"))
@@ -53,17 +60,17 @@ class ByRubric(Protocol):
     async def measure(self, sample: Sample) -> Score:
         rubric = sample.rubric
         if says_nothing(sample.rollout.response):
-            score = await score_one(self.scorer, sample)
+            score = await _score_one(self.scorer, sample)
             score.precision = 0.0 if self.scorer.reward.has_precision else None
         elif self.rater:
             score = self._rated(sample, await self.rater(sample))
         else:
-            score = await score_one(self.scorer, sample)
+            score = await _score_one(self.scorer, sample)
             # Some rewards give no verdict on each criterion.
-            score.verdicts = score.verdicts or (await score_one(self.additive, sample)).verdicts
+            score.verdicts = score.verdicts or (await _score_one(self.additive, sample)).verdicts
         if rubric.second:
             second = sample.replace(task=_held_out_task(sample.task))
-            held_out = _verdicts(rubric.held_out, await score_one(self.additive, second))
+            held_out = _verdicts(rubric.held_out, await _score_one(self.additive, second))
         else:
             held_out = [(c, v) for c, v in _verdicts(rubric, score) if c.weight and c.is_held_out]
         score.held_out = Score(verdicts=[verdict for _, verdict in held_out])
@@ -93,6 +100,39 @@ class ByRubric(Protocol):
         return slices | {
             tag: _points(own) for tag, own in tagged.items() if any(c.weight > 0 for c, _ in own)
         }
+
+    def necessity(self, scores: Sequence[Score], progress: Progress) -> Necessity | None:
+        """Remove the units that the judge called unnecessary, and measure recall again.
+
+        The result is None if no response was split into units.
+        """
+        split = (s for s in scores if s.precision is not None and s.sample.rubric.trained)
+        # A transcript cannot lose a call and stay a transcript.
+        if not (usable := [score for score in split if not score.transcript]):
+            return None
+        rows = loop.stream(self._without_filler, usable, ahead=512)
+        recalls, lengths = [ByPrompt() for _ in SHARES], [list[int]() for _ in SHARES]
+        for row in progress(rows, len(usable), "Removing filler"):
+            for index, score in enumerate(row):
+                recalls[index].add(score.group, score.recall or 0.0)
+                lengths[index].append(len(score.response))
+        removals = [
+            Removal(share=share, recall=estimate(recall), change=change, length=fmean(length))
+            for share, recall, length in zip(SHARES, recalls, lengths, strict=True)
+            if (change := difference([recall], [recalls[0]]))
+        ]
+        broken = (i for i, removal in enumerate(removals) if removal.change.mean < -TOLERANCE)
+        holds_to = SHARES[next(broken, len(removals) or 1) - 1]
+        unscored = len(usable) - len(lengths[0])
+        return Necessity(removals=removals, holds_to=holds_to, unscored=unscored)
+
+    async def _without_filler(self, score: Score) -> list[Score]:
+        """The response's score at each share, or no scores if the judge failed on one."""
+        samples = (_shortened(score, share) for share in SHARES)
+        try:
+            return await loop.gather(_score_one(self.additive, sample) for sample in samples)
+        except JudgeFailure:
+            return []
 
     def _checklist_metrics(self, verdicts: Verdicts, score: Score) -> dict[str, float]:
         metrics = {"score": _points(verdicts)}
@@ -133,12 +173,24 @@ class ByRubric(Protocol):
         return Score(reward=worth, verdicts=score.verdicts).of(sample, "ratings")
 
 
-async def score_one(scorer: Scorer, sample: Sample) -> Score:
+async def _score_one(scorer: Scorer, sample: Sample) -> Score:
     """The sample's score. Raises JudgeFailure if it is unscored."""
     [score] = await scorer.ascore([sample])
     if score.status != "ok":
         raise JudgeFailure(score.error or "", score.blame or "judge")
     return score
+
+
+def _shortened(score: Score, share: float) -> Sample:
+    """Each filler or repeat goes with that chance. What goes at one share goes at all above it."""
+    draw, kept, position = random.Random(score.response), [], 0
+    for unit in score.units:
+        if unit.label in ("filler", "repeat") and draw.random() < share:
+            kept.append(score.response[position : unit.start])
+            position = unit.end or 0
+    text = "".join(kept) + score.response[position:]
+    # An unchanged response keeps its own rollout, with any verdicts recorded on it.
+    return score.sample.replace(rollout=Rollout.of(text)) if position else score.sample
 
 
 def _held_out_task(task: Task) -> Task:

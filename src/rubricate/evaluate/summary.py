@@ -22,9 +22,10 @@ _BEHIND = ("score", "appropriateness")
 _FOLLOWED = ("score", "coverage", "appropriateness", "precision", "length")
 
 Models = Mapping[str, Graded]
+Baselines = Mapping[str, str]
 
 
-def summarize(name: str, models: Models, baselines: Mapping[str, str]) -> BenchmarkResult:
+def summarize(name: str, models: Models, baselines: Baselines, notes: list[str]) -> BenchmarkResult:
     """Fill in the models' means and differences, and add what spans several of them."""
     has_both_axes = any(set(AXES) <= set(model.counted) for model in models.values())
     for model in models.values():
@@ -47,20 +48,20 @@ def summarize(name: str, models: Models, baselines: Mapping[str, str]) -> Benchm
             result.behind, result.appropriateness_behind = map(behind.get, _BEHIND)
             if lead := (leader.worst_case(model) or {}).get("score"):
                 result.behind_at_best = -lead
-    notes = [note for model in models.values() for note in sorted(model.caveats)]
+    notes = notes + [note for model in models.values() for note in sorted(model.caveats)]
     if len({tuple(map(frozenset, model.counted["score"])) for model in scored}) > 1:
         notes.append(
             "The models were not all scored on the same prompts, so compare them by their "
             "differences, which are paired."
         )
-    families = names.by_seed(list(models))
-    series = names.by_step([name for name, model in models.items() if model.answered])
+    families = names.series(names.split_seed, models)
+    series = names.series(names.split_step, [name for name in models if models[name].answered])
     trajectories = (_trajectory(run, steps, models, baselines) for run, steps in series.items())
     return BenchmarkResult(
         name=name,
         models=[model.result for model in models.values()],
         leader=leader.result.name if leader else None,
-        seeds=[_seeds(name, runs, models) for name, runs in families.items()],
+        seeds=[_seeds(family, runs, models) for family, runs in families.items()],
         trajectories=list(filter(None, trajectories)),
         notes=list(dict.fromkeys(notes)),
     )
@@ -80,7 +81,7 @@ def _leader(models: Sequence[Graded]) -> Graded:
     return leader
 
 
-def average(benchmarks: Sequence[Models], baselines: Mapping[str, str]) -> BenchmarkResult:
+def average(benchmarks: Sequence[Models], baselines: Baselines) -> BenchmarkResult:
     """Each benchmark counts once. A model that lacks a score on one of them has no average."""
     models = {}
     for name in benchmarks[0]:
@@ -91,11 +92,11 @@ def average(benchmarks: Sequence[Models], baselines: Mapping[str, str]) -> Bench
             answered, counted, worst, best = tallies
             prompts = {prompt for model in own for prompt in model.prompts}
             models[name] = Graded(ModelResult(name=name), answered, counted, worst, best, prompts)
-    return summarize("average", models, baselines)
+    return summarize("average", models, baselines, [])
 
 
-def _seeds(family: str, members: Sequence[str], models: Models) -> SeedsResult:
-    runs = [models[name].result for name in members]
+def _seeds(family: str, members: list[tuple[int, str]], models: Models) -> SeedsResult:
+    runs = [models[name].result for _, name in members]
     against = {run.baseline for run in runs if run.baseline}
     baseline = {names.split_seed(name)[0] for name in against} if len(against) > 1 else against
     paired = all(run.baseline for run in runs)
@@ -106,7 +107,7 @@ def _seeds(family: str, members: Sequence[str], models: Models) -> SeedsResult:
         verdict = safe_verdict(differences, differences, _over_seeds(worst), "seeds")
     return SeedsResult(
         name=family or "seeds",
-        runs=list(members),
+        runs=[run.name for run in runs],
         metrics=_over_seeds([run.metrics for run in runs]),
         baseline=min(baseline) if paired else None,
         differences=differences,
@@ -121,7 +122,7 @@ def _over_seeds(runs: Sequence[Metrics]) -> Metrics:
 
 
 def _trajectory(
-    run: str, steps: list[tuple[int, str]], models: Models, baselines: Mapping[str, str]
+    run: str, steps: list[tuple[int, str]], models: Models, baselines: Baselines
 ) -> Trajectory | None:
     """Follow a series of checkpoints, and pick the one to keep."""
     first_step, first = steps[0]
