@@ -73,6 +73,7 @@ def compared(schema, response, rubric_lines):
     known = {
         "merit": chance.randint(30, 95),
         "met": some(rubric_lines, MET),
+        "moot": "",
         "rules": "kept",
         "wrong": some(units, WRONG / (units or 1)),
         "waste": some(units, WASTED),
