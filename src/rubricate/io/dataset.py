@@ -194,8 +194,7 @@ def response_of(where: str, row: Row, reasoning: Reasoning | None) -> tuple[Key,
         rollout = rows.flagged(row, cut_reasoning(turns, "none" if saved else reasoning))
     said = next((name for name in _RESPONSE_FILE_FIELDS if row.get(name) is not None), None)
     # A column that is read as a part of the task would change it, were the score read again.
-    columns = {
-        name: own[name] for name in own if name not in {"id", GRADED_TURNS, said, *_OF_THE_TASK}
-    }
+    taken = {"id", GRADED_TURNS, said, *_OF_THE_TASK}
+    columns = {name: value for name, value in own.items() if name not in taken}
     key = Key(str(identifier), where, asked=_last_asked(prompt))
     return key, Response(saved.restored(rollout) if saved else rollout, columns)

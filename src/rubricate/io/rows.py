@@ -271,11 +271,10 @@ def _holds_criteria(name: str, value: Any) -> bool:
     is_named = bool(words and get_close_matches(words[-1], _NAMES_OF_A_RUBRIC, 1, 0.8))
     if isinstance(value, str):
         return is_named and (starts_as_a_list(value) or (len(words) == 1 and " " in value.strip()))
-    if not (isinstance(value, list | tuple) and value):
-        return False
-    if isinstance(value[0], Mapping):
-        return is_named or "criterion" in value[0]
-    return is_named and isinstance(value[0], str)
+    first = value[0] if isinstance(value, list | tuple) and value else None
+    if isinstance(first, Mapping):
+        return is_named or "criterion" in first
+    return is_named and isinstance(first, str)
 
 
 def _own_columns(row: Row) -> dict[str, Any]:

@@ -174,7 +174,7 @@ def _is_lead_in(text: str) -> bool:
 def _in_parts(unit: Unit, by: str) -> list[Unit]:
     """Split a long unit at the ends of its clauses, except where that would leave a scrap."""
     longest, shortest = _SPLITS["clause" if unit.kind == "code" else by]
-    if (left := size(unit.text)) <= longest:
+    if (len(unit.text) <= longest and unit.text.isascii()) or (left := size(unit.text)) <= longest:
         return [unit]
     ends, start, held = [], 0, 0
     for end in _clause_ends(unit.text):
