@@ -174,17 +174,18 @@ def _is_lead_in(text: str) -> bool:
 def _in_parts(unit: Unit, by: str) -> list[Unit]:
     """Split a long unit at the ends of its clauses, except where that would leave a scrap."""
     longest, shortest = _SPLITS["clause" if unit.kind == "code" else by]
-    if (len(unit.text) <= longest and unit.text.isascii()) or (left := size(unit.text)) <= longest:
+    clause_ends = list(_clause_ends(unit.text))
+    if len(clause_ends) == 1 or (left := size(unit.text)) <= longest:
         return [unit]
     ends, start, held = [], 0, 0
-    for end in _clause_ends(unit.text):
+    for end in clause_ends:
         if left - held < shortest:
             break
         held, start = held + size(unit.text[start:end]), end
         if min(held, left - held) >= shortest:
             ends.append(end)
             held, left = 0, left - held
-    return [replace(part, is_part=bool(ends)) for part in pieces(unit, ends)]
+    return [replace(part, is_part=True) for part in pieces(unit, ends)] if ends else [unit]
 
 
 def sentence_ends(text: str) -> list[int]:
