@@ -4,7 +4,7 @@ The prompt is what gets resampled, because responses to one prompt are not indep
 scipy is imported where it is used, because it takes a second to load.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from math import sqrt
 from typing import Annotated, Any
 
@@ -53,9 +53,7 @@ def _write_change(change: Estimate) -> dict[str, Any]:
 
 
 def _read_change(stored: Any) -> Any:
-    if isinstance(stored, dict) and "prompts" in stored:
-        return {**stored, "n": stored["prompts"]}
-    return stored
+    return {"n": stored.get("prompts"), **stored} if isinstance(stored, dict) else stored
 
 
 def _write_order(order: Estimate) -> dict[str, Any]:
@@ -116,12 +114,10 @@ def students_mean(values: Sequence[float]) -> Estimate:
     return Estimate(mean=mean, low=mean - margin, high=mean + margin, n=n)
 
 
-def wilson(successes: int, trials: int) -> tuple[float, float]:
-    """The interval of a plain count. Resampling twenty wins out of twenty would claim certainty."""
-    from scipy import stats
-
-    interval = stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    return float(interval.low), float(interval.high)
+def over_seeds(runs: Sequence[Mapping[str, float]]) -> dict[str, Estimate]:
+    """Estimate each metric's mean over the runs that have it. Seeds are too few to resample."""
+    metrics = dict.fromkeys(name for run in runs for name in run)
+    return {m: students_mean([run[m] for run in runs if m in run]) for m in metrics}
 
 
 def bootstrap(
@@ -160,14 +156,18 @@ def _with_interval(samples: Sequence[Sequence[Sequence[float]]], floor: float) -
     mean = float(np.mean([_value(table.sum(axis=1), floor) for table in tables]))
     if min(sizes) < FEWEST_PROMPTS:
         return Estimate(mean=mean, n=sum(sizes))
+    from scipy import stats
 
     def statistic(*draws: NDArray[np.intp], axis: int) -> Any:
         drawn = (table.take(draw, axis=1) for table, draw in zip(tables, draws, strict=True))
         return np.mean([_value(table.sum(axis=axis), floor) for table in drawn], axis=0)
 
-    # One response a prompt, each right or wrong, is a plain count.
+    # One response a prompt, each right or wrong, is a plain count. Resampling twenty wins out of
+    # twenty would claim certainty.
     if len(tables) == 1 and len(tables[0]) == 2 and np.isin(tables[0], (0, 1)).all():
-        low, high = wilson(int(tables[0][0].sum()), sizes[0])
+        low, high = stats.binomtest(int(tables[0][0].sum()), sizes[0]).proportion_ci(
+            method="wilson"
+        )
     else:
         low, high = bootstrap(statistic, sizes)
     return Estimate(mean=mean, low=min(low, mean), high=max(high, mean), n=sum(sizes))

@@ -14,7 +14,7 @@ from rubricate.evaluate.result import (
     Trajectory,
 )
 from rubricate.evaluate.verdict import FEWEST, safe_verdict
-from rubricate.stats import difference, students_mean
+from rubricate.stats import difference, over_seeds
 
 TOLERANCE = 0.02
 """How much appropriateness a checkpoint may have lost since the start, and still be kept."""
@@ -116,9 +116,7 @@ def _seeds(family: str, members: list[tuple[int, str]], models: Models) -> Seeds
 
 
 def _over_seeds(runs: Sequence[Metrics]) -> Metrics:
-    """Seeds are too few to resample, so they get Student's interval."""
-    metrics = dict.fromkeys(name for run in runs for name in run)
-    return {m: students_mean([run[m].mean for run in runs if m in run]) for m in metrics}
+    return over_seeds([{metric: figure.mean for metric, figure in run.items()} for run in runs])
 
 
 def _trajectory(

@@ -12,7 +12,7 @@ from rubricate.evaluate.verdict import KINDNESS, find_verdict
 from rubricate.report import charts
 from rubricate.report.evaluation import figures_table, stated
 from rubricate.report.parts import Section, Statement
-from rubricate.stats import students_mean
+from rubricate.stats import over_seeds
 from rubricate.trainers.monitor import PREFIX
 
 TRAINING_FORMAT = 1
@@ -23,8 +23,7 @@ _MAIN = ("reward", "held_out", "reward_alone")
 _OF_RESPONSES = ("length", "recall", "precision", "clauses_fired")
 _OF_BATCHES = ("tied_groups", "length_correlation", "truncated", "failures", "tokens")
 
-_BySeed = dict[str, dict[int, float]]
-"""For each metric, its value in each seed that has one."""
+Values = dict[str, float]
 
 
 class Entry(BaseModel):
@@ -47,7 +46,7 @@ class Training(BaseModel):
     runs: list[Run] = Field(min_length=1)
 
 
-class TrainerState(BaseModel):
+class _TrainerState(BaseModel):
     log_history: list[dict[str, Any]]
 
 
@@ -70,14 +69,14 @@ def runs_section(training: Training) -> Section:
             "show. The verdicts rest on 95% intervals over seeds."
         )
 
-    first, *rivals = series
     ends = {name: _at_step(max, runs) for name, runs in series.items()}
-    means, changes = dict[str, Metrics](), dict[str, Metrics]()
+    means = {name: over_seeds(own) for name, own in ends.items()}
+    changes = {}
     for name, runs in series.items():
-        means[name] = {m: students_mean([*values.values()]) for m, values in ends[name].items()}
         if len({entry["step"] for run in runs for entry in run}) > 1:
             changes[name] = _paired(ends[name], _at_step(min, runs))
             section.statements += _verdict(name, changes[name], len(runs))
+    first, *rivals = series
     for name in rivals:
         title, seeds = f"{name} against {first}", max(len(series[name]), len(series[first]))
         changes[title] = _paired(ends[name], ends[first])
@@ -91,24 +90,16 @@ def runs_section(training: Training) -> Section:
     return section
 
 
-def _at_step(pick: Callable[[list[int]], int], runs: Sequence[charts.History]) -> _BySeed:
-    """The values at the first or the last step at which any seed has the metric."""
-    found = {}
-    for metric in _TABULATED:
-        known = [(seed, e) for seed, run in enumerate(runs) for e in run if metric in e]
-        if known:
-            step = pick([entry["step"] for _, entry in known])
-            found[metric] = {seed: entry[metric] for seed, entry in known if entry["step"] == step}
-    return found
+def _at_step(pick: Callable[[list[int]], int], runs: Sequence[charts.History]) -> list[Values]:
+    """Each seed's values at the first or the last step at which any seed has the metric."""
+    steps = {m: [entry["step"] for run in runs for entry in run if m in entry] for m in _TABULATED}
+    picked = {(metric, pick(own)) for metric, own in steps.items() if own}
+    return [{m: e[m] for e in run for m in e if (m, e["step"]) in picked} for run in runs]
 
 
-def _paired(ours: _BySeed, theirs: _BySeed) -> Metrics:
-    found = {
-        metric: [value - others[seed] for seed, value in ours[metric].items() if seed in others]
-        for metric, others in theirs.items()
-        if metric in ours
-    }
-    return {metric: students_mean(changes) for metric, changes in found.items() if changes}
+def _paired(ours: list[Values], theirs: list[Values]) -> Metrics:
+    pairs = zip(ours, theirs, strict=False)
+    return over_seeds([{m: a[m] - b[m] for m in a if m in b} for a, b in pairs])
 
 
 def _verdict(title: str, changes: Metrics, seeds: int) -> list[Statement]:
@@ -123,10 +114,11 @@ def _verdict(title: str, changes: Metrics, seeds: int) -> list[Statement]:
     return [stated(title, found)]
 
 
-def monitor_section(name: str, state: TrainerState) -> Section:
+def monitor_section(name: str, state: object) -> Section:
+    """`state` is what trainer_state.json holds."""
     history = [
         {"step": entry["step"]} | figures
-        for entry in state.log_history
+        for entry in _TrainerState.model_validate(state).log_history
         if "step" in entry and (figures := _our_figures(entry))
     ]
     if not history:

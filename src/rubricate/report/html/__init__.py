@@ -63,8 +63,7 @@ def _read_file(path: Path, responses: Responses, source: str) -> list[Section]:
         if kind == "training":
             return [training.runs_section(training.Training.model_validate(document))]
         if "log_history" in document:
-            state = training.TrainerState.model_validate(document)
-            return [training.monitor_section(path.resolve().parent.name, state)]
+            return [training.monitor_section(path.resolve().parent.name, document)]
     entries = [responses.add(where, row, source) for where, row in read_rows(path)]
     if not entries:
         raise InputError(f"{path}: the file has no rows")
@@ -80,7 +79,7 @@ def _read_run(folder: Path, responses: Responses) -> Iterator[Section]:
         )
     if state:
         with input_at(str(state)):
-            yield training.monitor_section(name, training.TrainerState.model_validate(_load(state)))
+            yield training.monitor_section(name, _load(state))
     count = min(len(files), _ROLLOUT_FILES)
     for index in range(count):
         file = files[round(index * (len(files) - 1) / max(1, count - 1))]
@@ -93,14 +92,12 @@ def _read_run(folder: Path, responses: Responses) -> Iterator[Section]:
         yield from _diagnose(folder, responses)
 
 
-def _diagnose(path: Path, responses: Responses) -> list[Section]:
+def _diagnose(path: Path, responses: Responses) -> Iterator[Section]:
     """The input's responses must have been added, so that its criteria can link to them."""
-    try:
+    with suppress(NoVerdicts):
         section = diagnosis_section(diagnose(path), responses.link_to)
-    except NoVerdicts:
-        return []
-    section.subtitle = f"{path.resolve().name}: {section.subtitle}"
-    return [section]
+        section.subtitle = f"{path.resolve().name}: {section.subtitle}"
+        yield section
 
 
 def _load(path: Path) -> dict[str, Any]:
