@@ -16,7 +16,7 @@ from rubricate.agreement.review import write_review
 from rubricate.agreement.sheet import read_sheet
 from rubricate.errors import InputError
 from rubricate.io import Dataset, read_rows, to_sample, write_rows
-from rubricate.io.sheets import whole_text
+from rubricate.io.sheets import whole_text, write_sheet
 from rubricate.types import Score, Verdict
 
 TYPED = """id,prompt,response,criterion,weight,met,rater
@@ -116,6 +116,22 @@ def test_a_raters_copy_may_lack_columns_and_lines(tmp_path):
     [sample], labels = read_sheet(Dataset(tmp_path))
     assert sorted(labels.answers.values()) == [(True,), (True, False)]
     assert (sample.rollout.response, len(sample.rubric)) == ("a", 2)
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_a_sheet_needs_no_criterion_column_and_says_when_it_has_lost_met(cli, tmp_path, name):
+    write_rows(tmp_path / "scores.jsonl", scores := [scored("a", 1, 0)])
+    write_review(path := tmp_path / name, scores, None, most=9)
+    lines = [line | {"met": "yes"} for line in lines_of(path)]
+
+    def without(column):
+        write_sheet(path, lines, [each for each in lines[0] if each != column])
+        return cli("agree", name, "--judge", "scores.jsonl", "--json")
+
+    assert result_of(without("criterion"))["judges"][0]["criteria"]["pairs"] == 2
+    done = without("met")
+    assert done.returncode == 2
+    assert "row 2: the sheet has lost its column `met`" in " ".join(done.stderr.split())
 
 
 def test_ids_that_number_the_lines_do_not_keep_raters_apart(tmp_path):

@@ -41,8 +41,13 @@ def packed(key: Key, samples: Sequence[Sample]) -> str:
 
 
 def is_sheet(data: Dataset) -> bool:
-    names = {name.lower() for _, row in islice(read_rows(data.data), 1) for name in row}
-    return names >= {"criterion", "met"} and names.isdisjoint(RUBRIC)
+    """An exported sheet is known by its `data`, whichever other columns a rater has deleted."""
+    line = {name.lower(): row[name] for _, row in islice(read_rows(data.data), 1) for name in row}
+    return line.keys().isdisjoint(RUBRIC) and (_is_packed(line) or {"criterion", "met"} <= {*line})
+
+
+def _is_packed(line: Row) -> bool:
+    return str(line.get("data")).startswith("eJ")  # This is zlib's header in base64.
 
 
 def read_sheet(data: Dataset) -> tuple[list[Sample], Opinion]:
@@ -53,8 +58,9 @@ def read_sheet(data: Dataset) -> tuple[list[Sample], Opinion]:
     for _, where, written in Layout(fields=data.layout.fields).rows(data.data, data.limit):
         line = {name.lower(): cell for name, cell in written.items() if cell is not None}
         with input_at(where):
-            # A rater may delete columns. Packed text always starts with zlib's header.
-            is_exported = "other_response" in line or str(line.get("data")).startswith("eJ")
+            is_exported = "other_response" in line or _is_packed(line)
+            if is_exported and "met" not in map(str.lower, written):
+                raise ValueError("the sheet has lost its column `met`: put the answers under it")
             kind, about, detail = _unpacked(line) if is_exported else _typed(line, rubrics)
             # A typed line's rubric is still growing, and its id may only number the line.
             names = [str(row if is_exported else (row["prompt"], row["response"])) for row in about]
