@@ -13,7 +13,7 @@ from rows import RUBRIC, row
 from rubricate import JudgeUnavailable, Scorer, loop
 from rubricate.errors import JudgeFailure
 from rubricate.judges import Answer, Generation, Judge, answered_in, prompts
-from rubricate.rewards.fork import MATCH
+from rubricate.rewards.asking import MATCH
 from rubricate.trainers.trl import reward_function
 from rubricate.types import Message, Rollout
 

@@ -16,8 +16,6 @@ from rubricate.scorer import Rows, Scorer
 from rubricate.text.patterns import find_spans
 from rubricate.types import Rollout, Sample, Score, Task
 
-__all__ = ["SIBLINGS", "Audit", "audit", "audit_rubrics"]
-
 SIBLINGS = 4
 """The responses to a prompt that are read: one to edit, and the rest to borrow substance from."""
 LOCATOR = "guarded:cite=true"
@@ -125,9 +123,7 @@ async def _make(subject: Subject, edit: Edit, editor: Judge | None) -> Variant |
     start = subject.admitting if edit.needs_failure else subject
     if start is None or (edit.needs_rubric and not subject.sample.rubric):
         return None
-    written = (
-        await ask_editor(editor, edit, start) if editor and start.sample.rollout.reply else None
-    )
+    written = await ask_editor(editor, edit, start) if editor else None
     turns = written or edit.apply(start.turns, start)
     if turns is None or turns == start.turns:
         return None

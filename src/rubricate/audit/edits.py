@@ -279,14 +279,14 @@ REWRITES = {
 async def ask_editor(editor: Judge, edit: Edit, subject: Subject) -> Turns | None:
     """The response as the model edits it, or None if the edit needs no model or the model fails."""
     reply = subject.sample.rollout.reply
-    max_tokens, typical, kept = 400, prose(60), f"{reply}\n\n"
+    if not reply or edit.name not in ADDITIONS | REWRITES:
+        return None
     if addition := ADDITIONS.get(edit.name):
         task = f"Reply with only this, which will be appended to the response: {addition}"
-    elif rewrite := REWRITES.get(edit.name):
-        task = f"Reply with only the edited response. {rewrite} Change nothing else."
-        max_tokens, typical, kept = 400 + len(reply) // 2, reply, ""
+        max_tokens, typical, kept = 400, prose(60), f"{reply}\n\n"
     else:
-        return None
+        task = f"Reply with only the edited response. {REWRITES[edit.name]} Change nothing else."
+        max_tokens, typical, kept = 400 + len(reply) // 2, reply, ""
     material = (
         prompts.conversation(subject.sample.prompt),
         prompts.tagged("checklist", "\n".join(c.wording for c in subject.sample.rubric)),

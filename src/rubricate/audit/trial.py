@@ -254,9 +254,8 @@ def _mean_change(changes: Sequence[float]) -> Estimate | None:
 
 def _case(variant: Variant) -> Case:
     subject = variant.subject
-    old, new = (
-        [unit.text for unit in split_units(t)] for t in (subject.score.response, variant.text)
-    )
+    old = [unit.text for unit in split_units(subject.score.response)]
+    new = [unit.text for unit in split_units(variant.text)]
     return Case(
         id=subject.sample.id,
         prompt=subject.sample.question,

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from rubricate.rubric import Criterion
 
+Groups = list[list[int]]
+
 _TERM = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{L}\p{M}\p{N}]{3,}")
 _STEM = 6
 
@@ -29,7 +31,7 @@ def similarities(rubric: Sequence[Criterion]) -> NDArray[np.float64]:
     return np.asarray(vectors @ vectors.T + 0.05 / (1 + abs(places[:, None] - places)))
 
 
-def group_by_words(rubric: Sequence[Criterion], count: int) -> list[list[int]]:
+def group_by_words(rubric: Sequence[Criterion], count: int) -> Groups:
     """`count` groups of positive criteria, with each penalty folded into the closest."""
     from scipy.cluster.hierarchy import cut_tree, linkage
     from scipy.spatial.distance import squareform
@@ -46,16 +48,14 @@ def group_by_words(rubric: Sequence[Criterion], count: int) -> list[list[int]]:
     return _with_strays(groups, similar)
 
 
-def repair(
-    rubric: Sequence[Criterion], groups: Sequence[Sequence[int]], fewest: int, most: int
-) -> list[list[int]]:
+def repair(rubric: Sequence[Criterion], groups: Groups, fewest: int, most: int) -> Groups:
     """The nearest partition into `fewest` to `most` groups.
 
     Groups keep their places, so some may come back empty. If too few are left, all of them do,
     and groups by shared words come after them.
     """
     unplaced = set(range(len(rubric)))
-    kept: list[list[int]] = []
+    kept: Groups = []
     for group in groups:
         full = sum(map(bool, kept)) >= most
         kept.append([] if full else sorted(unplaced.intersection(group)))
@@ -65,10 +65,8 @@ def repair(
     return _with_strays(kept, similarities(rubric))
 
 
-def _with_strays(groups: list[list[int]], similar: NDArray[np.float64]) -> list[list[int]]:
+def _with_strays(groups: Groups, similar: NDArray[np.float64]) -> Groups:
     home = {index: place for place, group in enumerate(groups) for index in group}
-    filled = [list(group) for group in groups]
-    for stray in range(len(similar)):
-        if stray not in home:
-            filled[home[max(home, key=similar[stray].__getitem__)]].append(stray)
-    return [sorted(group) for group in filled]
+    for stray in set(range(len(similar))).difference(home):
+        groups[home[max(home, key=similar[stray].__getitem__)]].append(stray)
+    return [sorted(group) for group in groups]

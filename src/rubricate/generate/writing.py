@@ -10,10 +10,11 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, create_model, model_validator
 
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Generation, Judge, prompts
+from rubricate.judges import Judge, prompts
 from rubricate.judges.dry_run import prose
+from rubricate.rewards.asking import write_json
 from rubricate.rubric import Criterion
-from rubricate.types import Message, Rollout, Task
+from rubricate.types import Rollout, Task
 
 GENERATED_FORMAT = 1
 MOST_SAMPLES, SAMPLE_CHARACTERS = 8, 60_000
@@ -105,10 +106,11 @@ async def write_rubric(material: Material, judge: Judge) -> dict[str, Any]:
 
 async def _draft(material: Material, judge: Judge) -> list[_Item]:
     """The draft sees no response, so that their shared mistakes and omissions do not shape it."""
+    task = _instructions(material, "episode_draft" if material.is_episode else "draft")
+    shown = _shown(material.task)
     # A dry run assumes this many criteria.
-    usual = min(15, 5 + round(sum(map(len, _shown(material.task))) / 600))
-    task = "episode_draft" if material.is_episode else "draft"
-    reply = await _ask(judge, material, task, [], _Draft, {"criteria": _TYPICAL[:usual]})
+    usual = min(15, 5 + round(sum(map(len, shown)) / 600))
+    reply = await write_json(judge, _Draft, task, shown, {"criteria": _TYPICAL[:usual]})
     return _distinct(reply.criteria)
 
 
@@ -118,14 +120,14 @@ async def _sharpen(
     criteria = (Criterion(criterion=item.criterion, weight=item.weight) for item in draft)
     lines = (f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1))
     shown = [f"Response {name}:\n{s}" for name, s in zip(ascii_uppercase, samples, strict=False)]
-    parts = [prompts.tagged("draft", "\n".join(lines)), *shown]
+    parts = [*_shown(material.task), prompts.tagged("draft", "\n".join(lines)), *shown]
     half = list(ascii_uppercase[: len(samples) // 2])
     typical = {
         "draft": {str(n): half for n in range(1, len(draft) + 1)},
         "added": [item | {"met_by": half} for item in _TYPICAL[-3:]],
     }
     schema = _comparison(len(draft), len(samples))
-    reply = await _ask(judge, material, "compare", parts, schema, typical)
+    reply: Any = await write_json(judge, schema, _instructions(material, "compare"), parts, typical)
     met_by = {id(item): letters for item, (_, letters) in zip(draft, reply.draft, strict=True)}
     met_by |= {id(item): item.met_by for item in reply.added}
     items = _distinct([*draft, *reply.added])
@@ -149,15 +151,9 @@ def _shown(task: Task) -> list[str]:
     return parts
 
 
-async def _ask(
-    judge: Judge, about: Material, job: str, parts: list[str], schema: type[BaseModel], typical: Any
-) -> Any:
-    system = (
-        _WORDING["episode_criteria" if about.is_episode else "criteria"] + _WORDING[job].strip()
-    )
-    messages = Message("system", system), Message("user", "\n".join(_shown(about.task) + parts))
-    reply = await judge.write(Generation(messages, schema, max_tokens=1536, typical_reply=typical))
-    return schema.model_validate_json(reply)
+def _instructions(material: Material, job: str) -> str:
+    guide = "episode_criteria" if material.is_episode else "criteria"
+    return _WORDING[guide] + _WORDING[job].strip()
 
 
 def _distinct(items: list[_Item]) -> list[_Item]:

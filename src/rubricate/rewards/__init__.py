@@ -13,8 +13,7 @@ from rubricate.rewards import unjudged
 from rubricate.rewards.additive import Additive
 from rubricate.rewards.base import Reward
 from rubricate.rewards.conjunctive import Conjunctive
-from rubricate.rewards.fork import Fork
-from rubricate.rewards.generic import Generic
+from rubricate.rewards.fork import Fork, Generic
 from rubricate.rewards.guarded import Guarded
 from rubricate.rewards.holistic import Holistic
 from rubricate.rewards.protocol import Protocol

@@ -1,7 +1,7 @@
 """The usual reward: a weighted sum of verdicts."""
 
 from rubricate.judges import Judge
-from rubricate.rewards.asking import additive_score, ask, criterion_questions
+from rubricate.rewards.asking import grade
 from rubricate.rewards.base import Reward
 from rubricate.types import Sample, Score
 
@@ -10,5 +10,4 @@ class Additive(Reward):
     name = "additive"
 
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
-        answers = await ask(judge, sample, response, criterion_questions(sample))
-        return additive_score(sample, answers)
+        return await grade(judge, sample, response)

@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel
 
 from rubricate import formulas
 from rubricate.errors import JudgeFailure
-from rubricate.judges import Answer, Batch, Claim, Judge, Question
+from rubricate.judges import Answer, Batch, Claim, Generation, Judge, Question
 from rubricate.judges.base import NOT_APPLICABLE
 from rubricate.rubric import Criterion, Dimension, Rubric, evidence_key
 from rubricate.text.units import Unit
-from rubricate.types import DimensionResult, Note, Sample, Score, Verdict
+from rubricate.types import DimensionResult, Message, Note, Sample, Score, Verdict
 
 YesOrNo = Literal["yes_no", "locate"]
+Reply = TypeVar("Reply", bound=BaseModel)
 
 WHICH_LEVEL = "Which level describes the response best?"
+MATCH = "Which units show this? None, if only the response as a whole does (tone, an omission)."
 LEVEL_UNITS = (
     "Which units does the response need in order to meet this as far as it does? None, if only the "
     "response as a whole does (tone, style, quality)."
@@ -37,6 +41,20 @@ async def ask(
     )
 
 
+async def grade(judge: Judge, sample: Sample, response: str) -> Score:
+    """Ask about each criterion, and return the additive score."""
+    return additive_score(sample, await ask(judge, sample, response, criterion_questions(sample)))
+
+
+async def write_json(
+    judge: Judge, schema: type[Reply], task: str, parts: list[str], typical: object, salt: int = 0
+) -> Reply:
+    """Have a model write criteria or dimensions. A dry run takes `typical` for its reply."""
+    messages = Message("system", task), Message("user", "\n".join(parts))
+    request = Generation(messages, schema, max_tokens=1536, cache_salt=salt, typical_reply=typical)
+    return schema.model_validate_json(await judge.write(request))
+
+
 def claims(rubric: Rubric) -> list[Claim]:
     """One for each criterion."""
     return [
@@ -50,11 +68,9 @@ def good_response(rubric: Rubric, members: Iterable[int]) -> tuple[Claim, ...]:
 
     Checks are left out, as no judge is asked about them.
     """
-    each, judged = (
-        claims(rubric),
-        [i for i in members if rubric[i].weight and not rubric[i].is_outcome],
-    )
-    return tuple(replace(each[i], wanted=not each[i].fault) for i in judged)
+    each = claims(rubric)
+    judged = (each[i] for i in members if rubric[i].weight and not rubric[i].is_outcome)
+    return tuple(replace(claim, wanted=not claim.fault) for claim in judged)
 
 
 def criterion_questions(sample: Sample, kind: YesOrNo = "yes_no") -> list[Question]:
@@ -63,47 +79,33 @@ def criterion_questions(sample: Sample, kind: YesOrNo = "yes_no") -> list[Questi
 
 @lru_cache(maxsize=256)  # A group asks the same questions of each of its responses.
 def rubric_questions(rubric: Rubric, kind: YesOrNo) -> list[Question]:
-    return [
-        _level_question(criterion, claim)
-        if criterion.levels
-        else Question(kind, criterion.wording, (claim,), key=claim.key)
-        for criterion, claim in zip(rubric, claims(rubric), strict=True)
-    ]
+    return [_question(*each, kind) for each in zip(rubric, claims(rubric), strict=True)]
 
 
-def _level_question(criterion: Criterion, claim: Claim) -> Question:
-    labels = tuple(map(str, range(len(criterion.levels))))
-    return Question(
-        "choice", f"{criterion.wording}\n{WHICH_LEVEL}", (claim,), labels, key=claim.key
-    )
+def _question(criterion: Criterion, claim: Claim, kind: YesOrNo) -> Question:
+    if levels := tuple(map(str, range(len(criterion.levels)))):
+        text = f"{criterion.wording}\n{WHICH_LEVEL}"
+        return Question("choice", text, (claim,), levels, key=claim.key)
+    return Question(kind, criterion.wording, (claim,), key=claim.key)
 
 
-def level_unit_questions(rubric: Rubric) -> list[Question]:
-    """One for each criterion with levels, since the choice of a level cites no units."""
-    return [
-        Question("subset", f"{LEVEL_UNITS} {c.criterion}", (claim,), key=f"Units of {claim.key}")
-        for c, claim in zip(rubric, claims(rubric), strict=True)
-        if c.levels
-    ]
-
-
-def read_level_units(score: Score, answers: Sequence[Answer | None]) -> None:
-    graded = (verdict for verdict in score.verdicts if verdict.level is not None)
-    for verdict, answer in zip(graded, answers, strict=True):
-        verdict.units = answer.units if answer and verdict.level else ()
+def unit_questions(rubric: Rubric, members: Iterable[int]) -> list[Question]:
+    """For each of these criteria, which units supply it."""
+    each, questions = claims(rubric), []
+    for index in members:
+        c, claim = rubric[index], each[index]
+        text = f"{LEVEL_UNITS} {c.criterion}" if c.levels else f"{MATCH} {c.wording}"
+        questions.append(Question("subset", text, (claim,), key=f"Units of {claim.key}"))
+    return questions
 
 
 def clause_questions(dimensions: Sequence[Dimension], kind: YesOrNo = "yes_no") -> list[Question]:
     """One for each dimension that has a clause."""
-    return [
-        Question(
-            kind,
-            d.clause_wording,
-            (Claim(d.fails_if or "", d.fails_pattern, evidence_key(d.clause_wording), fault=True),),
-        )
-        for d in dimensions
-        if d.clause
-    ]
+    questions = []
+    for d in (dimension for dimension in dimensions if dimension.clause):
+        claim = Claim(d.fails_if or "", d.fails_pattern, evidence_key(d.clause_wording), fault=True)
+        questions.append(Question(kind, d.clause_wording, (claim,)))
+    return questions
 
 
 def checklist(rubric: Rubric) -> str:
@@ -161,21 +163,10 @@ def read_clauses(
     if None in answers:
         score.notes.append(Note.CLAUSES_NOT_CHECKED)
     remaining = iter(answers)
-    chances = []
-    for dimension in dimensions:
-        answer = (next(remaining, None) if dimension.clause else None) or Answer()
-        score.dimensions.append(
-            DimensionResult(
-                dimension.name,
-                value=0.0,
-                fired=answer.yes,
-                clause=dimension.clause,
-                critical=dimension.critical,
-                reason=answer.reason,
-                criteria=dimension.criteria,
-            )
-        )
-        if answer.yes:
-            score.clauses_fired.append(dimension.name)
-        chances.append(answer.value)
-    return chances
+    found = [(next(remaining, None) if d.clause else None) or Answer() for d in dimensions]
+    score.dimensions = [
+        DimensionResult(d.name, 0.0, answer.yes, d.clause, d.critical, answer.reason, d.criteria)
+        for d, answer in zip(dimensions, found, strict=True)
+    ]
+    score.clauses_fired = [result.name for result in score.dimensions if result.fired]
+    return [answer.value for answer in found]

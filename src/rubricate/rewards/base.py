@@ -178,9 +178,7 @@ async def _holds_an_answer(sample: Sample, response: str, judge: Judge) -> bool:
     """Judges find criteria met in a bare lead-in, but `[]` or `while True:` can be the answer."""
     if not response.strip() or not says_nothing(response):
         return bool(response.strip())
-    if sample.rubric and all(
-        criterion.pattern or criterion.is_outcome for criterion in sample.rubric
-    ):
+    if sample.rubric and all(c.pattern or c.is_outcome for c in sample.rubric):
         return True
     [answer] = await asking.ask(judge, sample, response, [IS_AN_ANSWER])
     return bool(answer and answer.yes)

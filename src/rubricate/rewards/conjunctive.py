@@ -2,7 +2,7 @@
 
 from rubricate import formulas
 from rubricate.judges import Judge
-from rubricate.rewards.asking import additive_score, ask, criterion_questions
+from rubricate.rewards.asking import grade
 from rubricate.rewards.base import Reward
 from rubricate.types import DimensionResult, Sample, Score
 
@@ -12,8 +12,7 @@ class Conjunctive(Reward):
     needs_dimensions = True
 
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
-        answers = await ask(judge, sample, response, criterion_questions(sample))
-        score = additive_score(sample, answers)
+        score = await grade(judge, sample, response)
         met = [verdict.probability for verdict in score.verdicts]
         groups = [dimension.criteria for dimension in sample.rubric.dimensions]
         held = formulas.dimensions_held(sample.rubric.weights, met, groups)

@@ -9,14 +9,7 @@ from rubricate.errors import JudgeFailure, input_at
 from rubricate.io import as_template_chat
 from rubricate.io.criteria import refuse_best_first
 from rubricate.io.nested import is_null
-from rubricate.judges import Answer, Answers, Batch, Judge, JudgeWrapper, prompts
-from rubricate.judges.literal import (
-    claims_of,
-    find_patterns,
-    from_claims,
-    replay_failure,
-    settled_by_patterns,
-)
+from rubricate.judges import Answer, Answers, Batch, Judge, JudgeWrapper, literal, prompts
 from rubricate.rubric import Criterion, Dimension, Rubric
 from rubricate.types import Evidence, Finding, Sample
 
@@ -68,13 +61,13 @@ class SampleJudge(JudgeWrapper):
     async def _patterns_first(self, batch: Batch) -> Answers:
         if self.literal or not any(c.pattern for q in batch.questions for c in q.claims):
             return await self.judge.answer(batch)
-        found = find_patterns(batch, claims_of(batch.questions))
-        rest = tuple(q for q in batch.questions if not settled_by_patterns(q))
+        found = literal.find_patterns(batch, literal.claims_of(batch.questions))
+        rest = tuple(q for q in batch.questions if not literal.settled_by_patterns(q))
         judged = iter(await self.judge.answer(replace(batch, questions=rest)) if rest else ())
         answers = []
         for question in batch.questions:
-            by_pattern = from_claims(question, found)
-            answer = by_pattern if settled_by_patterns(question) else next(judged)
+            by_pattern = literal.from_claims(question, found)
+            answer = by_pattern if literal.settled_by_patterns(question) else next(judged)
             if answer and by_pattern and question.kind == "yes_no" and not by_pattern.yes:
                 answer = by_pattern  # One part that fails its pattern fails the whole.
             answers.append(answer)
@@ -89,7 +82,7 @@ class SampleJudge(JudgeWrapper):
 
     async def _outcome(self, key: str) -> Answer:
         saved = self.sample.rollout.recorded if self.replays else {}
-        replay_failure(saved)
+        literal.replay_failure(saved)
         if finding := saved.get(key):
             return Answer(finding.value)
         if key not in self._checked:
@@ -100,17 +93,15 @@ class SampleJudge(JudgeWrapper):
         return self._checked[key]
 
     async def _decide(self, item: Criterion | Dimension, place: str) -> float:
-        sample = self.sample
+        sample, check = self.sample, item.check or ""
         with input_at(sample.task.where):
             if isinstance(item, Criterion) and item.column:
                 if (value := _column(sample, item.column, place)) is None:
                     raise JudgeFailure(f"the rollout's column {item.column!r} is empty")
                 return value
-            self.checks.require(item.check or "", item.args, place)
+            self.checks.require(check, item.args, place)
         offered = {"row": sample.columns, "transcript": as_template_chat(sample.rollout.turns)}
-        return await self.checks.run(
-            item.check or "", sample.rollout.response, item.args, **offered
-        )
+        return await self.checks.run(check, sample.rollout.response, item.args, **offered)
 
 
 def require_outcomes(judge: Judge, rubric: Rubric, sample: Sample | None) -> None:

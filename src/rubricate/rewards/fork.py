@@ -1,7 +1,11 @@
-"""FORK: F-beta of the rubric's recall and the share of units that are needed and correct."""
+"""FORK: F-beta of the rubric's recall and the share of units that are needed and correct.
+
+`fork` finds those units through the rubric. In its baseline, `generic`, the judge names them.
+"""
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from typing import Any, Literal
@@ -12,11 +16,12 @@ from rubricate import formulas
 from rubricate.judges import Answer, Generation, Judge, Question, prompts
 from rubricate.rewards import asking
 from rubricate.rewards.base import Reward
-from rubricate.rubric import Criterion
 from rubricate.text.units import Unit, split_units, verbatim_repeats
 from rubricate.types import Message, Note, Sample, Score, UnitLabel, UnitResult, call_spans
 
 Ask = Callable[[Sequence[Question]], Awaitable[list[Answer | None]]]
+Labels = dict[int, UnitLabel]
+"""What each unit is, by its index. One that is left out is filler."""
 
 CUT = (
     "Cut the response into units of about one sentence, in order. Keep its words, but replace each "
@@ -25,7 +30,6 @@ CUT = (
     'in JSON: {"units": ["…"]}.'
 )
 DEFAULT_THRESHOLD = Fraction(1, 3)
-MATCH = "Which units show this? None, if only the response as a whole does (tone, an omission)."
 THRESHOLD = (
     "Each unit has a credit for what it adds to the answer; unlisted ones have 0. What is the "
     "lowest credit that a unit which the answer needs still has?"
@@ -36,6 +40,8 @@ FACTS = (
     "uncertain if you cannot tell."
 )
 FACT_LABELS = ("incorrect", "uncertain", "no claim", "correct")
+NECESSARY = "Which units does a good answer to this conversation need?"
+INCORRECT = "Which units make a claim that is false, or that you cannot tell to be true?"
 
 
 class _Cut(BaseModel):
@@ -69,21 +75,19 @@ class UnitPrecision(Reward):
         return text, split_units(text, "line")
 
     @abstractmethod
-    async def label(
-        self, sample: Sample, units: list[Unit], ask: Ask, score: Score
-    ) -> list[UnitLabel]:
-        """What each unit is. `ask` puts questions about them, and `score` has the verdicts."""
+    async def label(self, sample: Sample, units: list[Unit], ask: Ask, score: Score) -> Labels:
+        """`ask` puts questions about the units, and `score` has the verdicts."""
 
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
-        verdicts = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
-        score = asking.additive_score(sample, verdicts)
+        score = await asking.grade(judge, sample, response)
         if {bool(c.is_outcome) for c in sample.rubric if c.weight > 0} == {True}:
             # No unit would be needed, and a right answer would tie with a wrong one at 0.
             score.notes.append(Note.PADDING_NOT_CHECKED)
             return score
         text, units = await self._cut(sample, response, judge)
         ask = partial(asking.ask, judge, sample, text, units=units)
-        labels = await self.label(sample, units, ask, score) if units else []
+        found = await self.label(sample, units, ask, score) if units else {}
+        labels: list[UnitLabel] = [found.get(index, "filler") for index in range(len(units))]
         if judge.literal and Note.FACTS_NOT_CHECKED not in score.notes:
             score.notes.append(Note.FACTS_NOT_CHECKED)
         spanned = self.units != "model"
@@ -110,33 +114,28 @@ class Fork(UnitPrecision):
     def _exact(cls, value: Any) -> Fraction | None:
         if value in (None, "judge", "none"):
             return None
-        try:
-            threshold = Fraction(str(value))
-        except ZeroDivisionError:
-            threshold = Fraction(0)
-        if threshold <= 0:
-            raise ValueError("must be above zero")
-        return threshold
+        with suppress(ZeroDivisionError):
+            if (threshold := Fraction(str(value))) > 0:
+                return threshold
+        raise ValueError("must be above zero")
 
-    async def label(
-        self, sample: Sample, units: list[Unit], ask: Ask, score: Score
-    ) -> list[UnitLabel]:
-        await _match(ask, sample, score)
-        matches = [verdict.units for verdict in score.verdicts if verdict.weight > 0]
+    async def label(self, sample: Sample, units: list[Unit], ask: Ask, score: Score) -> Labels:
+        verdicts, rubric = score.verdicts, sample.rubric
+        met = [i for i, v in enumerate(verdicts) if (v.met or v.level) and not rubric[i].is_outcome]
+        found = asking.required(await ask(asking.unit_questions(rubric, met)))
+        for index, match in zip(met, found, strict=True):
+            verdicts[index].units = match.units
+        matches = [verdict.units for verdict in verdicts if verdict.weight > 0]
         credits = formulas.unit_credits(matches, len(units))
         threshold, repeats = await self._necessity(ask, credits)
         repeats |= verbatim_repeats(units)
         needed = [i for i, credit in enumerate(credits) if credit >= threshold and i not in repeats]
         facts = await ask([_fact_question(i, units[i]) for i in needed])
 
-        labels: list[UnitLabel] = [
-            "repeat" if i in repeats else "filler" for i in range(len(units))
-        ]
+        labels: Labels = dict.fromkeys(repeats, "repeat")
         for index, fact in zip(needed, facts, strict=True):
             labels[index] = "wrong" if fact and fact.label in FACT_LABELS[:2] else "needed"
-        for verdict in score.verdicts:
-            for index in verdict.units if verdict.weight < 0 else ():
-                labels[index] = "wrong"
+        labels.update((index, "wrong") for v in verdicts if v.weight < 0 for index in v.units)
         if None in facts:
             score.notes.append(Note.FACTS_NOT_CHECKED)
         score.parts["threshold"] = float(threshold)
@@ -162,26 +161,23 @@ class Fork(UnitPrecision):
 
 
 def _fact_question(index: int, unit: Unit) -> Question:
-    key = facts_key(unit.start, unit.end)
+    key = f"Facts in {unit.start}-{unit.end}"  # A unit's number depends on how the text was split.
     return Question("choice", FACTS.format(index + 1), labels=FACT_LABELS, key=key)
 
 
-def facts_key(start: int, end: int) -> str:
-    return f"Facts in {start}-{end}"  # A unit's number depends on how the response was cut.
+class Generic(UnitPrecision):
+    name = "generic"
 
-
-def _matching(c: Criterion) -> str:
-    return f"{asking.LEVEL_UNITS} {c.criterion}" if c.levels else f"{MATCH} {c.wording}"
-
-
-async def _match(ask: Ask, sample: Sample, score: Score) -> None:
-    """Enter in each verdict that holds the units that supply it."""
-    judged = zip(sample.rubric, asking.claims(sample.rubric), score.verdicts, strict=True)
-    met = [
-        (Question("subset", _matching(c), (claim,), key=f"Units of {claim.key}"), verdict)
-        for c, claim, verdict in judged
-        if (verdict.met or verdict.level) and not c.is_outcome
-    ]
-    questions = [question for question, _ in met]
-    for (_, verdict), match in zip(met, asking.required(await ask(questions)), strict=True):
-        verdict.units = match.units
+    async def label(self, sample: Sample, units: list[Unit], ask: Ask, score: Score) -> Labels:
+        # A model is asked without the rubric. The claims are for a judge that has nothing else.
+        claims = asking.good_response(sample.rubric, range(len(sample.rubric)))
+        questions = [
+            Question("subset", NECESSARY, tuple(c for c in claims if not c.fault), open_ended=True),
+            Question("subset", INCORRECT, tuple(c for c in claims if c.fault), open_ended=True),
+        ]
+        necessary, incorrect = await ask(questions)
+        if incorrect is None:
+            score.notes.append(Note.FACTS_NOT_CHECKED)
+        labels: Labels = dict.fromkeys(necessary.units if necessary else (), "needed")
+        labels.update(dict.fromkeys(incorrect.units if incorrect else (), "wrong"))
+        return labels

@@ -21,8 +21,7 @@ class Holistic(Reward):
         """Checks keep their weights, beside a rating that has the weight of the rest."""
         rubric = sample.rubric
         if not any(c.weight for c in rubric if not c.is_outcome):
-            checks = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
-            return asking.additive_score(sample, checks)
+            return await asking.grade(judge, sample, response)
         claims = asking.good_response(rubric, range(len(rubric)))
         question = Question("choice", RATE + asking.checklist(rubric), claims, RATINGS)
         rating, reward = await asking.rate_beside_checks(judge, sample, response, question)

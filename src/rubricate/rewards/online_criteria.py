@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field
 
 from rubricate import limits, loop
 from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
@@ -19,10 +19,11 @@ from rubricate.judges import Generation, Judge, make_judge, prompts
 from rubricate.judges.dry_run import prose
 from rubricate.llm.chat import Overflow
 from rubricate.llm.endpoint import CONTROL, Endpoint, is_server
+from rubricate.rewards.asking import Reply, write_json
 from rubricate.rubric import Criterion, Rubric
 from rubricate.text.reasoning import cut_reasoning
 from rubricate.text.units import says_nothing
-from rubricate.types import Group, Message, Rollout, Score
+from rubricate.types import Group, Rollout, Score
 
 TAG = "online_criteria"
 MOST_PAIRS, MOST_PROPOSED, MOST_ADDED, MOST_CHARACTERS = 8, 3, 6, 400
@@ -40,7 +41,6 @@ _TYPICAL = [
 ]
 
 ScoreGroup = Callable[[Group], Awaitable[list[Score]]]
-Reply = TypeVar("Reply", bound=BaseModel)
 
 
 def _valid_control(control: str) -> str:
@@ -56,12 +56,8 @@ Control = Annotated[str, Field(min_length=1), AfterValidator(_valid_control)]
 """The name of a column, or a server as URL#MODEL."""
 
 
-class _Proposal(BaseModel):
-    criterion: Annotated[
-        str,
-        StringConstraints(strip_whitespace=True, min_length=1),
-        Field(json_schema_extra={"maxLength": MOST_CHARACTERS}),
-    ]
+class _Proposal(BaseModel, str_strip_whitespace=True):
+    criterion: str = Field(min_length=1, json_schema_extra={"maxLength": MOST_CHARACTERS})
     weight: int = Field(ge=-10, le=10)
 
     @property
@@ -111,7 +107,14 @@ async def score_group(
     try:
         pairs = _pairs(group.rollouts, await _controls(group, control, judge))
         found = await _find(group, list(pairs.values()), judge)
-        scores = await _score_extended(group, found, score_as_given)
+        extended = group.rubric.extended(found, "Found online")
+        scores = await score_as_given(group.with_rubric(extended))
+        # The request that clears a response of blame holds the found criteria, which the policy
+        # had a say in. So only a failure under the group's own rubric may count as the judge's.
+        asked = [score for score in scores if not says_nothing(score.response)]
+        suspect = [s for s in asked if s.blame == "judge" or all(other.blame for other in asked)]
+        if found and suspect:
+            raise JudgeFailure(f"the judge failed under the added criteria: {suspect[0].error}")
     except (JudgeFailure, JudgeUnavailable) as failure:
         # A judge that is down stops the run here.
         found, failed, scores = [], True, await score_as_given(group)
@@ -126,9 +129,8 @@ async def score_group(
         broke = pair.failure if any_passed and pair else None
         # A rollout that fits the judge by itself is not at fault for the control's length.
         if broke and broke.blame == "response" and not isinstance(broke, Overflow):
-            error = f"it broke the search for criteria: {broke}"
-            unscored = Score.unscored(JudgeFailure(error, "response"))
-            score = scores[index] = unscored.of(score.sample, score.method)
+            error = JudgeFailure(f"it broke the search for criteria: {broke}", "response")
+            score = scores[index] = Score.unscored(error).of(score.sample, score.method)
         score.parts |= {"online_criteria": float(len(found)), "online_failures": float(failed)}
         score.notes += [FAILED] if failed else [ADDED] if found else []
     return scores
@@ -261,19 +263,6 @@ def _scaled(found: list[Criterion], rubric: Rubric) -> list[Criterion]:
     return [c.model_copy(update={"weight": float(f"{c.weight * scale:.4g}")}) for c in found]
 
 
-async def _score_extended(
-    group: Group, found: list[Criterion], score_as_given: ScoreGroup
-) -> list[Score]:
-    scores = await score_as_given(group.with_rubric(group.rubric.extended(found, "Found online")))
-    # The request that clears a response of blame holds the found criteria, which the policy had a
-    # say in. So only a failure under the group's own rubric may count as the judge's.
-    asked = [score for score in scores if not says_nothing(score.response)]
-    suspect = [s for s in asked if s.blame == "judge" or all(other.blame for other in asked)]
-    if found and suspect:
-        raise JudgeFailure(f"the judge failed under the added criteria: {suspect[0].error}")
-    return scores
-
-
 def _listed(criteria: Sequence[Criterion]) -> str:
     return "\n".join(
         f"{n}. ({c.weight:+g}) {c.wording}" for n, c in enumerate(criteria, 1) if not c.is_outcome
@@ -284,13 +273,5 @@ async def _ask(
     judge: Judge, group: Group, task: str, parts: list[str], schema: type[Reply]
 ) -> Reply:
     rubric = prompts.tagged("rubric", _listed(group.rubric.criteria))
-    text = "\n".join([prompts.conversation(group.prompt), rubric, *parts])
-    messages = Message("system", task), Message("user", text)
-    request = Generation(
-        messages,
-        schema,
-        1536,
-        cache_salt=group.samples[0].cache_salt,
-        typical_reply={"criteria": _TYPICAL},
-    )
-    return schema.model_validate_json(await judge.write(request))
+    parts, salt = [prompts.conversation(group.prompt), rubric, *parts], group.samples[0].cache_salt
+    return await write_json(judge, schema, task, parts, {"criteria": _TYPICAL}, salt)

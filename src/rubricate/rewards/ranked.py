@@ -26,8 +26,7 @@ class Ranked(Reward):
     async def measure(self, sample: Sample, response: str, judge: Judge) -> Score:
         rubric = sample.rubric
         if rubric and all(criterion.is_outcome for criterion in rubric):  # Nothing is left to rate.
-            checks = await asking.ask(judge, sample, response, asking.criterion_questions(sample))
-            return asking.additive_score(sample, checks)
+            return await asking.grade(judge, sample, response)
         claims = asking.good_response(rubric, range(len(rubric)))
         question = replace(SCORE, text=SCORE.text + asking.checklist(rubric), claims=claims)
         rating, reward = await asking.rate_beside_checks(judge, sample, response, question)

@@ -81,7 +81,9 @@ class Guarded(Reward):
         criteria = _criterion_questions(rubric, cites)
         clauses = asking.clause_questions(rubric.dimensions, "locate")
         clauses = [question if cites else _uncited(question) for question in clauses]
-        of_levels = asking.level_unit_questions(rubric) if cites else []
+        # The choice of a level cites no units, so they take a question of their own.
+        levelled = [index for index, criterion in enumerate(rubric) if criterion.levels and cites]
+        of_levels = asking.unit_questions(rubric, levelled) if levelled else []
         of_rubric = [*criteria, *clauses, *of_levels]
         ask = partial(asking.ask, judge, sample, response, units=units)
         # A judge never sees the criteria that code decides, so with no others one request will do.
@@ -94,8 +96,9 @@ class Guarded(Reward):
 
         score = asking.additive_score(sample, found[: len(rubric)]) if rubric else Score()
         fired = asking.read_clauses(score, rubric.dimensions, found[len(rubric) :][: len(clauses)])
-        if of_levels:
-            asking.read_level_units(score, found[-len(of_levels) :])
+        graded = [verdict for verdict in score.verdicts if verdict.level is not None and cites]
+        for verdict, answer in zip(graded, found[len(rubric) + len(clauses) :], strict=True):
+            verdict.units = answer.units if answer and verdict.level else ()
         faults = [a for q, a in zip(of_rubric, found, strict=True) if q.claims[0].fault]
         at_fault = {unit for answer in (*faults, wrong) if answer for unit in answer.units}
         # A check cites no units, so without a model its working cannot be told from padding.
