@@ -10,7 +10,7 @@ from rows import row, ruled, saying
 from rubricate import InputError, Scorer
 from rubricate.io import read_groups, score_json, to_sample, write_rows
 from rubricate.rewards.additive import Additive
-from rubricate.trainers.grader import Grader
+from rubricate.trainers.grader import Grader, Step
 from rubricate.trainers.options import Options
 from rubricate.types import Group, Rollout
 
@@ -114,7 +114,7 @@ def test_a_training_run_replays_with_its_token_counts_and_failures(serve):
     fine = Rollout.of("See a doctor.")
     rollouts = replace(fine, tokens=10), replace(fine, truncated=True), Rollout.of("A doctor, odd.")
     rows = [to_sample(row()).replace(rollout=rollout) for rollout in rollouts]
-    saved = [score_json(score) for score in asyncio.run(Grader(scorer, Options()).grade(rows))]
+    saved = list(map(score_json, asyncio.run(Grader(scorer, Options()).grade(rows, Step()))))
     again = Scorer("guarded:length_budget=10", "recorded").score(saved)
     assert [(s.reward, s.blame) for s in again[1:]] == [(None, "response")] * 2
     assert (again[0].reward, again[0].parts["length_penalty"]) == (saved[0]["reward"], 0.5)

@@ -7,7 +7,7 @@ from fake_server import responses_in
 from rubricate import InputError, Scorer
 from rubricate.io import to_sample
 from rubricate.trainers import monitor
-from rubricate.trainers.grader import Grader
+from rubricate.trainers.grader import Grader, Step
 from rubricate.trainers.options import Options
 
 
@@ -20,9 +20,9 @@ def group(tenths, worth):
     return make
 
 
-def grade(judge, samples, reward="ranked", options=None, **arguments):
+def grade(judge, samples, reward="ranked", options=None, **step):
     grader = Grader(Scorer(reward, judge.url, "m"), Options.read(options or {}))
-    return asyncio.run(grader.grade(samples, **arguments))
+    return asyncio.run(grader.grade(samples, Step(**step)))
 
 
 def shown(judge):
@@ -61,9 +61,9 @@ def test_held_out_criteria_are_judged_when_due_and_never_rewarded(serve, group, 
         assert [score.reward for score in scores] == [1] * 4
         return [score.held_out.reward for score in scores if score.held_out]
 
-    assert checked(step=2) == [0, 0]
-    assert checked(step=2, step_size=8) == [0]
-    assert checked(step=1) == checked(step=2, training=False) == []
+    assert checked(number=2) == [0, 0]
+    assert checked(number=2, size=8) == [0]
+    assert checked(number=1) == checked(number=2, training=False) == []
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,5 @@ def test_a_relative_reward_has_an_absolute_figure_beside_held_out(serve, group, 
 @pytest.mark.parametrize(("relative", "absolute", "rings"), [(0.4, 0.9, 1), (0.9, 0.4, 0)])
 def test_the_alarm_goes_by_the_absolute_figure(relative, absolute, rings):
     first = {"reward": 0.5, "reward_alone": 0.5, "held_out": 0.8, "held_out_error": 0.01}
-    alarm = monitor.Alarm([{monitor.PREFIX + name: value for name, value in first.items()}])
     later = first | {"reward": relative, "reward_alone": absolute, "held_out": 0.3}
-    assert alarm.check(later) == {"alarm": rings}
+    assert monitor.alarm_rings([first, later]) == rings

@@ -47,7 +47,7 @@ def reader(name, stated=None):
 def read(reader, text, calls=((),)):
     ids = reader.template.tokenizer.encode(text)
     turns = [TokenTurn(*pair) for pair in zip(reader.split(ids, len(calls)), calls, strict=False)]
-    return ids, reader.read(ids, turns, reader.template.render([HELLO]), truncated=False)
+    return ids, reader.read(ids, turns, reader.template.render([HELLO]))
 
 
 def completion(template, *chat):

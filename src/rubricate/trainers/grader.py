@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 from statistics import mean
+from typing import NamedTuple
 
 from rubricate import loop
 from rubricate.errors import Blame, InputError, JudgeFailure, input_at, logger
@@ -25,6 +26,19 @@ NO_JUDGE = (
 ALL_HELD_OUT = "every criterion is tagged `held_out` or `level:cluster`, so none is trained on"
 REWARD_ALONE = "reward_alone"
 """Under a relative reward, this part of a held-out score is the rollout's absolute reward."""
+
+
+class Step(NamedTuple):
+    """Where in a run some rollouts are from."""
+
+    number: int = 0
+    training: bool = True
+    size: int | None = None
+    """The number of rollouts in all of the step, where the trainer says."""
+
+    @property
+    def kind(self) -> str:
+        return "step" if self.training else "eval"
 
 
 class Grader:
@@ -56,50 +70,49 @@ class Grader:
 
     def refuse_passing(self, interface: str) -> None:
         if any(isinstance(route.reward, Pass) for route in self.scorer.routes.values()):
-            raise InputError(
-                f"{interface} needs a number for every rollout, so no route can `pass`"
-            )
+            raise InputError(f"{interface} needs a number for each rollout, so no route can `pass`")
 
-    def scorer_at(self, step: int = 0, *, training: bool = True) -> Scorer:
+    def refuse_groups(self, interface: str, instead: str) -> None:
+        """For an interface that cannot tell when a group is complete."""
+        for route in self.routes.values():
+            if (reward := route.scorer.reward).only_in_groups:
+                raise InputError(
+                    f"the {reward.name} reward compares a group's rollouts, and {interface} gets "
+                    f"one at a time: use {instead}"
+                )
+
+    def scorer_at(self, step: Step) -> Scorer:
         """The scorer of a step. Evaluations are graded alone, so that they can be compared."""
         scorer = self.scorer
         if self.options.beta_schedule:
             import numpy
 
             steps, betas = zip(*sorted(self.options.beta_schedule.items()), strict=True)
-            beta = float(numpy.interp(step, steps, betas))
+            beta = float(numpy.interp(step.number, steps, betas))
             scorer = scorer.using(scorer.reward.model_copy(update={"beta": beta}))
-        if training:
+        if step.training:
             return scorer
         scorer = _with_control(scorer, None)
         return scorer if scorer.reward.only_in_groups else scorer.alone()
 
     async def grade(
-        self,
-        samples: Sequence[Sample],
-        step: int = 0,
-        *,
-        training: bool = True,
-        step_size: int | None = None,
-        alone: bool = False,
+        self, samples: Sequence[Sample], step: Step, *, alone: bool = False
     ) -> list[Score]:
         """One score a sample, in order. Pass whole groups, or else set `alone`.
 
-        If the samples are only part of a step, `step_size` is the number of rollouts in all of it.
-        They then get their share of the step's held-out checks.
+        Samples that are only part of a step get their share of its held-out checks.
         """
+        step = step._replace(size=step.size or len(samples))
         if self._routes:
-            size = step_size or len(samples)
-            grade = partial(Grader.grade, step=step, training=training, step_size=size, alone=alone)
+            grade = partial(Grader.grade, step=step, alone=alone)
             return await loop.in_parts(samples, self._routes.of, grade)
-        scorer = self.scorer_at(step, training=training)
-        trained = [self._trained(sample) for sample in samples]
-        if training:
-            trained = [drop_criteria(sample, self.options, step) for sample in trained]
+        scorer, trained = self.scorer_at(step), list(map(self._trained, samples))
+        if step.training:
+            trained = [drop_criteria(sample, self.options, step.number) for sample in trained]
         scores = await self._score(scorer.alone() if alone else scorer, trained)
         every = self.options.held_out_every
-        if samples and training and every and step % every == 0:
-            drawn = self._draw_for_held_out(samples, step, step_size or len(samples))
+        if samples and step.training and every and step.number % every == 0:
+            drawn = self._draw_for_held_out(samples, step)
             checks = await self._held_out_scores([samples[n] for n in drawn], step)
             for n, check in zip(drawn, checks, strict=True):
                 scores[n].held_out = check
@@ -115,13 +128,10 @@ class Grader:
         read = {control, SOURCE if self._routes else None, *(c.column for c in sample.rubric)}
         columns = {name: value for name, value in sample.columns.items() if name in read}
         sample = Sample(sample.task.replace(columns=columns), sample.rollout, sample.group)
-        held_out = score.held_out and Score(
-            reward=score.held_out.reward, parts=score.held_out.parts
-        )
-        score = replace(score, sample=sample, held_out=held_out)
-        return (
-            score if self.options.rollouts else replace(score, verdicts=[], units=[], evidence={})
-        )
+        if not self.options.rollouts:
+            score = replace(score, verdicts=[], units=[], evidence={})
+        check = score.held_out and Score(reward=score.held_out.reward, parts=score.held_out.parts)
+        return replace(score, sample=sample, held_out=check)
 
     def _trained(self, sample: Sample) -> Sample:
         reward = self.scorer.reward
@@ -150,7 +160,7 @@ class Grader:
             return Score.unscored(JudgeFailure(failure, blame)).of(sample, method)
         return None
 
-    def _draw_for_held_out(self, samples: Sequence[Sample], step: int, step_size: int) -> list[int]:
+    def _draw_for_held_out(self, samples: Sequence[Sample], step: Step) -> list[int]:
         found = [n for n, sample in enumerate(samples) if sample.rubric.held_out]
         if not found and not self._has_checked_held_out:
             logger.warning(
@@ -158,18 +168,20 @@ class Grader:
             )
         self._has_checked_held_out = True
         first = samples[0]
-        random = Random(f"{self.options.seed} {step} {first.group} {first.rollout.response}")
+        random = Random(f"{self.options.seed} {step.number} {first.group} {first.rollout.response}")
         # The share is rounded at random, because a single rollout's is less than one.
-        share = int(self.options.held_out_samples * len(samples) / step_size + random.random())
+        share = int(
+            self.options.held_out_samples * len(samples) / (step.size or 1) + random.random()
+        )
         return random.sample(found, min(share, len(found)))
 
-    async def _held_out_scores(self, samples: list[Sample], step: int) -> Sequence[Score | None]:
+    async def _held_out_scores(self, samples: list[Sample], step: Step) -> Sequence[Score | None]:
         additive = self.scorer.using("additive")
         checks = await additive.ascore([s.with_rubric(s.rubric.held_out) for s in samples])
         if not self.scorer.needs_group:
             return checks
         # A relative reward need not rise as the policy learns, so the alarm gets an absolute one.
-        absolute = self.scorer_at(step, training=False)
+        absolute = self.scorer_at(step._replace(training=False))
         trained = [self._trained(sample) for sample in samples]
         if absolute.needs_group:  # A custom reward may have no meaning for one rollout.
             has_rubrics = all(sample.rubric for sample in trained)

@@ -8,7 +8,7 @@ from statistics import correlation, fmean, mean, stdev
 from rubricate.errors import RubricateError, logger
 from rubricate.io import write_rows
 from rubricate.routes import SOURCE
-from rubricate.trainers.grader import REWARD_ALONE, by_group, known_mean
+from rubricate.trainers.grader import REWARD_ALONE, Step, by_group, known_mean
 from rubricate.trainers.options import Options
 from rubricate.types import Note, Score
 
@@ -71,33 +71,24 @@ def _length_correlation(groups: Sequence[Sequence[tuple[int, float]]]) -> float 
     return correlation(lengths, rewards) if any(lengths) and any(rewards) else None
 
 
-class Alarm:
-    """Rings when the trained score has risen while the held-out score fell."""
+def alarm_rings(checks: Sequence[Mapping[str, float]]) -> bool:
+    """Whether the trained score has risen while the held-out score fell.
 
-    def __init__(self, log: Iterable[Mapping[str, float]] = ()) -> None:
-        """`log` is the trainer's history, so that a resumed run keeps its baseline."""
-        ours = ({name.removeprefix(PREFIX): value for name, value in e.items()} for e in log)
-        self._checks: list[Mapping[str, float]] = [e for e in ours if self._is_check(e)]
+    It compares the last quarter of the checks with the first half.
+    """
+    reward_then, then, error_then = _pooled(checks[: max(1, len(checks) // 2)])
+    reward_now, now, error_now = _pooled(checks[-max(1, len(checks) // 4) :])
+    has_fallen = then - now > ALARM_ERRORS * hypot(error_then, error_now)
+    if rings := has_fallen and reward_now > reward_then:
+        logger.warning(
+            f"Reward hacking alarm: the trained score rose from {reward_then:.3f} to "
+            f"{reward_now:.3f} while the held-out score fell from {then:.3f} to {now:.3f}."
+        )
+    return rings
 
-    def check(self, metrics: Mapping[str, float]) -> dict[str, float]:
-        """The `alarm` metric, which compares the last quarter of the checks with the first half."""
-        if not self._is_check(metrics):
-            return {}
-        self._checks.append(metrics)
-        count = len(self._checks)
-        reward_then, then, error_then = _pooled(self._checks[: max(1, count // 2)])
-        reward_now, now, error_now = _pooled(self._checks[-max(1, count // 4) :])
-        has_fallen = then - now > ALARM_ERRORS * hypot(error_then, error_now)
-        if rings := has_fallen and reward_now > reward_then:
-            logger.warning(
-                f"Reward hacking alarm: the trained score rose from {reward_then:.3f} to "
-                f"{reward_now:.3f} while the held-out score fell from {then:.3f} to {now:.3f}."
-            )
-        return {"alarm": float(rings)}
 
-    @staticmethod
-    def _is_check(metrics: Mapping[str, float]) -> bool:
-        return all(metrics.get(n) is not None for n in ("reward", "held_out", "held_out_error"))
+def _is_check(metrics: Mapping[str, float]) -> bool:
+    return all(metrics.get(n) is not None for n in ("reward", "held_out", "held_out_error"))
 
 
 def _pooled(checks: Sequence[Mapping[str, float]]) -> tuple[float, float, float]:
@@ -114,7 +105,9 @@ class Monitor:
     """Stops a run that has too many failures, and reports each of its batches."""
 
     def __init__(self, options: Options, log: Iterable[Mapping[str, float]] = ()) -> None:
-        self._options, self._alarm = options, Alarm(log)
+        """`log` is the trainer's history, so that a resumed run keeps its alarm's baseline."""
+        ours = ({name.removeprefix(PREFIX): value for name, value in e.items()} for e in log)
+        self._options, self._checks = options, list(filter(_is_check, ours))
         self._failed: deque[bool] = deque(maxlen=RECENT)
         self._batches: Counter[str] = Counter()
         self._truncated = 0
@@ -144,13 +137,15 @@ class Monitor:
         for source in filter(None, dict.fromkeys(score.columns.get(SOURCE) for score in scores)):
             own = batch_metrics([score for score in scores if score.columns.get(SOURCE) == source])
             metrics |= {f"{source}/{name}": value for name, value in own.items()}
-        metrics |= self._alarm.check(metrics)
+        if _is_check(metrics):
+            self._checks.append(metrics)
+            metrics["alarm"] = float(alarm_rings(self._checks))
         return {PREFIX + name: value for name, value in metrics.items()}
 
-    def write(self, scores: Iterable[Score], step: int, *, training: bool = True) -> None:
+    def write(self, scores: Iterable[Score], step: Step) -> None:
         """Write one file a batch, as `--out` does. After a resume, a step replaces its files."""
         if folder := self._options.rollouts:
-            stem = f"{'step' if training else 'eval'}-{step:06}"
+            stem = f"{step.kind}-{step.number:06}"
             self._batches[stem] += 1
             suffix = f"_{self._batches[stem]}" if self._batches[stem] > 1 else ""
             write_rows(folder / f"{stem}{suffix}.jsonl", scores)

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, TypeVar
 
 from rubricate.errors import CapReached
-from rubricate.trainers.grader import Grader
+from rubricate.trainers.grader import Grader, Step
 from rubricate.types import Sample, Score
 
 T = TypeVar("T")
@@ -36,25 +36,22 @@ class Ranks:
         return everyone
 
     async def grade(
-        self, grader: Grader, samples: Sequence[Sample], step: int = 0, *, training: bool = True
+        self, grader: Grader, samples: Sequence[Sample], step: Step
     ) -> tuple[list[Score], list[Score], slice]:
         """This rank's scores, every rank's in portable form, and this rank's part of those."""
-        size = len(samples) * self.count
+        step = step._replace(size=len(samples) * self.count)
 
         async def grade(own: Sequence[Sample]) -> list[Score]:
             """If one rank reaches its cap then all stop, so that they can save a checkpoint."""
             try:
-                scores, stop = (
-                    await grader.grade(own, step, training=training, step_size=size),
-                    None,
-                )
+                scores, stop = await grader.grade(own, step), None
             except CapReached as error:
                 stop = error
             for reached in filter(None, await self.gather(stop)):
                 raise reached
             return scores
 
-        scorers = (route.scorer_at(step, training=training) for route in grader.routes.values())
+        scorers = (route.scorer_at(step) for route in grader.routes.values())
         if self.count > 1 and any(scorer.needs_group for scorer in scorers):
             # The first rank that has part of a group grades all of it.
             sent = [s.replace(task=s.task.replace(columns=picklable(s.columns))) for s in samples]

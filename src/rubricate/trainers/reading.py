@@ -157,12 +157,8 @@ class TokenReader:
             turns = [*compress(turns[:-1], map(_SPELLED_CALL.search, texts)), turns[-1]]
         # With only an opening between two turns, the tool's words came before the end token.
         openings = {self.template.decode(opening).strip() for opening in self._openings}
-        if any(
-            self.template.decode(ids[a.stop : b.start]).strip() in openings
-            for a, b in pairwise(turns)
-        ):
-            return []
-        return turns if count in (0, len(turns)) else []
+        between = (self.template.decode(ids[a.stop : b.start]).strip() for a, b in pairwise(turns))
+        return turns if count in (0, len(turns)) and openings.isdisjoint(between) else []
 
     def split_around(self, ids: list[int], results: Sequence[list[int]]) -> list[range]:
         """The policy's turns, where the trainer says which tokens it put between them."""
@@ -179,19 +175,12 @@ class TokenReader:
         return next((i + 1 for i in range(start, len(ids)) if ids[i] in self.ends), len(ids))
 
     def read(
-        self,
-        ids: list[int],
-        turns: Sequence[TokenTurn],
-        prompt: str,
-        *,
-        truncated: bool,
-        is_chat: bool = True,
+        self, ids: list[int], turns: Sequence[TokenTurn], prompt: str, *, is_chat: bool = True
     ) -> Rollout:
         """`prompt` is the text that the policy continued, or the end of that text."""
         if not turns:
-            whole = Rollout.of(self.template.decode(ids))
-            return replace(whole, truncated=truncated, failure=NO_TURNS)
-        messages, pieces, failure = list[Message](), list[list[_Piece]](), None
+            return replace(Rollout.of(self.template.decode(ids)), failure=NO_TURNS)
+        messages, pieces, failure = list[Message](), dict[range, list[_Piece]](), None
         reasoning = self._stated or self.template.reasoning_after(prompt, is_chat=is_chat)
         dropped = self.template.control_tokens(ids, self.ends)
         for turn, end in zip(turns, [t.tokens.start for t in turns[1:]] + [len(ids)], strict=True):
@@ -200,15 +189,15 @@ class TokenReader:
                 failure = MAY_THINK
             # The text is split here, since each token's place in the response is needed later.
             thought, start = split_reasoning(text, reasoning or "none", self.template.marks)
-            if not (start or failure):
+            if not (start or failure or self._stated == "none"):
                 self._warn_if_marked(text)
             messages.append(Message(REASONING, _printed(thought, dropped)))
-            pieces.append([])
+            own = pieces[turn.tokens] = []
             for first, last, calls in self._spans(text, start, turn.calls):
                 said = _trimmed(_printed(text[first:last], dropped))
                 made = calls or ([Message("assistant", said)] if said.strip() else [])
                 index = len(messages) - len(pieces)  # Each turn's reasoning will be set aside.
-                pieces[-1].append(_Piece(first, last, range(index, index + len(made))))
+                own.append(_Piece(first, last, range(index, index + len(made))))
                 messages += made
             told = self.template.decode(ids[turn.tokens.stop : end])
             if turn.told is not None:
@@ -220,13 +209,8 @@ class TokenReader:
                 reasoning = reasoning_after(opening, self.template.marks) or (
                     "tags" if self._stated else self.template.reasoning_after("", is_chat=is_chat)
                 )
-        return replace(
-            cut_reasoning(messages, "none"),
-            truncated=truncated,
-            tokens=sum(len(turn.tokens) for turn in turns),
-            failure=failure,
-            locate_tokens=partial(self._locate, ids, [t.tokens for t in turns], pieces, dropped),
-        )
+        rollout, locate = cut_reasoning(messages, "none"), partial(self._locate, ids, pieces)
+        return replace(rollout, tokens=sum(map(len, pieces)), failure=failure, locate_tokens=locate)
 
     def _spans(
         self, text: str, start: int, calls: Sequence[Message]
@@ -239,15 +223,13 @@ class TokenReader:
             yield first, last, made
 
     def _warn_if_marked(self, text: str) -> None:
-        if not self._warned and self._stated != "none":
-            mark = opening_mark(text) or unknown_mark(text)
-            if mark:
-                self._warned = True
-                logger.warning(
-                    f"A completion opens with `{mark}`, which the chat template does not mark as "
-                    "reasoning, so it is graded. If this policy thinks in <think> blocks, set "
-                    "`reasoning` to tags."
-                )
+        if not self._warned and (mark := opening_mark(text) or unknown_mark(text)):
+            self._warned = True
+            logger.warning(
+                f"A completion opens with `{mark}`, which the chat template does not mark as "
+                "reasoning, so it is graded. If this policy thinks in <think> blocks, set "
+                "`reasoning` to tags."
+            )
 
     def _next_turn(self, ids: list[int], start: int) -> int:
         """Where the policy's next turn starts, or 0 if that cannot be told.
@@ -268,10 +250,9 @@ class TokenReader:
             with suppress(TemplateError, TypeError):  # Not every template takes tools.
                 before = self.template.render(chat, to_answer=False)
                 text = self.template.render(chat).removeprefix(before) or self._around_result[1]
-                found.append(
-                    self.template.tokenizer.encode(text.lstrip(), add_special_tokens=False)
-                )
-        return [opening for opening in found if opening]
+                if opening := text.lstrip():
+                    found.append(self.template.tokenizer.encode(opening, add_special_tokens=False))
+        return found
 
     @cached_property
     def _around_result(self) -> tuple[str, str]:
@@ -286,16 +267,12 @@ class TokenReader:
         return _printed(told[heading:].removesuffix(after), dropped).strip()
 
     def _locate(
-        self,
-        ids: list[int],
-        turns: list[range],
-        pieces: list[list[_Piece]],
-        dropped: re.Pattern[str],
-        rollout: Rollout,
+        self, ids: list[int], pieces: dict[range, list[_Piece]], rollout: Rollout
     ) -> list[TokenSpan]:
+        """`pieces` has those of each turn, under the turn's tokens."""
         spans, placed = list[TokenSpan](["context"] * len(ids)), list(spans_of(rollout.turns))
-        position = 0
-        for tokens, own in zip(turns, pieces, strict=True):
+        position, dropped = 0, self.template.control_tokens(ids, self.ends)
+        for tokens, own in pieces.items():
             text = self.template.decode(ids[tokens.start : tokens.stop])
             places = {
                 piece: _places_in(turn.content, text[piece.start : piece.end], dropped)

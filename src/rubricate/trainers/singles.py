@@ -7,13 +7,12 @@ it has arrived, and a rollout that the judge failed on waits for the group's mea
 import asyncio
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field, replace
-from functools import partial
 from math import inf
 from time import monotonic
 from typing import NamedTuple
 
-from rubricate.errors import InputError, RubricateError, logger
-from rubricate.trainers.grader import Grader, known_mean
+from rubricate.errors import RubricateError, logger
+from rubricate.trainers.grader import Grader, Step, known_mean
 from rubricate.trainers.monitor import RECENT, Monitor
 from rubricate.types import LOWEST, Sample, Score
 
@@ -30,9 +29,7 @@ class Place(NamedTuple):
     """What the trainer says about a rollout, besides its group's name."""
 
     group_size: int | None = None
-    step: int | None = None
-    step_size: int | None = None
-    training: bool = True
+    step: Step = Step()
     quiet_seconds: float = 2
     """A failed rollout stops waiting for its group when nothing has arrived for so long."""
     longest_seconds: float = 1800
@@ -51,16 +48,6 @@ class _Group:
     fallback: float | None = None
     running: int = 0
     touched: float = 0.0
-
-
-def refuse_if_only_in_groups(grader: Grader, interface: str, instead: str) -> None:
-    """For an interface that cannot tell when a group is complete."""
-    for route in grader.routes.values():
-        if (reward := route.scorer.reward).only_in_groups:
-            raise InputError(
-                f"the {reward.name} reward compares a group's rollouts, and {interface} gets one "
-                f"at a time: use {instead}"
-            )
 
 
 class Singles:
@@ -84,15 +71,15 @@ class Singles:
         finally:
             group.touched, group.running = monotonic(), group.running - 1
             group.rewards.append(reward)
-        self.observe(score, place)
+        self.observe([score], place.step)
         if reward is None:
             return await self._imputed(group, place), score
         self._recent.append(reward)
         return reward, score
 
-    def observe(self, score: Score, place: Place) -> None:
+    def observe(self, scores: list[Score], step: Step) -> None:
         """This sees each score before any wait for a mean, and raises to stop training."""
-        self.monitor.check([score])
+        self.monitor.check(scores)
 
     def raise_if_stopped(self) -> None:
         if self.stopped:
@@ -118,7 +105,7 @@ class Singles:
 
     async def _in_group(self, group: _Group, sample: Sample, place: Place) -> Score | None:
         """The sample's score beside its group, or None if it is to be graded alone."""
-        scorer = self.grader.routes.of(sample).scorer_at(training=place.training)
+        scorer = self.grader.routes.of(sample).scorer_at(place.step)
         if group.alone or not (place.group_size and scorer.needs_group):
             return None
         position, deadline = len(group.samples), monotonic() + place.longest_seconds
@@ -131,7 +118,7 @@ class Singles:
                 return None
             is_stalled = monotonic() > min(deadline, self._last_arrival + patience)
             if len(group.samples) == place.group_size or (is_stalled and never_alone):
-                group.grading = asyncio.create_task(self._grade(group.samples, place, alone=False))
+                group.grading = asyncio.create_task(self.grader.grade(group.samples, place.step))
             elif is_stalled:
                 group.alone = True
                 logger.warning(
@@ -146,15 +133,11 @@ class Singles:
     async def _alone(self, sample: Sample, place: Place) -> Score:
         try:
             async with asyncio.timeout(place.deadline - monotonic() if place.deadline else None):
-                return (await self._grade([sample], place, alone=True))[0]
+                return (await self.grader.grade([sample], place.step, alone=True))[0]
         except TimeoutError:
             # A response can be what slows the judge, so its group's mean could be a raise.
             late = sample.replace(rollout=replace(sample.rollout, failure=TOO_LATE))
-            return (await self._grade([late], place, alone=True))[0]
-
-    async def _grade(self, samples: list[Sample], place: Place, *, alone: bool) -> list[Score]:
-        grade = partial(self.grader.grade, training=place.training, step_size=place.step_size)
-        return await grade(samples, place.step or 0, alone=alone)
+            return (await self.grader.grade([late], place.step, alone=True))[0]
 
     async def _imputed(self, group: _Group, place: Place) -> float:
         """The group's mean, once the group is complete or the rest of it is not coming."""

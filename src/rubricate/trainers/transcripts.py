@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from rubricate import loop
 from rubricate.io import Row, to_sample
 from rubricate.scorer import Scorer
-from rubricate.trainers.grader import Grader, known_mean, with_imputed
+from rubricate.trainers.grader import Grader, Step, known_mean, with_imputed
 from rubricate.trainers.options import Options
 from rubricate.trainers.ranks import Ranks
 from rubricate.trainers.reading import from_messages
@@ -35,7 +35,7 @@ class TranscriptReward:
     async def batch(self, rows: Iterable[Row]) -> list[float]:
         """Under torch.distributed every process must call it, as a group can straddle them."""
         samples = [self._sample(row, number) for number, row in enumerate(rows, 1)]
-        _, everyone, own = await self._ranks.grade(self._singles.grader, samples)
+        _, everyone, own = await self._ranks.grade(self._singles.grader, samples, Step())
         self._singles.monitor.check(everyone)
         rewards = with_imputed(everyone)
         tie = known_mean(rewards) or LOWEST  # A group that failed as a whole gets this.

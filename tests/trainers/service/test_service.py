@@ -243,6 +243,12 @@ def test_slow_patterns_never_reach_the_judges_loop():
     assert "to compile" in compiling["error"]
 
 
+def test_the_limit_on_compiling_holds_for_a_rubric_as_pandas_prints_it():
+    large = [{"criterion": "x", "pattern": "(?:d|ef)" * 1000 + str(n)} for n in range(1000)]
+    [(status, reply)] = replies(("/score", {"rows": [ROW | {"rubric": str(large)}]}))
+    assert (status, "to compile" in reply["error"]) == (400, True)
+
+
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_bodies_are_bounded_also_when_compressed():
     huge = b" " * (app.BODY_BYTES + 1)

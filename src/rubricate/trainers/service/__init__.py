@@ -5,6 +5,7 @@ This module says what each endpoint replies, and `app` serves it.
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from statistics import fmean
 from time import monotonic
 from typing import Any
@@ -16,11 +17,11 @@ from rubricate import loop
 from rubricate.io import score_json
 from rubricate.rewards.unjudged import is_passed
 from rubricate.scorer import Scorer
-from rubricate.trainers import credit, monitor
-from rubricate.trainers.grader import Grader, with_imputed
+from rubricate.trainers import monitor
+from rubricate.trainers.grader import Grader, Step, with_imputed
 from rubricate.trainers.options import Options
 from rubricate.trainers.service.requests import Reader, spans_in_sent
-from rubricate.trainers.singles import Place, Singles, refuse_if_only_in_groups
+from rubricate.trainers.singles import Place, Singles
 from rubricate.types import Sample, Score
 
 REPLY_FORMAT = 1
@@ -43,10 +44,10 @@ class Service(Singles):
         self.registry.register(self)
 
     async def score(self, body: bytes) -> dict[str, Any]:
-        samples, texts = await asyncio.to_thread(self._reader.ours, body)
-        scores = await self.grader.grade(samples)
-        self._observe(scores)
-        return await asyncio.to_thread(_reply, scores, texts)
+        samples, sent = await asyncio.to_thread(self._reader.ours, body)
+        scores = await self.grader.grade(samples, Step())
+        self.observe(scores, Step())
+        return await asyncio.to_thread(_reply, scores, sent)
 
     async def openrlhf(self, body: bytes) -> dict[str, Any]:
         results = await self._each_alone(self._reader.openrlhf, body, OPENRLHF_SECONDS)
@@ -74,34 +75,25 @@ class Service(Singles):
         self, read: Callable[[bytes], list[Sample]], body: bytes, seconds: float
     ) -> list[tuple[float, Score]]:
         """These trainers do not say how large a group is, or which request completes it."""
-        refuse_if_only_in_groups(self.grader, "this endpoint", "/score")
+        self.grader.refuse_groups("this endpoint", "/score")
         self.grader.refuse_passing("this endpoint")
         place = Place(longest_seconds=LONGEST_SECONDS, deadline=monotonic() + seconds)
         samples = await asyncio.to_thread(read, body)
         return await loop.gather(self.reward(sample, place) for sample in samples)
 
-    def observe(self, score: Score, place: Place) -> None:
-        self._observe([score])
-
-    def _observe(self, scores: Sequence[Score]) -> None:
+    def observe(self, scores: list[Score], step: Step) -> None:
         scorer, scores = self.grader.scorer, [score for score in scores if not is_passed(score)]
         for score in scores:
-            for name, value in monitor.rollout_metrics(score).items():
+            # A client could make up any number of sources, but not of routes.
+            prefixes = ["", f"{scorer.routes.name(score.columns)}/"] if scorer.is_routed else [""]
+            for prefix, (name, value) in product(prefixes, monitor.rollout_metrics(score).items()):
                 if value is not None:
-                    self._figures.labels(name).observe(value)
-                if value is not None and scorer.is_routed:
-                    # A client could make up any number of sources, but not of routes.
-                    route = scorer.routes.name(score.columns)
-                    self._figures.labels(f"{route}/{name}").observe(value)
+                    self._figures.labels(prefix + name).observe(value)
         self.monitor.check(scores)
 
 
-def _reply(scores: list[Score], texts: list[str | None]) -> dict[str, Any]:
-    spans = []
-    for score, text in zip(scores, texts, strict=True):
-        found = credit.spans(score)
-        if found and text:
-            found = spans_in_sent(found, score.response, text)
-        spans.append([span._asdict() for span in found])
+def _reply(scores: list[Score], sent: list[Any]) -> dict[str, Any]:
+    """`sent` has each row's `response`, as the client wrote it."""
+    spans = list(map(spans_in_sent, scores, sent))
     rewards, rows = with_imputed(scores), list(map(score_json, scores))
     return {"version": REPLY_FORMAT, "rewards": rewards, "scores": rows, "spans": spans}

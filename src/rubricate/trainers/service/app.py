@@ -5,9 +5,9 @@ import base64
 import hmac
 import ipaddress
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -35,33 +35,12 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
-class Admission:
-    def __init__(self, token: str | None) -> None:
-        self._token = token
-        self.requests = self._bytes = 0
-
-    def check(self, request: web.Request) -> None:
-        if self._token is None:
-            if "Origin" in request.headers:  # Any web page can make a browser post to loopback.
-                raise web.HTTPForbidden(text="a browser's requests need a server that has a token")
-        elif not hmac.compare_digest(_offered(request), self._token.encode()):
-            raise web.HTTPUnauthorized(text=SEND_THE_TOKEN)
-
-    @asynccontextmanager
-    async def admitted(self, request: web.Request) -> AsyncIterator[bytes]:
-        """The body. It counts against the bounds until its reply is ready."""
-        size = min(request.content_length or BODY_BYTES, BODY_BYTES)
-        if "Content-Encoding" in request.headers:
-            size = BODY_BYTES
-        if self.requests >= WAITING_REQUESTS or self._bytes + size > WAITING_BYTES:
-            raise web.HTTPServiceUnavailable(text="the queue is full: try again")
-        self.requests, self._bytes = self.requests + 1, self._bytes + size
-        try:
-            body = await _read(request)
-            self._bytes, size = self._bytes - size + len(body), len(body)
-            yield body
-        finally:
-            self.requests, self._bytes = self.requests - 1, self._bytes - size
+def _check_access(request: web.Request, token: str | None) -> None:
+    if token is None:
+        if "Origin" in request.headers:  # Any web page can make a browser post to loopback.
+            raise web.HTTPForbidden(text="a browser's requests need a server that has a token")
+    elif not hmac.compare_digest(_offered(request), token.encode()):
+        raise web.HTTPUnauthorized(text=SEND_THE_TOKEN)
 
 
 async def _read(request: web.Request) -> bytes:
@@ -85,33 +64,44 @@ def _offered(request: web.Request) -> bytes:
 
 
 def make_app(service: Service, token: str | None = None) -> web.Application:
-    admission, registry = Admission(token), service.registry
+    registry, requests, held_bytes = service.registry, 0, 0
     replies = Counter("rubricate_replies", "Replies by status.", ["status"], registry=registry)
     seconds = Histogram(
         "rubricate_reply_seconds", "Time to reply.", buckets=_BUCKETS, registry=registry
     )
     waiting = Gauge("rubricate_waiting", "Requests being served.", registry=registry)
-    waiting.set_function(lambda: admission.requests)
+    waiting.set_function(lambda: requests)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path == "/health":
             return await handler(request)
         try:
-            admission.check(request)
+            _check_access(request, token)
             reply = await handler(request)
         except web.HTTPException as refusal:
-            reply = _error(refusal.status, refusal.text)
+            reply = _json({"error": refusal.text}, refusal.status)
         except RubricateError as error:
-            reply = _error(400 if isinstance(error, InputError) else 503, error)
+            reply = _json({"error": str(error)}, 400 if isinstance(error, InputError) else 503)
         if request.method == "POST":
             replies.labels(reply.status).inc()
         return reply
 
     async def post(answer: Callable[[bytes], Awaitable[Any]], request: web.Request) -> web.Response:
-        with seconds.time():
-            async with admission.admitted(request) as body:
+        """A body counts against the bounds until its reply is ready."""
+        nonlocal requests, held_bytes
+        stated = None if "Content-Encoding" in request.headers else request.content_length
+        size = min(stated or BODY_BYTES, BODY_BYTES)
+        if requests >= WAITING_REQUESTS or held_bytes + size > WAITING_BYTES:
+            raise web.HTTPServiceUnavailable(text="the queue is full: try again")
+        requests, held_bytes = requests + 1, held_bytes + size
+        try:
+            with seconds.time():
+                body = await _read(request)
+                held_bytes, size = held_bytes - size + len(body), len(body)
                 return _json(await answer(body))
+        finally:
+            requests, held_bytes = requests - 1, held_bytes - size
 
     async def health(_: web.Request) -> web.Response:
         return _json({"status": "ok"})
@@ -169,11 +159,5 @@ def _allow_many_connections() -> None:
 
 def _json(value: Any, status: int = 200) -> web.Response:
     body = to_json(value, inf_nan_mode="null")  # A row's own columns may hold any JSON.
-    return web.Response(body=body, status=status, content_type="application/json")
-
-
-def _error(status: int, error: object) -> web.Response:
-    reply = _json({"error": str(error)}, status)
-    if status == 503:
-        reply.headers["Retry-After"] = "1"
-    return reply
+    headers = {"Retry-After": "1"} if status == 503 else None
+    return web.Response(body=body, status=status, headers=headers, content_type="application/json")

@@ -11,7 +11,6 @@ from time import thread_time
 from typing import Any, TypeVar
 from unicodedata import normalize
 
-import orjson
 import regex
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
@@ -19,15 +18,16 @@ from rubricate import limits
 from rubricate.errors import InputError, JudgeFailure, first_problem, input_at, logger
 from rubricate.io import parse_row, pick, to_sample
 from rubricate.io.episodes import AmbiguousTurns, Turns, with_turns
+from rubricate.io.nested import decoded
 from rubricate.io.rows import NO_RESPONSE, PROMPT, RESPONSE
 from rubricate.text.chat_template import reasoning_after
 from rubricate.text.patterns import compile_pattern, find_spans
 from rubricate.text.reasoning import FRAMING, Reasoning, normalized
-from rubricate.trainers.credit import Span
+from rubricate.trainers import credit
 from rubricate.trainers.export import with_label
 from rubricate.trainers.monitor import TRUNCATED_IN_A_ROW
 from rubricate.trainers.reading import from_decoded, from_messages
-from rubricate.types import Rollout, Sample, Task
+from rubricate.types import Rollout, Sample, Score, Task
 
 ROWS = 8192
 PATTERN_SECONDS = 0.25
@@ -82,21 +82,18 @@ class Reader:
         self._truncated, self._has_seen_an_end, self._has_warned = 0, False, False
         self._lock = Lock()
 
-    def ours(self, body: bytes) -> tuple[list[Sample], list[str | None]]:
-        """The samples, and each one's response as it was sent, if it was sent as text."""
-        request, samples, texts = _parsed(_Ours, body), [], []
+    def ours(self, body: bytes) -> tuple[list[Sample], list[Any]]:
+        """The samples, and each one's `response` as it was sent."""
+        request, samples = _parsed(_Ours, body), []
+        reasoning = request.reasoning or self._reasoning
         for number, row in enumerate(request.rows, 1):
-            sample = _sample(
-                with_turns(row, request.turns), number, request.reasoning or self._reasoning
-            )
+            sample = _sample(with_turns(row, request.turns), number, reasoning)
             with input_at(sample.task.where):
                 said = _Generated.model_validate(row)
             truncated = sample.rollout.truncated or bool(said.truncated)
             rollout = replace(sample.rollout, truncated=truncated, tokens=said.tokens)
             samples.append(_screened(sample, rollout))
-            sent = pick(row, RESPONSE)
-            texts.append(sent if isinstance(sent, str) else None)
-        return samples, texts
+        return samples, [pick(row, RESPONSE) for row in request.rows]
 
     def openrlhf(self, body: bytes) -> list[Sample]:
         request = _parsed(_OpenRLHF, body)
@@ -200,11 +197,14 @@ def _response_in(query: str, prompt: str) -> str:
     raise InputError("a `query` must start with its prompt, or its response is unknown")
 
 
-def spans_in_sent(spans: list[Span], response: str, sent: str) -> list[Span]:
-    """Move spans from the graded `response` to the text that the client sent.
+def spans_in_sent(score: Score, sent: Any) -> list[dict[str, Any]]:
+    """The spans of token credit, moved from the graded response to any text that the client sent.
 
     That text was normalised, and its reasoning and any framing of its channels were removed.
     """
+    spans, response = [span._asdict() for span in credit.spans(score)], score.response
+    if not (spans and sent and isinstance(sent, str)):
+        return spans
     whole = normalized(sent)
     if not whole.endswith(response):
         whole = FRAMING.sub(lambda found: " " * len(found[0]), whole)
@@ -222,7 +222,7 @@ def spans_in_sent(spans: list[Span], response: str, sent: str) -> list[Span]:
         letter = bisect_left(after, places[offset])
         return before[letter] if letter < len(before) else len(sent)
 
-    return [span._replace(start=moved(span.start), end=moved(span.end)) for span in spans]
+    return [span | {"start": moved(span["start"]), "end": moved(span["end"])} for span in spans]
 
 
 def compile_in_time(row: Any) -> None:
@@ -238,19 +238,14 @@ def _compile(pattern: str) -> None:
 
 def _patterns(value: Any, depth: int) -> Iterator[str]:
     if isinstance(value, str) and "pattern" in value:
-        with suppress(orjson.JSONDecodeError):
-            value = orjson.loads(value)
-    if not depth:
-        return
-    if isinstance(value, list):
-        for item in value:
+        value = decoded(value)
+    if isinstance(value, list | tuple):
+        value = dict(enumerate(value))
+    for name, item in value.items() if depth and isinstance(value, Mapping) else ():
+        if name in ("pattern", "fails_pattern") and isinstance(item, str):
+            yield item
+        elif name != "response":
             yield from _patterns(item, depth - 1)
-    elif isinstance(value, Mapping):
-        for name, item in value.items():
-            if name in ("pattern", "fails_pattern") and isinstance(item, str):
-                yield item
-            elif name != "response":
-                yield from _patterns(item, depth - 1)
 
 
 def match_in_time(sample: Sample) -> bool:

@@ -5,8 +5,6 @@ from typing import Any
 from rubricate.errors import needs_extra
 from rubricate.trainers.trl.reward import RewardFunction
 
-__all__ = ["reward_function"]
-
 reward_function = RewardFunction
 
 

@@ -13,6 +13,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from rubricate.errors import InputError, first_problem, needs_extra
+from rubricate.io.files import read_text
 from rubricate.text.chat_template import HELLO
 from rubricate.trainers.options import Options
 
@@ -53,13 +54,11 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _one_method(self) -> Self:
-        if self.grpo is not None and self.sft is not None:
-            raise ValueError("a recipe has `grpo` or `sft`, not both")
-        if (self.tools or self.reward_funcs) and self.sft is not None:
-            name = "tools" if self.tools else "reward_funcs"
-            raise ValueError(
-                f"`{name}` are called only under `grpo`: leave them out of an `sft` run"
-            )
+        if self.sft is not None:
+            if self.grpo is not None:
+                raise ValueError("a recipe has `grpo` or `sft`, not both")
+            if self.tools or self.reward_funcs:
+                raise ValueError("`tools` and `reward_funcs` run only under `grpo`: leave them out")
         if "output_dir" in (self.grpo or self.sft or {}):
             raise ValueError("`output_dir` is set by the recipe's `output`")
         return self
@@ -108,7 +107,7 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> DictConfig:
     if path.resolve() in extended_by:
         raise InputError(f"{path}: the recipe extends itself")
     with _reading(str(path)):
-        text = _masked(path.read_text("utf-8-sig"))
+        text = _masked(read_text(path))
         if not isinstance(yaml.safe_load(text), dict):
             raise InputError(f"{path}: a recipe is a mapping with `policy`, `data` and `output`")
         settings = DictConfig(OmegaConf.create(text))
@@ -123,9 +122,7 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> DictConfig:
 def _reading(where: str) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise InputError(f"cannot read {where}: {error.strerror}") from None
-    except (yaml.YAMLError, UnicodeDecodeError) as error:
+    except yaml.YAMLError as error:
         raise InputError(f"{where}: not valid YAML: {_unmasked(str(error))}") from None
     except (OmegaConfBaseException, TypeError) as error:
         raise InputError(f"{where}: {str(error).splitlines()[0]}") from None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from rubricate.scorer import Scorer
 from rubricate.text.chat_template import HELLO, ChatTemplate, reasoning_after
 from rubricate.text.reasoning import Reasoning
 from rubricate.trainers import credit
-from rubricate.trainers.grader import Grader, by_group, with_imputed
+from rubricate.trainers.grader import Grader, Step, with_imputed
 from rubricate.trainers.monitor import Monitor
 from rubricate.trainers.options import Options
 from rubricate.trainers.ranks import Ranks
@@ -51,8 +52,6 @@ class RewardFunction:
         self.grader = Grader(scorer, self.options)
         self._policy = tokenizer, chat_template_kwargs, max_completion_length
         self._run: _Run | None = None
-        self.has_had_signal: bool | None = None
-        """Whether the rewards of any group have differed. It is None before the first batch."""
         self.tasks: Sequence[Task] = ()
         """The tasks of a recipe, which has read them already. Its dataset holds their indices."""
         self.credited: list[tuple[Rollout, credit.Array]] = []
@@ -74,7 +73,8 @@ class RewardFunction:
         **columns: Any,
     ) -> list[float | None]:
         run, grader = self._run_of(log_metric, trainer_state), self.grader
-        step, training = getattr(trainer_state, "global_step", 0), run.training
+        training = not run.trainer or bool(run.trainer.model.training)
+        step = Step(getattr(trainer_state, "global_step", 0), training)
         columns = {k: v for k, v in columns.items() if isinstance(v, list | tuple)}
         samples = []
         for n, group in enumerate(run.groups(len(prompts), step)):
@@ -84,10 +84,10 @@ class RewardFunction:
             task = self.task_of(row, n + 1)
             task = task.replace(tools=tool_loop.schemas(run.trainer, n) or task.tools)
             samples.append(Sample(task, rollout, group, tool_loop.state(environment, task.rubric)))
-        await run.check_masks(samples)
 
         before = grader.scorer.usage
-        scores, everyone, own = await run.ranks.grade(grader, samples, step, training=training)
+        scores, everyone, own = await run.ranks.grade(grader, samples, step)
+        run.check_masks([score.sample.rollout for score in everyone], step)
         used = grader.scorer.usage - before
         tokens = sum(await run.ranks.gather(used.input_tokens + used.output_tokens))
         graded = [score for score in everyone if not is_passed(score)]
@@ -95,12 +95,8 @@ class RewardFunction:
             for name, value in run.monitor.metrics(graded, tokens).items():
                 log_metric(name, value)
         if run.ranks.rank == 0:
-            run.monitor.write(graded, step, training=training)
+            run.monitor.write(graded, step)
         run.monitor.check(graded)
-        self.has_had_signal = self.has_had_signal or any(
-            len({score.training_reward for score in group} - {None}) > 1
-            for group in by_group(everyone).values()
-        )
         # Beside a second reward TRL counts None as 0, so a failure takes its group's mean instead.
         rewards = with_imputed(everyone)[own]
         if self.options.token_credit:
@@ -156,19 +152,15 @@ class _Run:
             ends = trainer.eos_token_ids if trainer else ()
             self._reader = TokenReader(ChatTemplate(tokenizer, options), self._stated, ends)
 
-    @property
-    def training(self) -> bool:
-        return not self.trainer or bool(self.trainer.model.training)
-
-    def groups(self, count: int, step: int) -> list[str]:
+    def groups(self, count: int, step: Step) -> list[str]:
         """Name the group of each completion. TRL's are runs of `num_generations` over all ranks.
 
         With no trainer in view, as under AsyncGRPOTrainer, groups follow the tasks.
         """
         if not self.trainer:
             return [""] * count
-        size = self.trainer.num_generations if self.training else self.trainer.num_generations_eval
-        batch, first = f"{'step' if self.training else 'eval'}-{step}", self.ranks.rank * count
+        size = self.trainer.num_generations if step.training else self.trainer.num_generations_eval
+        batch, first = f"{step.kind}-{step.number}", self.ranks.rank * count
         self._batches[batch] += 1
         return [f"{batch}-{self._batches[batch]}-{(first + n) // size}" for n in range(count)]
 
@@ -201,17 +193,16 @@ class _Run:
         settings = self.trainer and self.trainer.args.generation_kwargs
         may_stop = not self.trainer or any("stop" in name for name in settings or ())
         truncated = ids[-1] not in reader.ends and (not may_stop or len(ids) >= self._limit)
-        return reader.read(ids, turns, prompt, truncated=truncated or rolled_back, is_chat=is_chat)
+        rollout = reader.read(ids, turns, prompt, is_chat=is_chat)
+        return replace(rollout, truncated=truncated or rolled_back)
 
-    async def check_masks(self, samples: Sequence[Sample]) -> None:
+    def check_masks(self, rollouts: Sequence[Rollout], step: Step) -> None:
         """TRL keeps an `env_mask` to itself, but the lengths that it logs give one away."""
-        if not getattr(self.trainer, "rollout_func", None):
+        if not getattr(self.trainer, "rollout_func", None) or any(r.failure for r in rollouts):
             return
-        logged = self.trainer._metrics["train" if self.training else "eval"]
-        lengths = await self.ranks.gather([sample.rollout.tokens or 0 for sample in samples])
-        mean = sum(map(sum, lengths)) / sum(map(len, lengths))
-        unread = any(await self.ranks.gather(any(sample.rollout.failure for sample in samples)))
-        if not unread and mean > logged["completions/mean_length"][-1] * (1 + 1e-6):
+        logged = self.trainer._metrics["train" if step.training else "eval"]
+        mean = sum(rollout.tokens or 0 for rollout in rollouts) / len(rollouts)
+        if mean > logged["completions/mean_length"][-1] * (1 + 1e-6):
             raise InputError(
                 "TRL does not pass `env_mask` to a reward, so the environment's tokens would be "
                 "graded as the policy's: have `rollout_func` return it as `tool_mask` too"

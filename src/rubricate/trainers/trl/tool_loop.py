@@ -23,7 +23,9 @@ def read_turns(
     A turn's words are read from its tokens instead, since TRL's parser loses some.
     """
     found: list[tuple[list[Message], list[Message]]] = []
-    for turn in parse_rollout(_in_order_without_words(completion), "none").turns:
+    # The same word in each of the policy's turns marks where it starts.
+    marked = [{**m, "content": "."} if m["role"] == "assistant" else m for m in completion]
+    for turn in parse_rollout(marked, "none").turns:
         if turn.role == "assistant":
             found.append(([], []))
         elif turn.role == "call":
@@ -38,22 +40,6 @@ def read_turns(
     if trainer and len(found) <= trainer.max_tool_calling_iterations:
         return found, True  # The calls ran, and their results did not fit.
     return [*found[:-1], ([], [])], False  # They came too late to run, so they stay text.
-
-
-def _in_order_without_words(completion: Sequence[Row]) -> list[Row]:
-    """TRL lists the results of async tools last, and marks a result only with its tool's name."""
-    messages, names = list[Row](), list[str]()
-    for role, run in groupby(completion, lambda message: message["role"]):
-        if role == "assistant":
-            messages += ({**message, "content": "."} for message in run)
-            names = [call["function"]["name"] for call in messages[-1].get("tool_calls") or ()]
-            continue
-        left = list(run)
-        for name in names[: len(left)]:
-            own = next((n for n, result in enumerate(left) if result.get("name") == name), 0)
-            messages.append(left.pop(own))
-        messages += left
-    return messages
 
 
 def result_tokens(completion: Sequence[Row], trainer: Any) -> list[list[int]]:

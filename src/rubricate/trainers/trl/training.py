@@ -17,6 +17,8 @@ from rubricate.io import Layout, as_template_chat, replacing, runs
 from rubricate.judges.dry_run import DryRun
 from rubricate.scorer import Scorer
 from rubricate.trainers import export
+from rubricate.trainers.grader import Step
+from rubricate.trainers.monitor import PREFIX
 from rubricate.trainers.selection import sft_rows
 from rubricate.trainers.trl.recipe import (
     Recipe,
@@ -124,7 +126,8 @@ def train(
         if trainer.state.global_step:
             trainer.save_state()
     trainer.save_model()
-    if reward and reward.has_had_signal is False and not others:
+    tied = {entry.get(f"{PREFIX}tied_groups", 1) for entry in trainer.state.log_history}
+    if reward and tied == {1} and not others:
         logger.warning(
             "The policy had nothing to learn from: in every group the rewards tied or failed. Try "
             "a higher grpo.temperature, or harder prompts if the rewards are high and easier ones "
@@ -142,7 +145,7 @@ def _checked_tasks(
         tasks = [task for _, task in export.read(data, layout)] if data else []
         for route in routes.values():
             own = (t.replace(rubric=t.rubric.trained) for t in tasks if routes.of(t) is route)
-            route.scorer_at(training=training).check(own)
+            route.scorer_at(Step(training=training)).check(own)
         return tasks
 
     routes = reward.grader.routes
@@ -197,10 +200,10 @@ def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layou
     done = runs.steps_done(recipe.output) if resume else 0
     draw, length, every = Random(0), config.max_completion_length, reward.options.held_out_every
 
-    def grade(batch: Sequence[Task], step: int, *, training: bool) -> None:
+    def grade(batch: Sequence[Task], step: Step) -> None:
         texts = (run.response(task.rubric.trained, length, draw.random()) for task in batch)
         samples = list(map(Sample, batch, map(Rollout.of, texts)))
-        asyncio.run(reward.grader.grade(samples, step, training=training))
+        asyncio.run(reward.grader.grade(samples, step))
 
     batches = [n // accumulated for n in range(done * accumulated, steps * accumulated, reused)]
     order = draw.sample(tasks, len(tasks))
@@ -209,7 +212,7 @@ def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layou
         tried = draw.sample(alike, min(len(alike), ceil(REHEARSED_ROLLOUTS / (prompts * size))))
         for step in tried:
             run.repeats, order = len(alike) / len(tried), order[prompts:] + order[:prompts]
-            grade([task for task in order[:prompts] for _ in range(size)], step, training=True)
+            grade([task for task in order[:prompts] for _ in range(size)], Step(step))
 
     if eval_tasks:
         gap = {"steps": config.eval_steps, "epoch": epoch}.get(config.eval_strategy.value)
@@ -217,7 +220,7 @@ def rehearse(recipe: Recipe, scorer: Scorer, run: DryRun, *, resume: bool, layou
         times = config.eval_on_start + (ceil(steps / gap) - done // gap if gap else 0)
         drawn = draw.sample(eval_tasks, min(len(eval_tasks), REHEARSED_ROLLOUTS))
         run.repeats = times * (config.num_generations_eval or size) * len(eval_tasks) / len(drawn)
-        grade(drawn, 0, training=False)
+        grade(drawn, Step(training=False))
     run.note(
         f"Steps: {steps - done:,}. Rollouts: {len(batches) * prompts * size:,}. Processes: "
         f"{config.world_size}. With more of them, a step has that many times the rollouts."

@@ -14,12 +14,11 @@ from rubricate.io.rows import PROMPT
 from rubricate.routes import SOURCE
 from rubricate.scorer import Scorer
 from rubricate.text.chat_template import ChatTemplate
-from rubricate.trainers import monitor
 from rubricate.trainers.export import with_label
-from rubricate.trainers.grader import Grader
+from rubricate.trainers.grader import Grader, Step
 from rubricate.trainers.options import Options
 from rubricate.trainers.reading import TokenReader, from_decoded
-from rubricate.trainers.singles import Place, refuse_if_only_in_groups
+from rubricate.trainers.singles import Place
 from rubricate.trainers.verl import credit
 from rubricate.trainers.verl.coordinator import Link, Sampler
 from rubricate.trainers.verl.outputs import OutputReader
@@ -50,7 +49,7 @@ async def compute_score(
     if key not in _links:
         grader = _grader(plain(settings))
         grader.options.refuse_steps("which compute_score is not passed: use RewardManager")
-        refuse_if_only_in_groups(grader, "compute_score", "RewardManager")
+        grader.refuse_groups("compute_score", "RewardManager")
         if grader.options.token_credit:
             raise InputError("`token_credit` needs the tokens: use RewardManager")
         _links[key] = Link(grader, f"-{crc32(key.encode())}")
@@ -64,7 +63,7 @@ async def compute_score(
         fields = {"extra_info": extra_info, "reward_model": {"ground_truth": ground_truth}}
         task = read_task(fields | {SOURCE: data_source}, link.grader.scorer)
         rollout = from_decoded(solution_str, link.grader.scorer.reasoning)
-        return await _result(link, Sample(task, rollout), Place())
+        return await link.result(Sample(task, rollout), Place())
 
 
 class RewardManager:
@@ -92,11 +91,11 @@ class RewardManager:
             rollout, tools = await self._reader.read(data)
             task = task.replace(tools=tools or task.tools)
             place = self._place(fields)
-            if self._grader.options.scaffold and place.training:
+            if self._grader.options.scaffold and place.step.training:
                 self._check_scaffold(fields)
             outcome = fields.get("tool_extra_fields") or {}
             sample = Sample(task, rollout, str(fields.get("uid", "")), outcome)
-            result = await _result(self._link, sample, place)
+            result = await self._link.result(sample, place)
         return {"reward_score": result["score"], "reward_extra_info": result}
 
     @classmethod
@@ -128,14 +127,14 @@ class RewardManager:
         # verl does not tell a reward that it is validating, so the row has to.
         training = pick(fields, ("extra_info.split",)) in (None, "train")
         size = self._generation.n if training else self._generation.val_kwargs.n
-        place = Place(size, training=training, quiet_seconds=QUIET_SECONDS)
-        if "uid" not in fields:  # Nothing then tells two groups with the same prompt apart.
-            refuse_if_only_in_groups(self._grader, "a batch with no `uid`", "verl's agent loop")
-            place = place._replace(group_size=None)
-        if (step := fields.get("global_steps")) is None:
+        if (number := fields.get("global_steps")) is None:
             self._grader.options.refuse_steps("which only trainer.use_v1=True passes")
-            return place
-        return place._replace(step=int(step), step_size=size * self.config.data.train_batch_size)
+            step = Step(training=training)
+        else:
+            step = Step(int(number), training, size * self.config.data.train_batch_size)
+        if "uid" not in fields:  # Nothing then tells two groups with the same prompt apart.
+            self._grader.refuse_groups("a batch with no `uid`", "verl's agent loop")
+        return Place(size if "uid" in fields else None, step, QUIET_SECONDS)
 
 
 def _check_sources(config: Any, scorer: Scorer) -> None:
@@ -160,15 +159,6 @@ def read_task(fields: Row, scorer: Scorer) -> Task:
     row |= {"prompt": pick(row, ("raw_prompt", "prompt")), "uid": None, "index": None}
     task = to_task(row)
     return task.replace(columns={**task.columns, **(fields.get("extra_info") or {})})
-
-
-async def _result(link: Link, sample: Sample, place: Place) -> dict[str, Any]:
-    """verl needs the same keys for every rollout, and no lists."""
-    reward, score = await link.reward(sample, place)
-    result: dict[str, Any] = {"score": reward} | monitor.numbers(score)
-    if link.grader.options.token_credit:
-        result[credit.NAME] = credit.packed(score, sample.rollout, reward)
-    return result
 
 
 def _grader(settings: dict[str, Any]) -> Grader:

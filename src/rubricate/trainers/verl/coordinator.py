@@ -5,10 +5,12 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from math import inf
 from typing import Any
 
 from rubricate import loop
-from rubricate.trainers.grader import Grader
+from rubricate.trainers import monitor
+from rubricate.trainers.grader import Grader, Step
 from rubricate.trainers.singles import Place, Singles
 from rubricate.trainers.verl import credit
 from rubricate.types import Sample, Score
@@ -32,33 +34,32 @@ class Coordinator(Singles):
 
     async def take_metrics(self) -> dict[str, float]:
         self.raise_if_stopped()
-        for step in sorted(self._steps):
-            self._close(step)
+        self._close(before=inf)
         metrics, self._metrics = self._metrics, {}
         return metrics
 
     async def credits_tokens(self) -> bool:
         return self.grader.options.token_credit
 
-    def observe(self, score: Score, place: Place) -> None:
+    def observe(self, scores: list[Score], step: Step) -> None:
         usage, before = self.grader.scorer.usage, self._tokens_so_far
         self._tokens_so_far = usage.input_tokens + usage.output_tokens
-        if place.training and (step := place.step) is not None:
-            if step not in self._steps:
-                for earlier in sorted(n for n in self._steps if n < step):
-                    self._close(earlier)
-            self._steps[step].append(self.grader.portable(score))
-            self._tokens[step] += self._tokens_so_far - before
-            if len(self._steps[step]) == place.step_size:
-                self._close(step)
-        super().observe(score, place)
+        if step.training and step.size:
+            if step.number not in self._steps:
+                self._close(before=step.number)
+            self._steps[step.number] += map(self.grader.portable, scores)
+            self._tokens[step.number] += self._tokens_so_far - before
+            if len(self._steps[step.number]) == step.size:
+                self._close(before=step.number + 1)
+        super().observe(scores, step)
 
-    def _close(self, step: int) -> None:
-        scores = self._steps.pop(step)
-        self._metrics = self.monitor.metrics(scores, self._tokens.pop(step))
-        figures = " - ".join(f"{name}:{value:.4g}" for name, value in self._metrics.items())
-        print(f"step:{step} - {figures}", flush=True)  # Ray shows it on the driver's console.
-        self.monitor.write(scores, step)
+    def _close(self, *, before: float) -> None:
+        for step in sorted(number for number in self._steps if number < before):
+            scores = self._steps.pop(step)
+            self._metrics = self.monitor.metrics(scores, self._tokens.pop(step))
+            figures = " - ".join(f"{name}:{value:.4g}" for name, value in self._metrics.items())
+            print(f"step:{step} - {figures}", flush=True)  # Ray shows it on the driver's console.
+            self.monitor.write(scores, Step(step))
 
 
 class Link:
@@ -71,10 +72,17 @@ class Link:
             actor = ray.remote(num_cpus=0, max_concurrency=1_000_000)(Coordinator)
             self._actor = actor.options(name=ACTOR_NAME + name, get_if_exists=True).remote(grader)
 
-    async def reward(self, sample: Sample, place: Place) -> tuple[float, Score]:
+    async def result(self, sample: Sample, place: Place) -> dict[str, Any]:
+        """verl needs the same keys for every rollout, and no lists."""
         if self._actor:
-            return await self._actor.reward.remote(sample, place)  # type: ignore[no-any-return]
-        return await asyncio.wrap_future(loop.submit(self._local.reward(sample, place)))
+            grading = self._actor.reward.remote(sample, place)
+        else:
+            grading = asyncio.wrap_future(loop.submit(self._local.reward(sample, place)))
+        reward, score = await grading
+        result = {"score": reward} | monitor.numbers(score)
+        if self.grader.options.token_credit:
+            result[credit.NAME] = credit.packed(score, sample.rollout, reward)
+        return result
 
     @asynccontextmanager
     async def stopping_on_error(self) -> AsyncIterator[None]:

@@ -1,5 +1,6 @@
 """Read an agent loop's outputs. verl passes only their tokens, so its parser finds the calls."""
 
+from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
 from math import inf
@@ -40,7 +41,7 @@ class OutputReader:
                 # The tool loop ends on a call only if it ran it, and the result did not fit.
                 truncated |= bool(made) and turn.tokens.stop == len(ids)
         schemas = tuple(tool.model_dump(exclude_unset=True, exclude_none=True) for tool in offered)
-        return reader.read(ids, turns, prompt, truncated=truncated), schemas
+        return replace(reader.read(ids, turns, prompt), truncated=truncated), schemas
 
     def _split(self, output: Any) -> tuple[list[int], list[int], list[range]]:
         """An output's prompt and response without their padding, and the policy's turns."""

@@ -8,7 +8,6 @@ from rubricate.io import pick
 from rubricate.rubric import Criterion
 from rubricate.trainers import scaffold
 from rubricate.trainers.grader import Grader
-from rubricate.trainers.options import Options
 from rubricate.trainers.verl import _grader, read_task, reward_kwargs
 
 _graders: dict[str, Grader] = {}
@@ -32,15 +31,13 @@ class ScaffoldLoop(SingleTurnAgentLoop):  # type: ignore[misc]
 
     def _hints(self, fields: dict[str, Any]) -> list[Criterion]:
         given = reward_kwargs(self.config)
-        options = Options.read(
-            {name: given[name] for name in ("scaffold", "seed") if name in given}
-        )
+        if (key := repr(given)) not in _graders:
+            _graders[key] = _grader(given)
+        scorer, options = _graders[key].scorer, _graders[key].options
         steps, index = self.config.trainer.total_training_steps, fields.get("session_id")
         is_training = pick(fields, ("extra_info.split",)) == "train"
         if not (options.scaffold and is_training and steps) or index is None:
             return []
         step, size = int(fields["global_steps"]) - 1, self.rollout_config.n  # verl counts from 1.
-        if (key := repr(given)) not in _graders:
-            _graders[key] = _grader(given)
-        task = read_task(fields, _graders[key].scorer)
+        task = read_task(fields, scorer)
         return scaffold.hints(task, options, index=index, size=size, step=step, steps=steps)
