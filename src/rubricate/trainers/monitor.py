@@ -107,7 +107,7 @@ class Monitor:
     def __init__(self, options: Options, log: Iterable[Mapping[str, float]] = ()) -> None:
         """`log` is the trainer's history, so that a resumed run keeps its alarm's baseline."""
         ours = ({name.removeprefix(PREFIX): value for name, value in e.items()} for e in log)
-        self._options, self._checks = options, list(filter(_is_check, ours))
+        self._options, self._checks = options, [entry for entry in ours if _is_check(entry)]
         self._failed: deque[bool] = deque(maxlen=RECENT)
         self._batches: Counter[str] = Counter()
         self._truncated = 0

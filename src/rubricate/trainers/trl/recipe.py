@@ -155,7 +155,22 @@ def read_chat_template(name: str | None) -> str | None:
         ) from None
 
 
-def set_chat_template(tokenizer: Any, template: str) -> None:
+def load_tokenizer(recipe: Recipe, template: str | None) -> Any:
+    """The policy's tokenizer, with this chat template, and able to carry the recipe's tools."""
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(recipe.policy, padding_side="left")
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load the policy {recipe.policy!r}: {error}") from None
+    if template is not None:
+        _set_chat_template(tokenizer, template)
+    if recipe.tools:
+        _prepare_for_calls(tokenizer, own_template=template is None)
+    return tokenizer
+
+
+def _set_chat_template(tokenizer: Any, template: str) -> None:
     tokenizer.chat_template, answer = template, "rubricateanswer"
     try:
         chat = [HELLO, {"role": "assistant", "content": answer}]
@@ -169,7 +184,7 @@ def set_chat_template(tokenizer: Any, template: str) -> None:
         )
 
 
-def prepare_for_calls(tokenizer: Any, *, own_template: bool) -> None:
+def _prepare_for_calls(tokenizer: Any, *, own_template: bool) -> None:
     """The template must show calls and their results, and TRL must know how to parse a call."""
     from trl.chat_template_utils import add_response_schema, supports_tool_calling
 

@@ -109,7 +109,7 @@ class RewardFunction:
 
     def _run_of(self, log_metric: Any, state: Any) -> "_Run":
         """TRL passes no tokenizer or group size, but `log_metric` is the trainer's own method."""
-        trainer = getattr(log_metric, "__self__", None)
+        trainer: Any = getattr(log_metric, "__self__", None)
         trainer = trainer if hasattr(trainer, "processing_class") else None
         if state is None:
             self.options.refuse_steps("which this trainer does not pass")
@@ -118,8 +118,7 @@ class RewardFunction:
             raise InputError(f"`scaffold` {NEEDS_OUR_TRAINER}")
         if self.options.token_credit and reward_with("token_credit") is not self:
             raise InputError(f"`token_credit` {NEEDS_OUR_TRAINER}")
-        level = getattr(trainer, "importance_sampling_level", "")
-        if self.options.token_credit and level == "sequence":
+        if self.options.token_credit and trainer.importance_sampling_level == "sequence":
             raise InputError(
                 '`token_credit` needs importance_sampling_level="token": one ratio for a whole '
                 "rollout would average its tokens' advantages"

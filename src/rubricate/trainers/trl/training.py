@@ -20,12 +20,7 @@ from rubricate.trainers import export
 from rubricate.trainers.grader import Step
 from rubricate.trainers.monitor import PREFIX
 from rubricate.trainers.selection import sft_rows
-from rubricate.trainers.trl.recipe import (
-    Recipe,
-    prepare_for_calls,
-    read_chat_template,
-    set_chat_template,
-)
+from rubricate.trainers.trl.recipe import Recipe, load_tokenizer, read_chat_template
 from rubricate.trainers.trl.reward import TASK, RewardFunction
 from rubricate.types import Rollout, Sample, Task
 
@@ -80,19 +75,11 @@ def train(
             route.scorer.score([probe.with_rubric(probe.rubric.trained)])
 
     import datasets
-    import transformers
     import trl
 
     from rubricate.trainers.trl.trainer import GRPOTrainer
 
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.policy, padding_side="left")
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the policy {recipe.policy!r}: {error}") from None
-    if template is not None:
-        set_chat_template(tokenizer, template)
-    if tools:
-        prepare_for_calls(tokenizer, own_template=template is None)
+    tokenizer = load_tokenizer(recipe, template)
     if reward and not tokenizer.chat_template:
         for row in rows + eval_rows:
             row["prompt"] = "\n\n".join(message["content"] for message in row["prompt"])
@@ -144,21 +131,18 @@ def _checked_tasks(
     def read(data: Path | None, *, training: bool) -> list[Task]:
         tasks = [task for _, task in export.read(data, layout)] if data else []
         for route in routes.values():
-            own = (t.replace(rubric=t.rubric.trained) for t in tasks if routes.of(t) is route)
-            route.scorer_at(Step(training=training)).check(own)
+            own = [task for task in tasks if routes.of(task) is route]
+            scorer = route.scorer_at(Step(training=training))
+            scorer.check(t.replace(rubric=t.rubric.trained) for t in own)
+            if training and route.options.held_out_every:
+                held_out = (t.replace(rubric=t.rubric.held_out) for t in own if t.rubric.held_out)
+                scorer.using("additive").check(held_out)
         return tasks
 
     routes = reward.grader.routes
     tasks = read(recipe.data, training=True)
-    if reward.options.held_out_every:
-        held_out = [t.replace(rubric=t.rubric.held_out) for t in tasks if t.rubric.held_out]
-        for task in held_out:
-            if (route := routes.of(task)).options.held_out_every:
-                route.scorer.using("additive").check([task])
-        if not held_out:
-            raise InputError(
-                f"`held_out_every` is set, but no row of {recipe.data} has `held_out` criteria"
-            )
+    if reward.options.held_out_every and not any(task.rubric.held_out for task in tasks):
+        raise InputError(f"`held_out_every` is set, but {recipe.data} has no `held_out` criteria")
     return tasks, read(recipe.eval_data, training=False)
 
 

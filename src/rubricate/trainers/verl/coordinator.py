@@ -79,7 +79,7 @@ class Link:
         else:
             grading = asyncio.wrap_future(loop.submit(self._local.reward(sample, place)))
         reward, score = await grading
-        result = {"score": reward} | monitor.numbers(score)
+        result: dict[str, Any] = {"score": reward} | monitor.numbers(score)
         if self.grader.options.token_credit:
             result[credit.NAME] = credit.packed(score, sample.rollout, reward)
         return result
