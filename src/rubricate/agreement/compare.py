@@ -19,8 +19,6 @@ from rubricate.types import Sample
 AGREEMENT_FORMAT = 1
 _CALIBRATION_BINS = 10
 
-Gains = dict[str, Estimate]
-"""For each kind of answer, how much more often one judge is right than another."""
 Contestant = tuple[Hashable, Hashable, float, float]
 """A group, what is compared in it, the judge's value and the reference's."""
 
@@ -68,8 +66,8 @@ class Standing:
     rules: Match | None = None
     wrong: Match | None = None
     waste: Match | None = None
-    gains: Gains = field(default_factory=dict)
-    """It is empty unless both sides are judges."""
+    gains: dict[str, Estimate] = field(default_factory=dict)
+    """Between two judges, for each kind of answer: how much more often this one is right."""
 
 
 class Agreement(BaseModel):
@@ -105,7 +103,7 @@ def compare(
     groups = list(map(group_key, samples))
     unfit = set().union(*(opinion.unfit for opinion in (*judges, *also_asked)))
 
-    def standing(judge: Opinion, other: Opinion, gains: Gains) -> Standing:
+    def standing(judge: Opinion, other: Opinion, gains: dict[str, Estimate]) -> Standing:
         shared = [(key, own) for key, own in other.answers.items() if key in judge.answers]
         found = _matches((key.kind, judge.answers[key][0], x) for key, own in shared for x in own)
         return Standing(judge.name, other.name, orders(judge, other), gains=gains, **found)
@@ -140,9 +138,11 @@ def compare(
     return result
 
 
-def _gains(samples: Sequence[Sample], later: Opinion, earlier: Opinion, truth: Opinion) -> Gains:
+def _gains(
+    samples: Sequence[Sample], later: Opinion, earlier: Opinion, reference: Opinion
+) -> dict[str, Estimate]:
     right = {kind: (ByPrompt(), ByPrompt()) for kind in KINDS}
-    for key, labels in truth.answers.items():
+    for key, labels in reference.answers.items():
         if len(both := answers_to(key, (later, earlier))) == 2:
             for shares, (_, said) in zip(right[key.kind], both, strict=True):
                 share = fmean((said >= 0.5) == (label >= 0.5) for label in labels)

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
 from rubricate.agreement.opinion import is_example
-from rubricate.errors import input_at
+from rubricate.errors import InputError, input_at
 from rubricate.grouping import group_key
 from rubricate.io import pick
 from rubricate.io.nested import as_list
@@ -25,6 +25,16 @@ class _Labels(BaseModel, coerce_numbers_to_str=True):
 
 
 @dataclass
+class Kind:
+    """The rows that have one value in the field that `--by` names."""
+
+    reward: float
+    above_mean: float
+    """How often one is above its group's mean, which is when GRPO reinforces it."""
+    first: float
+
+
+@dataclass
 class Ranking:
     name: str
     groups: int
@@ -33,31 +43,37 @@ class Ranking:
     pairs: StoredAsOrder | None
     recall_kept: float | None
     """The recall of the response that is ranked first, over the highest in its group."""
+    kinds: dict[str, Kind]
     unscored: int
 
 
 class Preferences:
     """Which of a group's samples is clearly better than which."""
 
-    def __init__(self, samples: Sequence[Sample], margin: float | None) -> None:
-        self._samples, self._labels = samples, list(map(_labels, samples))
-        self._ratings = {i: x.rating for i, x in enumerate(self._labels) if x.rating is not None}
-        self.are_given = bool(self._ratings) or any(own.preferred_over for own in self._labels)
-        spread = float(np.ptp([*self._ratings.values()] or 0))
-        self._margin = spread / 10 if margin is None else margin
+    def __init__(self, samples: Sequence[Sample], margin: float | None, by: str | None) -> None:
+        labels = list(map(_labels, samples))
+        self._ratings = {i: own.rating for i, own in enumerate(labels) if own.rating is not None}
+        self.are_given = bool(self._ratings) or any(own.preferred_over for own in labels)
+        if margin is None:
+            margin = float(np.ptp([*self._ratings.values()] or 0)) / 10
+        self._kinds = [str(pick(sample.columns, (by,))) for sample in samples] if by else []
+        if self.are_given and set(self._kinds) == {"None"}:
+            raise InputError(f"no row has the field {by!r} that --by names")
+
+        def is_better(a: int, b: int) -> bool:
+            gap = self._ratings.get(a, np.nan) - self._ratings.get(b, np.nan)
+            return (gap > 0 and gap >= margin) or str(samples[b].id) in labels[a].preferred_over
+
+        self._is_better = is_better
         self._groups: dict[str, list[int]] = defaultdict(list)
         for index, sample in enumerate(samples):
             if not is_example(sample):
                 self._groups[group_key(sample)].append(index)
 
-    def _is_better(self, a: int, b: int) -> bool:
-        gap = self._ratings.get(a, np.nan) - self._ratings.get(b, np.nan)
-        is_preferred = str(self._samples[b].id) in self._labels[a].preferred_over
-        return is_preferred or (gap > 0 and gap >= self._margin)
-
     def measure(self, name: str, scores: Sequence[Score]) -> Ranking:
         """As in training, a response that broke the judge has the lowest reward."""
         best_first, pairs, recalls = [], [], []
+        kinds: dict[str, list[tuple[float, bool, float]]] = defaultdict(list)
         for members in self._groups.values():
             given = {index: scores[index].training_reward for index in members}
             rewards = {i: round(reward, 9) for i, reward in given.items() if reward is not None}
@@ -68,9 +84,14 @@ class Preferences:
             wins = [a for a, _ in ordered]
             best = max(wins, key=lambda a: (self._ratings.get(a, 0.0), wins.count(a)))
             best_first.append([all(rewards[a] > rewards[b] for a, b in ordered if a == best)])
-            first = [index for index, reward in rewards.items() if reward == max(rewards.values())]
+            highest, mean = max(rewards.values()), fmean(rewards.values())
+            first = [index for index, reward in rewards.items() if reward == highest]
             recall = {index: scores[index].recall or 0.0 for index in rewards}
             recalls.append((fmean(recall[index] for index in first), max(recall.values())))
+            if self._kinds:
+                for index, reward in rewards.items():
+                    share = (index in first) / len(first)
+                    kinds[self._kinds[index]].append((reward, reward > mean + 1e-9, share))
         possible = sum(most for _, most in recalls)
         return Ranking(
             name=name,
@@ -78,6 +99,7 @@ class Preferences:
             best_first=share_won(best_first),
             pairs=share_won(pairs),
             recall_kept=sum(kept for kept, _ in recalls) / possible if possible else None,
+            kinds={kind: Kind(*np.mean(found, axis=0).tolist()) for kind, found in kinds.items()},
             unscored=sum(score.status != "ok" for score in scores),
         )
 

@@ -50,6 +50,7 @@ def agree(
         float | None,
         option("The least gap in `rating` that counts. Default: 10% of its range.", min=0),
     ] = None,
+    by: Annotated[str | None, option("Also show rated rows by this field.", "FIELD")] = None,
     out: Annotated[
         Path | None, option("List the disagreements here, worst first: .csv or .xlsx.", "FILE")
     ] = None,
@@ -64,9 +65,11 @@ def agree(
 
     Example: rubricate agree graded.jsonl --judge local --judge http://localhost:8000/v1#NAME
     """
-    from rubricate.agreement import opinion, review, sheet
+    from rubricate.agreement import opinion
     from rubricate.agreement.compare import compare
     from rubricate.agreement.preferences import Preferences
+    from rubricate.agreement.review import write_disagreements
+    from rubricate.agreement.sheet import is_sheet, read_sheet
     from rubricate.io import Dataset, refuse_to_overwrite
     from rubricate.judges import is_server
     from rubricate.judges.local import DEFAULT_MODEL
@@ -79,39 +82,25 @@ def agree(
         default = {"local": f"local:{DEFAULT_MODEL}"}
         specs, references = ([default.get(s, s) for s in own] for own in (specs, references))
     dataset = Dataset(data, responses, limit, reading.layout(), flags.reasoning)
-    paths = {spec: Path(spec) for spec in specs + references if not is_server(spec)}
-    files = {spec: path for spec, path in paths.items() if path.suffix and path.is_file()}
-    refuse_to_overwrite(out, data, responses, reading.rubric, *files.values())
-    if sheet.is_sheet(dataset):
-        samples, labels = sheet.read_sheet(dataset)
+    files = [Path(spec) for spec in specs + references if _is_a_file(spec)]
+    refuse_to_overwrite(out, data, responses, reading.rubric, *files)
+    if is_sheet(dataset):
+        samples, labels = read_sheet(dataset)
         graded = samples
     else:
         samples = list(opinion.read_labelled(dataset))
         graded = [sample for sample in samples if FAILURE not in sample.rollout.recorded]
         labels = opinion.recorded(graded)
-    preferences = Preferences(samples, margin)
-    if not preferences.are_given and (margin is not None or len(rewards or ()) > 1):
+    preferences = Preferences(samples, margin, by)
+    if not preferences.are_given and (by or margin is not None or len(rewards or ()) > 1):
         raise InputError(
-            f"{data} has no `rating` or `preferred_over`, which --margin and a second --reward need"
+            f"{data} has no `rating` or `preferred_over`, which --by, --margin and a second "
+            "--reward need"
         )
     needs_guarded = any(key.kind != "criteria" for key in labels.answers)
     reward = rewards[0] if rewards else "guarded" if needs_guarded else "additive"
-    if modes and not any(map(is_server, specs)):
-        raise InputError("only a server has --modes: pass --judge URL --model NAME")
-    if (panel or flags.vote) and (not panel or len(specs) < 2):
-        raise InputError("a panel needs --panel, and --judge at least twice")
-
-    def named(members: list[str], mode: str = "") -> tuple[str, "Scorer | Path"]:
-        if len(members) == 1 and members[0] in files:
-            return members[0], files[members[0]]
-        scorer = flags.scorer(reward, quiet=True, judge=members, **_MODES.get(mode, {}))
-        return f"{scorer.judge.name}: {mode}" if mode else scorer.judge.name, scorer
-
-    judges = []
-    for spec in specs:
-        judges += [named([spec], mode) for mode in (_MODES if modes and is_server(spec) else [""])]
-    judges += [named(specs)] if panel else []
-    referees = [named([spec]) for spec in references]
+    judges = _judges(flags, reward, specs, modes, panel)
+    referees = [_named(flags, reward, [spec]) for spec in references]
     is_labelled = bool(labels.answers)
     if is_labelled and references == ["recorded"]:
         try:
@@ -125,7 +114,7 @@ def agree(
     if preferences.are_given:
         if files and not compared:
             raise InputError(
-                f"to measure scores against ratings: agree {specs[0]} --judge recorded"
+                f"to measure scores against ratings: agree {files[0]} --judge recorded"
             )
         compared = [] if specs == ["recorded"] else compared
         ranked = [
@@ -166,10 +155,42 @@ def agree(
     else:
         print_agreement(result)
     if out and truth:
-        count = review.write_disagreements(out, graded, tried, truth)
+        count = write_disagreements(out, graded, tried, truth)
         err.print(plain(f"Wrote {count:,} disagreements to {out}."))
     unscored = any(o.cost.unscored for o in asked) or any(r.unscored for r in result.rewards)
     raise typer.Exit(1 if unscored else 0)
+
+
+def _judges(
+    flags: JudgeFlags, reward: str, specs: list[str], modes: bool, panel: bool
+) -> list[tuple[str, "Scorer | Path"]]:
+    from rubricate.judges import is_server
+
+    if modes and not any(map(is_server, specs)):
+        raise InputError("only a server has --modes: pass --judge URL --model NAME")
+    if (panel or flags.vote) and (not panel or len(specs) < 2):
+        raise InputError("a panel needs --panel, and --judge at least twice")
+    judges = [
+        _named(flags, reward, [spec], mode)
+        for spec in specs
+        for mode in (_MODES if modes and is_server(spec) else [""])
+    ]
+    return [*judges, _named(flags, reward, specs)] if panel else judges
+
+
+def _named(
+    flags: JudgeFlags, reward: str, specs: list[str], mode: str = ""
+) -> tuple[str, "Scorer | Path"]:
+    if len(specs) == 1 and _is_a_file(specs[0]):
+        return specs[0], Path(specs[0])
+    scorer = flags.scorer(reward, quiet=True, judge=specs, **_MODES.get(mode, {}))
+    return f"{scorer.judge.name}: {mode}" if mode else scorer.judge.name, scorer
+
+
+def _is_a_file(spec: str) -> bool:
+    from rubricate.judges import is_server
+
+    return not is_server(spec) and bool(Path(spec).suffix) and Path(spec).is_file()
 
 
 def distill(

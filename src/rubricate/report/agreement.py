@@ -38,6 +38,12 @@ def _print_rankings(rankings: Sequence[Ranking]) -> None:
     table.add("Recall of the first, over the best", *kept)
     table.add("pairs", *(f"{r.pairs.n if r.pairs else 0:,}" for r in rankings), tone="dim")
     print_table(table)
+    table = Table("Mean reward / above its group's mean / ranked first", headings)
+    for kind in sorted({kind for ranking in rankings for kind in ranking.kinds}):
+        found = (ranking.kinds.get(kind) for ranking in rankings)
+        cells = (k and f"{k.reward:.2f} / {k.above_mean:.0%} / {k.first:.0%}" for k in found)
+        table.add(kind, *(cell or "-" for cell in cells))
+    print_table(table)
     for ranking in rankings:
         if ranking.unscored:
             say(f"{ranking.name} left {ranking.unscored:,} responses unscored.", "bad")
