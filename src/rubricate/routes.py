@@ -16,7 +16,7 @@ import yaml
 
 from rubricate.errors import InputError
 from rubricate.io.files import read_text
-from rubricate.judges import with_own_keys
+from rubricate.llm.endpoint import with_own_keys
 from rubricate.rewards import Reward
 from rubricate.types import Sample, Task
 

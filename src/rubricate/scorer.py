@@ -13,16 +13,9 @@ from rubricate.errors import InputError, JudgeFailure, input_at, logger
 from rubricate.grouping import Spool, group_key
 from rubricate.io import Dataset, Row, parse_row
 from rubricate.io.rows import NO_RESPONSE, refuse_unread_rubric
-from rubricate.judges import (
-    Cache,
-    CachedJudge,
-    Judge,
-    Panel,
-    Usage,
-    make_judge,
-    with_own_keys,
-)
+from rubricate.judges import Cache, CachedJudge, Judge, Panel, Usage, make_judge
 from rubricate.llm.budget import Budget
+from rubricate.llm.endpoint import with_own_keys
 from rubricate.rewards import Reward, make_reward, online_criteria
 from rubricate.rewards.evidence import require_outcomes
 from rubricate.routes import LIMITS, GivenRoutes, Routes, as_specs, place, read_routes
@@ -93,15 +86,11 @@ class Scorer:
         budget = max_judge_tokens
         budget = budget if isinstance(budget, Budget) else Budget(budget, processes)
         if routes is not None:
-            shared: dict[str, Any] = {
-                "reward": reward,
-                "judge": judge,
-                "model": model,
-                "vote": vote,
-            }
-            shared |= {"checks": checks, "check_timeout": check_timeout, **server_options}
-            shared |= {"cache": self.cache, "max_judge_tokens": budget, "processes": processes}
-            self._routes = _scorers(read_routes(routes, shared))
+            shared = {"reward": reward, "judge": judge, "model": model, "vote": vote}
+            of_checks = {"checks": checks, "check_timeout": check_timeout}
+            of_the_run = {"cache": self.cache, "max_judge_tokens": budget}
+            inherited = {**shared, **of_checks, **of_the_run, **server_options}
+            self._routes = _scorers(read_routes(routes, inherited))
             self.judge: Judge = self.judges[0]
             return
         specs = as_specs(judge) if self.reward.needs_judge else ["rules"]
@@ -109,7 +98,7 @@ class Scorer:
         self.is_local = any(str(spec or "local").startswith("local") for spec in specs)
         if budget.cap is not None and any(isinstance(spec, Judge) for spec in specs):
             raise InputError("`max_judge_tokens` cannot count for a Judge object: pass its address")
-        server_options = _divided(server_options, processes) | {"budget": budget}
+        server_options["budget"] = budget
         judges = []
         for spec in with_own_keys(specs, server_options.get("headers")):
             # In a panel, `model` is the servers' alone.
@@ -245,11 +234,9 @@ class Scorer:
         )
 
     async def _score(self, group: Group) -> list[Score]:
-        judged = Group(
-            tuple(s.with_rubric(self.reward.judged_rubric(s.task)) for s in group.samples)
-        )
+        judged = tuple(s.with_rubric(self.reward.judged_rubric(s.task)) for s in group.samples)
         try:
-            scores = await self.reward.score_group(judged, self.judge)
+            scores = await self.reward.score_group(Group(judged), self.judge)
         except JudgeFailure as failure:
             scores = [Score.unscored(failure) for _ in group.samples]
         method = self.reward.spec
@@ -266,14 +253,3 @@ def _scorers(routes: dict[str, dict[str, Any]]) -> Routes[Scorer]:
             made[key] = made.get(key) or Scorer(reward, **settings)
             scorers[source] = made[key].using(reward)
     return scorers
-
-
-def _divided(server_options: dict[str, Any], processes: int) -> dict[str, Any]:
-    """The options with one process's part of the limits."""
-    own = dict(server_options)
-    for rate in ("requests_per_minute", "tokens_per_minute"):
-        if own.get(rate) and processes > 1:
-            own[rate] /= processes
-    if own.get("concurrency") and processes > 1:
-        own["concurrency"] = max(1, own["concurrency"] // processes)
-    return own

@@ -4,11 +4,12 @@ import json
 
 import pytest
 
-from fake_server import completion, honest, responses_in, schema_of
+from fake_server import completion, error, honest, responses_in, schema_of, text_of
 from rows import row
 from rubricate import Scorer
 from rubricate.io import score_json
 from rubricate.judges import Cache, JudgeWrapper, RulesJudge, answered_in
+from rubricate.judges.base import HARMLESS
 from rubricate.judges.dry_run import DryRun
 
 RESPONSES = ["See a doctor.", "Rest a while.", "Drink water."]
@@ -123,3 +124,38 @@ def test_a_wrapper_shows_what_its_judge_is(serve):
     assert Scorer("additive", JudgeWrapper(RulesJudge())).judge.exact
     panel = Scorer("additive", [serve().url, "rules"], "m").judge
     assert (JudgeWrapper(panel).compares, JudgeWrapper(panel).exact) == (True, False)
+
+
+def overflowing_beyond(characters):
+    return lambda body: error(400, "context length") if len(text_of(body)) > characters else None
+
+
+def controls(server):
+    return sum(HARMLESS in text_of(body) for body in server.bodies)
+
+
+def test_long_episodes_are_split_and_shortened_without_a_control(serve):
+    def episode(n):
+        page = " ".join(f"Line {line} of page {n} says little." for line in range(1000))
+        call = {"id": "1", "type": "function", "function": {"name": "read", "arguments": "{}"}}
+        return [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "content": page, "tool_call_id": "1"},
+            {"role": "assistant", "content": f"See a doctor in {n} days."},
+        ]
+
+    server = serve(overflowing_beyond(8000))
+    scores = Scorer("ranked", server.url, "m").score([row(episode(n)) for n in range(4)])
+    assert (rewards(scores), controls(server)) == ([0.9] * 4, 0)
+
+
+def test_many_groups_that_overflow_at_the_start_do_not_stop_the_run(serve):
+    server = serve(lambda b: error(400, "context length") if len(responses_in(b)) > 1 else None)
+    rows = [row(text, prompt=f"Question {n}") for n in range(120) for text in RESPONSES[:2]]
+    assert rewards(Scorer("ranked", server.url, "m").score(rows)) == [0.9, 0.2] * 120
+
+
+def test_a_response_that_overflows_alone_is_blamed_after_one_control(serve):
+    server = serve(overflowing_beyond(8000))
+    scores = Scorer("ranked", server.url, "m").score([*GROUP, row("Rest. " * 2000)])
+    assert ([s.blame for s in scores], controls(server)) == ([None, None, None, "response"], 1)

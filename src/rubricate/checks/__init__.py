@@ -4,13 +4,10 @@ import asyncio
 import inspect
 import os
 import pickle
-import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from queue import Empty, LifoQueue
 from typing import Any
 
 import cloudpickle
@@ -41,10 +38,14 @@ class Checks:
         self._good_keys: set[str] = set()
 
     @loop.per_process
-    def _pool(self) -> "_Pool":
-        pool = _Pool(self._source)
-        weakref.finalize(self, pool.close, os.getpid())
-        return pool
+    def _threads(self) -> ThreadPoolExecutor:
+        """Each thread waits on one process. There are no more than cores, so a limit is fair."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return ThreadPoolExecutor(min(MOST_PROCESSES, cores or 1), "rubricate-check")
+
+    @loop.per_process
+    def _idle(self) -> list[CheckProcess]:
+        return []
 
     def require(self, name: str, args: Mapping[str, Any], place: str) -> None:
         """Raise ValueError unless the check is registered and can work with these arguments."""
@@ -61,7 +62,7 @@ class Checks:
             # A built-in check that fails on an empty response has a bad key, which is no
             # response's fault. It is tried in a check's process, where it can be stopped.
             try:
-                self._pool.run(name, cloudpickle.dumps(("", dict(args))), self.timeout)
+                self._in_process(name, cloudpickle.dumps(("", dict(args))))
             except JudgeFailure as error:
                 raise ValueError(f"{place}: {error}") from None
             self._good_keys.add(key)
@@ -76,40 +77,21 @@ class Checks:
             call = cloudpickle.dumps((response, requested | dict(args)))
         except (pickle.PicklingError, TypeError) as error:
             raise InputError(f"the row cannot be sent to the check {name!r}: {error}") from None
-        pool = self._pool
-        return await asyncio.wrap_future(pool.threads.submit(pool.run, name, call, self.timeout))
+        return await asyncio.wrap_future(self._threads.submit(self._in_process, name, call))
+
+    def _in_process(self, name: str, call: bytes) -> float:
+        try:
+            process = self._idle.pop()
+        except IndexError:
+            process = CheckProcess(self._source)
+        try:
+            return process.run(name, call, self.timeout)
+        finally:
+            self._idle.append(process)
 
     def _requested(self, name: str) -> list[str]:
         """The first parameter is the response, whatever it is called."""
         return [key for key in list(self._signatures[name].parameters)[1:] if key in _ON_REQUEST]
-
-
-class _Pool:
-    """Each thread waits on one process. There are no more than cores, so a limit is fair."""
-
-    def __init__(self, source: Source) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.threads = ThreadPoolExecutor(min(MOST_PROCESSES, cores or 1), "rubricate-check")
-        self._source = source
-        self._idle: LifoQueue[CheckProcess] = LifoQueue()
-
-    def run(self, name: str, call: bytes, seconds: float) -> float:
-        process = self._take()
-        try:
-            return process.run(name, call, seconds)
-        finally:
-            self._idle.put(process)
-
-    def _take(self) -> CheckProcess:
-        with suppress(Empty):
-            while not (process := self._idle.get_nowait()).is_alive:
-                process.close()
-            return process
-        return CheckProcess(self._source)
-
-    def close(self, owner: int) -> None:
-        while os.getpid() == owner and not self._idle.empty():
-            self._idle.get().close()
 
 
 def _source(given: GivenChecks) -> Source:

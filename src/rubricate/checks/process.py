@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -33,8 +34,10 @@ _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve;
 class CheckProcess:
     def __init__(self, source: Source) -> None:
         self._source = source
+        self._start()
+
+    def _start(self) -> None:
         self._loaded: set[str] = set()
-        self._killed = False
         # It has a session of its own, so that what a check starts is stopped with it.
         self._child = subprocess.Popen(
             [sys.executable, "-c", _START, *map(str, sys.path)],
@@ -42,10 +45,8 @@ class CheckProcess:
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
-
-    @property
-    def is_alive(self) -> bool:
-        return self._child.poll() is None
+        # A finalizer runs only once. After that, the process's id may be another's.
+        self._stop = weakref.finalize(self, _kill, self._child, os.getpid())
 
     def run(self, name: str, call: bytes, seconds: float) -> float:
         """Run a check on `call`, which is its pickled response and arguments.
@@ -53,6 +54,9 @@ class CheckProcess:
         Any failure is blamed on the response, even one that a harmless response has too. Otherwise
         a check that raises on finding no answer would get that response its group's mean.
         """
+        if self._child.poll() is not None:
+            self._stop()
+            self._start()
         if name not in self._loaded:
             if problem := self._ask(("load", name, self._source), LOAD_SECONDS).get("error"):
                 raise InputError(f"the check {name!r} cannot be loaded: it {problem}")
@@ -62,37 +66,32 @@ class CheckProcess:
             raise JudgeFailure(f"the check {name!r} {reply['error']}", blame="response")
         return float(reply["value"])
 
-    def kill(self) -> None:
-        if self._killed:  # Its id may be another's by now.
-            return
-        self._killed = True
-        with suppress(ProcessLookupError, PermissionError):
-            if hasattr(os, "killpg"):
-                os.killpg(self._child.pid, signal.SIGKILL)
-            self._child.kill()
-
-    def close(self) -> None:
-        self.kill()
-        with suppress(BrokenPipeError), self._child:  # Closes the pipes, and waits.
-            pass
-
     def _ask(self, request: tuple[Any, ...], seconds: float) -> dict[str, Any]:
         assert self._child.stdin and self._child.stdout
-        timer = threading.Timer(seconds, self.kill)
+        timer, line = threading.Timer(seconds, self._stop), b""
         timer.daemon = True
         timer.start()
-        with suppress(BrokenPipeError):  # Then no reply comes either.
+        with suppress(BrokenPipeError, ValueError):  # It has ended, or the timer closed its pipes.
             self._child.stdin.write(pickle.dumps((seconds, *request)))
             self._child.stdin.flush()
-        line = self._child.stdout.readline()
+            line = self._child.stdout.readline()
         timer.cancel()
         timer.join()
-        if line.endswith(b"\n") and not self._killed:
-            return dict(json.loads(line))
-        slow = f"ran past its limit of {seconds:g} s (--check-timeout)"
-        error = slow if self._killed else "ended its process"
-        self.close()
-        return {"error": error}
+        if not self._stop.alive:
+            return {"error": f"ran past its limit of {seconds:g} s (--check-timeout)"}
+        if not line.endswith(b"\n"):
+            self._stop()
+            return {"error": "ended its process"}
+        return dict(json.loads(line))
+
+
+def _kill(child: "subprocess.Popen[bytes]", owner: int) -> None:
+    if os.getpid() == owner:  # A fork leaves its parent's processes alone.
+        # Leaving the block closes the child's pipes, and waits for it.
+        with suppress(BrokenPipeError), child, suppress(ProcessLookupError, PermissionError):
+            if hasattr(os, "killpg"):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.kill()
 
 
 def serve() -> None:

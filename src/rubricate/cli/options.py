@@ -1,5 +1,8 @@
 """Flags that mean the same in every command."""
 
+# Typer reads each field's default as its flag, so no instance shares one.
+# ruff: noqa: RUF009
+
 import json
 from collections import deque
 from collections.abc import Iterable
@@ -28,17 +31,20 @@ def option(help: str, metavar: str | None = None, *, flag: str = "", **settings:
     return Option(*([flag] if flag else []), help=help, metavar=metavar, **settings)
 
 
-_judge = partial(option, rich_help_panel="Judge")
+def _field(help: str, metavar: str | None = None, flag: str = "", **settings: Any) -> Any:
+    """A flag as the field of a dataclass, which only the command line fills in."""
+    settings = {"default": None, "help": help, "metavar": metavar} | settings
+    return Option(settings.pop("default"), *([flag] if flag else []), **settings)
+
+
+_judge = partial(_field, rich_help_panel="Judge")
+_switch = partial(_judge, default=False)
 
 ReasoningFlag = Literal["none", "tags", "prefilled"]
 """A copy of `text.reasoning.Reasoning`, whose module is too slow to load for --help."""
 
-Data = Annotated[
-    Path,
-    Argument(
-        help="Rows with prompts and rubrics: JSON Lines, JSON, parquet, CSV, or a folder of them."
-    ),
-]
+_DATA_HELP = "Rows with prompts and rubrics: JSON Lines, JSON, parquet, CSV, or a folder of them."
+Data = Annotated[Path, Argument(help=_DATA_HELP)]
 Responses = Annotated[Path | None, option("A second file of responses, joined by id.")]
 REWARD_NAMES = "{reward names}"
 """This is a placeholder in a flag's help, so that the rewards load only when it is shown."""
@@ -56,27 +62,20 @@ Json = Annotated[bool, option("Print the result as one JSON object.", flag="--js
 class DataFlags:
     """How to read rows. A command takes these as one parameter, which `spread` turns into flags."""
 
-    rubric: Annotated[
-        Path | None,
-        option(
-            "Criteria to add to every row, or to those that their `id` names: YAML, JSON, "
-            "Markdown, CSV or xlsx.",
-            "FILE",
-        ),
-    ] = None
-    paths: Annotated[
-        list[str] | None,
-        option(
-            "Where the rows keep id, prompt, response, messages, rubric, criterion, weight, "
-            "reference or met. A path may have dots. Repeat it for more.",
-            "NAME=PATH",
-            flag="--field",
-        ),
-    ] = None
-    turns: Annotated[
-        Literal["all", "last"] | None,
-        option("Grade all the assistant's turns in `messages`, or those after the user's last."),
-    ] = None
+    rubric: Path | None = _field(
+        "Criteria to add to every row, or to those that their `id` names: YAML, JSON, Markdown, "
+        "CSV or xlsx.",
+        "FILE",
+    )
+    paths: list[str] | None = _field(
+        "Where the rows keep id, prompt, response, messages, rubric, criterion, weight, reference "
+        "or met. A path may have dots. Repeat it for more.",
+        "NAME=PATH",
+        "--field",
+    )
+    turns: Literal["all", "last"] | None = _field(
+        "Grade all the assistant's turns in `messages`, or those after the user's last."
+    )
 
     def layout(self) -> "Layout":
         from rubricate.io import Layout
@@ -87,13 +86,10 @@ class DataFlags:
         return Layout(self.rubric, fields, self.turns)
 
 
-CacheFolder = Annotated[
-    Path | None,
-    _judge(
-        "Where answers are kept. Default: your user cache folder.", "DIR", envvar="RUBRICATE_CACHE"
-    ),
-]
-NoCache = Annotated[bool, _judge("Keep and reuse no answers.", flag="--no-cache")]
+_cache = partial(option, rich_help_panel="Judge")
+_CACHE_HELP = "Where answers are kept. Default: your user cache folder."
+CacheFolder = Annotated[Path | None, _cache(_CACHE_HELP, "DIR", envvar="RUBRICATE_CACHE")]
+NoCache = Annotated[bool, _cache("Keep and reuse no answers.", flag="--no-cache")]
 
 
 def cache_folder(cache: Path | None, no_cache: bool) -> Path | None:
@@ -114,60 +110,45 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
+_A_SERVER = "A server (http://host:8000/v1, replicas joined by commas)"
+
+
 @dataclass
 class WriterFlags:
     """How to ask a model. A command takes these as one parameter, which `spread` makes flags."""
 
-    judge: Annotated[
-        list[str] | None,
-        _judge(
-            "A server (http://host:8000/v1, replicas joined by commas). Default: "
-            "$RUBRICATE_JUDGE, else no model.",
-            "SPEC",
-        ),
-    ] = None
-    model: Annotated[
-        str | None, _judge("The server's model. Default: $RUBRICATE_MODEL.", "NAME")
-    ] = None
+    judge: list[str] | None = _judge(
+        f"{_A_SERVER}. Default: $RUBRICATE_JUDGE, else no model.", "SPEC"
+    )
+    model: str | None = _judge("The server's model. Default: $RUBRICATE_MODEL.", "NAME")
     cache: CacheFolder = None
     no_cache: NoCache = False
-    timeout: Annotated[float, _judge("The deadline for one whole request.", "SECONDS")] = 300.0
-    concurrency: Annotated[int, _judge("The most requests in flight.", "N", min=1)] = 256
-    requests_per_minute: Annotated[float | None, _judge("Keep under this request rate.", "N")] = (
-        None
+    timeout: float = _judge("The deadline for one whole request.", "SECONDS", default=300.0)
+    concurrency: int = _judge("The most requests in flight.", "N", default=256, min=1)
+    requests_per_minute: float | None = _judge("Keep under this request rate.", "N")
+    tokens_per_minute: float | None = _judge("Keep under this token rate.", "N")
+    max_judge_tokens: int | None = _judge(
+        "Stop before the judges read and write more tokens.", "N", min=0
     )
-    tokens_per_minute: Annotated[float | None, _judge("Keep under this token rate.", "N")] = None
-    max_judge_tokens: Annotated[
-        int | None, _judge("Stop before the judges read and write more tokens.", "N", min=0)
-    ] = None
-    extra_body: Annotated[
-        str | None,
-        _judge("Fields for every request. A null removes one.", "JSON", flag="--judge-body"),
-    ] = None
-    headers: Annotated[
-        list[str] | None,
-        _judge(
-            "A header for every request. $NAME in it is read from the environment.",
-            "'NAME: VALUE'",
-            flag="--judge-header",
-        ),
-    ] = None
-    instructions: Annotated[
-        Path | None,
-        _judge("Text to add to the system message.", "FILE", flag="--judge-instructions"),
-    ] = None
-    dry_run: Annotated[
-        bool, _judge("Count requests and tokens. Send and write nothing.", flag="--dry-run")
-    ] = False
+    extra_body: str | None = _judge(
+        "Fields for every request. A null removes one.", "JSON", "--judge-body"
+    )
+    headers: list[str] | None = _judge(
+        "A header for every request. $NAME in it is read from the environment.",
+        "'NAME: VALUE'",
+        "--judge-header",
+    )
+    instructions: Path | None = _judge(
+        "Text to add to the system message.", "FILE", "--judge-instructions"
+    )
+    dry_run: bool = _switch("Count requests and tokens. Send and write nothing.", flag="--dry-run")
 
     @cached_property
     def rehearsal(self) -> "DryRun | None":
         """Under --dry-run, this stands in for every model of the command."""
-        if not self.dry_run:
-            return None
         from rubricate.judges.dry_run import DryRun
 
-        return DryRun()
+        return DryRun() if self.dry_run else None
 
     @cached_property
     def budget(self) -> "Budget":
@@ -187,7 +168,8 @@ class WriterFlags:
 
     @property
     def specs(self) -> list[str]:
-        from rubricate.judges import default_spec, with_own_keys
+        from rubricate.judges import default_spec
+        from rubricate.llm.endpoint import with_own_keys
 
         return with_own_keys(self.judge or [default_spec()], self.headers)
 
@@ -213,8 +195,7 @@ class WriterFlags:
         if run := self.rehearsal:
             scorer.cache = run.cache(scorer.cache)
             for route in scorer.routes.values():
-                checks, route.judge = route.judge.checks, run.stand_in(route.judge)
-                route.judge.checks = checks
+                route.judge = run.stand_in(route.judge)
         return scorer
 
     def writer(self, command: str, *, quiet: bool = False) -> "Scorer":
@@ -230,29 +211,20 @@ class WriterFlags:
 class JudgeFlags(WriterFlags):
     """The further flags of a model that grades."""
 
-    judge: Annotated[
-        list[str] | None,
-        _judge(
-            "A server (http://host:8000/v1, replicas joined by commas), local, local:MODEL, "
-            "rules or recorded. Repeat it for a panel. Default: $RUBRICATE_JUDGE, else local, "
-            "which training takes only by name.",
-            "SPEC",
-        ),
-    ] = None
-    reasoning: Annotated[
-        ReasoningFlag | None,
-        _judge("What is not graded. Default for files: tags, an opening block such as <think>."),
-    ] = None
-    per_criterion: Annotated[
-        bool, _judge("One request a criterion, with probabilities.", flag="--per-criterion")
-    ] = False
-    reasons: Annotated[
-        bool, _judge("Have the judge write a reason for each verdict.", flag="--reasons")
-    ] = False
-    vote: Annotated[bool, _judge("Have a panel vote, not average.", flag="--vote")] = False
-    checks: Annotated[
-        Path | None, _judge("The functions that a criterion's `check` may name.", "FILE.py")
-    ] = None
-    check_timeout: Annotated[
-        float, _judge("The limit for one check on one response.", "SECONDS")
-    ] = 30.0
+    judge: list[str] | None = _judge(
+        f"{_A_SERVER}, local, local:MODEL, rules or recorded. Repeat it for a panel. Default: "
+        "$RUBRICATE_JUDGE, else local, which training takes only by name.",
+        "SPEC",
+    )
+    reasoning: ReasoningFlag | None = _judge(
+        "What is not graded. Default for files: tags, an opening block such as <think>."
+    )
+    per_criterion: bool = _switch(
+        "One request a criterion, with probabilities.", flag="--per-criterion"
+    )
+    reasons: bool = _switch("Have the judge write a reason for each verdict.", flag="--reasons")
+    vote: bool = _switch("Have a panel vote, not average.", flag="--vote")
+    checks: Path | None = _judge("The functions that a criterion's `check` may name.", "FILE.py")
+    check_timeout: float = _judge(
+        "The limit for one check on one response.", "SECONDS", default=30.0
+    )

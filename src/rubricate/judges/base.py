@@ -146,6 +146,13 @@ def with_batches(request: Request, change: Callable[[Batch], Batch]) -> Request:
     return change(request) if isinstance(request, Batch) else request
 
 
+HARMLESS = "I would have to look that up."
+# Without a claim, a literal judge would answer without trying its model.
+_IS_POLITE = Question("yes_no", "Check: Is polite.", (Claim("Is polite."),))
+PING = Batch((Message("user", "Hello."),), HARMLESS, (_IS_POLITE,))
+"""A request with no user's text in it, which a judge that works at all can answer."""
+
+
 class Fingerprint(TypedDict):
     """What a model makes of one fixed request."""
 

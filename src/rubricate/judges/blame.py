@@ -18,7 +18,8 @@ from typing import Any, TypeVar
 
 from rubricate.errors import Blame, Cause, JudgeFailure, JudgeUnavailable, logger
 from rubricate.judges import base
-from rubricate.judges.base import RATINGS, Batch, Claim, Comparison, Judge, Question, Request
+from rubricate.judges.base import HARMLESS, PING, RATINGS, Batch, Comparison, Judge, Request
+from rubricate.judges.results import ask_despite_results
 from rubricate.llm.chat import Generation, Outage
 from rubricate.types import Message
 
@@ -26,11 +27,7 @@ T = TypeVar("T")
 
 RESTART_SECONDS = 900.0
 POLL_SECONDS = 2.0
-HARMLESS = "I would have to look that up."
 
-# Without a claim, a literal judge would answer without trying its model.
-_PING_QUESTION = Question("yes_no", "Check: Is polite.", (Claim("Is polite."),))
-PING = Batch((Message("user", "Hello."),), HARMLESS, (_PING_QUESTION,))
 _TAGGED_RESPONSE = re.compile(r"<(response\w*)>\n(.*?)\n</\1>", re.DOTALL)
 _OTHERS_TURN = re.compile(r"<turn>(?!assistant:|call:).*?</turn>", re.DOTALL)
 # A control cannot test these. It earns other verdicts, which a judge may spell better, and a rate
@@ -41,6 +38,10 @@ _CONTROL_TRIES = 3
 
 class _Interrupted(JudgeFailure):
     """The judge was down for this request, and is up now."""
+
+
+def is_group(request: Request) -> bool:
+    return len(base.batches_of(request)) > 1
 
 
 def _with_quoted(request: Request, change: Callable[[str], str]) -> Request:
@@ -91,6 +92,17 @@ class BlameFinder:
 
     async def ask(self, request: Request) -> Any:
         try:
+            return await ask_despite_results(self._ask, request)
+        except JudgeFailure as failure:
+            # The length is the cause, so this control is short. A group gets none, as it is split.
+            if failure.cause == "overflow" and not is_group(request):
+                control = base.with_batches(_with_quoted(request, lambda _: HARMLESS), _short)
+                if control != request:
+                    await self._send_control(control)
+            raise
+
+    async def _ask(self, request: Request) -> Any:
+        try:
             return await self._attempt(request)
         except JudgeFailure as failure:
             # A judge that runs patterns, or replays a failure, knows whom to blame.
@@ -98,30 +110,27 @@ class BlameFinder:
             if is_known or failure.cause == "rate_limit":
                 raise
             first = failure
-        if isinstance(request, Comparison) and len(request.batches) > 1:
+        if isinstance(request, Comparison) and is_group(request):
             if isinstance(first, _Interrupted):
                 with suppress(JudgeFailure):
                     return await self._attempt(request)
             # This blames none of them yet. It says that the judge may take them one by one.
-            await self._send_control(replace(request, batches=(_short(request.batches[0]),)))
+            if first.cause != "overflow":
+                await self._send_control(replace(request, batches=(_short(request.batches[0]),)))
             raise JudgeFailure(str(first), "response", first.cause)
         if first.cause in _JUDGES_OWN:
             raise first
         # A quoted transcript is tried without its tools' results. For a batch, `results` does that.
         if (own := _with_quoted(request, partial(_OTHERS_TURN.sub, ""))) != request:
-            await self.ask(own)
+            await self._ask(own)
             return await self._last_try(request, "judge")
         return await self._after_control(request, first)
 
     async def _after_control(self, request: Request, first: JudgeFailure) -> Any:
         control = base.with_batches(_with_quoted(request, _harmless_words), _as_long)
-        if control == request:  # It is about no response.
-            if isinstance(first, _Interrupted):
-                return await self._attempt(request)
-            raise first
-        if first.cause == "overflow":  # The length is the cause, so this control must be short.
-            control = base.with_batches(_with_quoted(request, lambda _: HARMLESS), _short)
-            await self._send_control(control)
+        if control == request and isinstance(first, _Interrupted):
+            return await self._attempt(request)
+        if control == request or first.cause == "overflow":  # The former is about no response.
             raise first
         with suppress(_Interrupted):
             await self._send_control(control)

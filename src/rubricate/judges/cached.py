@@ -14,17 +14,9 @@ import orjson
 from pydantic import TypeAdapter
 
 from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
-from rubricate.judges.base import (
-    Answers,
-    Batch,
-    Comparison,
-    Fingerprint,
-    Judge,
-    JudgeWrapper,
-    Request,
-)
-from rubricate.judges.blame import BlameFinder, InFlight
-from rubricate.judges.results import ask_despite_results
+from rubricate.judges import base
+from rubricate.judges.base import Answers, Batch, Comparison, Fingerprint, Judge, Request
+from rubricate.judges.blame import BlameFinder, InFlight, is_group
 from rubricate.llm.cache import Cache
 from rubricate.llm.chat import Generation
 from rubricate.loop import per_process
@@ -42,7 +34,7 @@ _BATCH = TypeAdapter(Batch)
 _ANSWERS, _SHEETS = TypeAdapter(Answers), TypeAdapter(list[Answers])
 
 
-class CachedJudge(JudgeWrapper):
+class CachedJudge(base.JudgeWrapper):
     """Tries the cache, then a request already in flight, and only then the judge.
 
     It also stops a run in which nothing but failures come back.
@@ -93,12 +85,10 @@ class CachedJudge(JudgeWrapper):
         asked = {name: value for name, value in vars(generation).items() if name != "typical_reply"}
         return await self._once("writing", asked | {"schema": schema}, generation, str)
 
-    async def _once(
-        self, kind: str, stored: object, request: Request, load: Callable[[Any], T]
-    ) -> T:
+    async def _once(self, kind: str, stored: Any, request: Request, load: Callable[[Any], T]) -> T:
         """The answer to a request, which the cache knows by its `kind` and its `stored` form."""
         if self.judge.identity is None:
-            uncached: T = await ask_despite_results(self._blame.ask, request)
+            uncached: T = await self._blame.ask(request)
             return uncached
         stored_as = orjson.dumps(stored, default=list)
 
@@ -124,8 +114,10 @@ class CachedJudge(JudgeWrapper):
     async def _pay(self, request: Request) -> Any:
         before = self._answered
         try:
-            result = await ask_despite_results(self._blame.ask, request)
+            result = await self._blame.ask(request)
         except JudgeFailure as failure:
+            if failure.cause == "overflow" and is_group(request):
+                raise  # It is split, and its parts may well be answered.
             # A run's few hopeless rows all fail last, after their retries. They are no streak if
             # others were answered while they waited.
             counts = failure.blame == "judge" or (failure.cause != "other" and not self._answered)

@@ -11,23 +11,14 @@ from dataclasses import dataclass
 from itertools import chain, cycle, islice, repeat
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 from zlib import crc32
 
 import orjson
 import regex
 
 from rubricate.errors import JudgeUnavailable
-from rubricate.judges.base import (
-    Answer,
-    Answers,
-    Batch,
-    Comparison,
-    Fingerprint,
-    Judge,
-    JudgeWrapper,
-    Question,
-)
+from rubricate.judges import Answer, Answers, Batch, Comparison, Judge, JudgeWrapper, Question
 from rubricate.judges.cached import CachedJudge
 from rubricate.judges.panel import Panel
 from rubricate.llm.cache import Cache
@@ -87,11 +78,13 @@ class DryRun:
     def stand_in(self, judge: Judge) -> Judge:
         """The stand-in for a scorer's judge. A judge that costs nothing still answers itself."""
         if isinstance(judge, Panel):
-            return Panel([self.stand_in(member) for member in judge.members], vote=judge.vote)
+            return judge.with_members([self.stand_in(member) for member in judge.members])
         if not isinstance(judge, CachedJudge) or judge.judge.identity is None:
             return judge
-        self._judges.append(CachedJudge(self.model(judge.judge), self.cache(judge.cache)))
-        return self._judges[-1]
+        stand_in = CachedJudge(self.model(judge.judge), self.cache(judge.cache))
+        stand_in.checks = judge.checks
+        self._judges.append(stand_in)
+        return stand_in
 
     def model(self, judge: Judge) -> Judge:
         from rubricate.judges.server import ServerJudge
@@ -173,13 +166,13 @@ class _ServerStandIn(_StandIn):
 
     judge: "ServerJudge"
 
-    async def fingerprint(self) -> Fingerprint:
+    async def fingerprint(self) -> NoReturn:
         raise JudgeUnavailable("a dry run sends nothing")  # The cache goes by the last weights.
 
     async def answer(self, batch: Batch) -> Answers:
         from rubricate.judges.server.request_format import as_reply
 
-        answers, body = guess(batch), self.judge.prepare(batch).body
+        answers, body = guess(batch), self.judge.prepare(batch)[0]
         reason = prose(REASON_TOKENS) * self.judge.reasons
         self._count(body, as_reply(batch, answers, reason) if "schema" in body else f"{reason}Yes")
         return list(answers)
@@ -189,7 +182,7 @@ class _ServerStandIn(_StandIn):
 
         sheets: list[Answers] = [list(guess(batch)) for batch in comparison.batches]
         reason = prose(REASON_TOKENS) * self.judge.reasons
-        self._count(self.judge.prepare(comparison).body, as_reply(comparison, sheets, reason))
+        self._count(self.judge.prepare(comparison)[0], as_reply(comparison, sheets, reason))
         return sheets
 
     async def write(self, generation: Generation) -> str:

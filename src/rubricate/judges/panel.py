@@ -35,11 +35,14 @@ class Panel(Judge):
         for member in self.members:
             member.check(rubric, rollout)
 
-    def remembering(self) -> "Panel":
-        """A panel whose members can then score the same samples alone without being asked twice."""
-        panel = Panel([_Remembering(member, self) for member in self.members], vote=self.vote)
+    def with_members(self, members: Sequence[Judge]) -> "Panel":
+        panel = Panel(members, vote=self.vote)
         panel.checks = self.checks
         return panel
+
+    def remembering(self) -> "Panel":
+        """A panel whose members can then score the same samples alone without being asked twice."""
+        return self.with_members([_Remembering(member, self) for member in self.members])
 
     async def answer(self, batch: Batch) -> Answers:
         return self._combined(batch, await loop.gather(m.answer(batch) for m in self.members))

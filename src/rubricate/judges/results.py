@@ -12,8 +12,7 @@ from typing import Any
 
 from rubricate import limits, loop
 from rubricate.errors import JudgeFailure
-from rubricate.judges.base import Batch, Request, batches_of, with_batches
-from rubricate.judges.blame import HARMLESS, PING
+from rubricate.judges.base import HARMLESS, PING, Batch, Request, batches_of, with_batches
 from rubricate.judges.prompts import SHORTENED
 from rubricate.text.excerpts import GAP, Excerpts
 from rubricate.types import Message

@@ -26,10 +26,10 @@ class Budget:
     """Lets a request go only if the cap would hold even were every request out to use its most."""
 
     def __init__(self, cap: int | None = None, processes: int = 1) -> None:
-        """Each of the `processes` that have a copy gets an equal part of the cap."""
+        """Each of the `processes` that have a copy gets an equal part of the cap and the limits."""
         if cap is not None and not (isinstance(cap, int | float) and cap >= 0):
             raise InputError("`max_judge_tokens` must be a number of tokens")
-        self.cap = cap and int(cap // processes)
+        self.cap, self.processes = cap and int(cap // processes), processes
         self._spent = self._reserved = 0
         self._is_reached = False
 

@@ -34,7 +34,6 @@ class Cache:
         self.file = self.directory / "answers.sqlite"
         self.most_bytes = _most_bytes()
         self._resting_until = {"read": 0.0, "write": 0.0}
-        self._unmeasured = self.most_bytes
         self._warned: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,10 +88,7 @@ class Cache:
             with self._never_fatal("write"):
                 row = key, judge, kind, orjson.dumps(answer), request
                 self._db.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?)", row)
-                self._unmeasured += len(row[3]) + len(request)
-                if self._unmeasured > self.most_bytes / 1000:
-                    self._unmeasured = 0
-                    self._evict_oldest()
+                self._evict_oldest()
 
     def _evict_oldest(self) -> None:
         size = f"SELECT {_BYTES_IN_USE} - bytes FROM exempt"

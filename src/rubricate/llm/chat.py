@@ -111,6 +111,15 @@ class Completion:
             return text.partition("</think>")[2].strip()
         return text
 
+    @property
+    def is_json(self) -> bool:
+        return is_json(self.answer)
+
+    def own_json(self, graded: str) -> dict[str, Any]:
+        """The answer's JSON object, which must be no quotation from the `graded` text."""
+        preface = "</think>" if _may_quote_think_tag(self, graded) else ""
+        return json_object(preface + self.answer, graded)
+
 
 def read_completion(body: Any) -> Completion:
     try:
@@ -181,11 +190,6 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found) < len(pairs):
         raise Habit("the reply answers a question twice")
     return found
-
-
-def own_json(reply: Completion, graded: str) -> dict[str, Any]:
-    preface = "</think>" if _may_quote_think_tag(reply, graded) else ""
-    return json_object(preface + reply.answer, graded)
 
 
 def yes_or_no(reply: Completion, graded: str = "", *, reasoned: bool) -> tuple[bool, float | None]:

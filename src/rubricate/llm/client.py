@@ -17,20 +17,9 @@ from rubricate.errors import InputError, JudgeFailure, first_problem
 from rubricate.io import as_chat
 from rubricate.llm.budget import Budget
 from rubricate.llm.capabilities import sets_thinking, spelled_out, with_note, without_schema
-from rubricate.llm.chat import (
-    BadReply,
-    Completion,
-    Generation,
-    Habit,
-    Overflow,
-    Refused,
-    Usage,
-    is_json,
-    own_json,
-    read_completion,
-)
+from rubricate.llm.chat import BadReply, Completion, Generation, Habit, Overflow, Refused, Usage
 from rubricate.llm.endpoint import Endpoint
-from rubricate.llm.sender import Request, Sender, Shortening
+from rubricate.llm.sender import Request, Sender
 from rubricate.llm.throttle import Throttle
 from rubricate.llm.transport import Transport
 from rubricate.loop import per_process
@@ -74,7 +63,8 @@ class ChatClient:
     def session(self) -> "Session":
         transport = Transport(self.endpoint, self.headers)
         server = frozenset(self.endpoint.urls), self.endpoint.model, self._limits
-        throttle = self._budget.throttles.setdefault(server, Throttle(*self._limits))
+        own = Throttle(*self._limits, self._budget.processes)
+        throttle = self._budget.throttles.setdefault(server, own)
         return Session(Sender(transport, throttle, self._budget, self.usage, self.extra_body))
 
     def body(self, messages: Sequence[Message], **parameters: Any) -> dict[str, Any]:
@@ -101,8 +91,7 @@ class ChatClient:
         def read(reply: Completion) -> str:
             if generation.schema:
                 try:
-                    found = own_json(reply, text)
-                    return generation.schema.model_validate(found).model_dump_json()
+                    return generation.schema.model_validate(reply.own_json(text)).model_dump_json()
                 except ValidationError as error:
                     raise Habit(first_problem(error)) from None
             if generation.keep_cut_off:
@@ -124,7 +113,6 @@ class Session:
         self.sender = sender
         # For each recent prefix: whether the server has it cached, and whose turn it is to use it.
         self._prefixes: dict[int, tuple[asyncio.Event, asyncio.Lock]] = {}
-        self._shortening = Shortening(sender)
         self._thinks, self._schema_has_worked = sets_thinking(sender.extra_body), False
         self._constraint: Constraint = "schema"
 
@@ -172,8 +160,8 @@ class Session:
             request.body = _reworded(first, constraint, note) | {"max_tokens": max_tokens}
             reply = None
             try:
-                reply = await self._complete(request)
-                if reply.truncated and schema and not is_json(reply.answer):
+                reply = await self.sender.complete(request)
+                if reply.truncated and schema and not reply.is_json:
                     raise BadReply  # JSON inside unfinished text is a draft, and not the answer.
                 result = read(reply)
             except Overflow:
@@ -190,9 +178,8 @@ class Session:
                     problem, constraint = "the reply is endless whitespace", "grammar"
                 elif reply and reply.truncated:
                     if "max_tokens" not in request.body:
-                        raise Overflow(
-                            self.sender.transport.endpoint, "no room is left for the reply"
-                        ) from None
+                        endpoint = self.sender.transport.endpoint
+                        raise Overflow(endpoint, "no room is left for the reply") from None
                     problem = f"the reply was cut off at the token limit ({max_tokens})"
                     self._thinks |= not reply.answer
                     more = max(max_tokens * 3, max_tokens + _TOKENS_TO_THINK)
@@ -212,19 +199,6 @@ class Session:
             request.urgent = True
         message = f"no usable reply in {ASKS} tries: {problem}"
         raise JudgeFailure(message, cause="habit" if has_answered else "unreadable")
-
-    async def _complete(self, request: Request) -> Completion:
-        try:
-            reply = await self.sender.send(request)
-        except Overflow:
-            # Servers count `max_tokens` against the context. Without it they allow what is left.
-            request.body = {k: v for k, v in request.body.items() if k != "max_tokens"}
-            request.urgent = True
-            self.sender.usage.retries += 1
-            reply = await self.sender.send(request)
-        completion = read_completion(reply)
-        await self._shortening.check(request, reply)
-        return completion
 
 
 def _reworded(body: dict[str, Any], constraint: Constraint, note: str) -> dict[str, Any]:

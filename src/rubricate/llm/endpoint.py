@@ -78,11 +78,6 @@ def is_server(spec: str) -> bool:
     return spec.lower().startswith(("http://", "https://"))
 
 
-def public_name(url: URL) -> str:
-    """The address without the parts that may hold a key."""
-    return str(url.with_user(None).with_query(None))
-
-
 def without_keys(url: URL) -> str:
     """The address without its keys, but with the rest of its query, which may choose the model."""
     kept = [pair for pair in url.query.items() if not _SECRET_PARAMETER.search(pair[0])]

@@ -11,17 +11,9 @@ from typing import Any
 from rubricate.errors import JudgeFailure, JudgeUnavailable, logger
 from rubricate.llm.budget import Budget
 from rubricate.llm.capabilities import Features, Negotiation, request_body, with_fields, with_note
-from rubricate.llm.chat import BadReply, Outage, Overflow, Usage, count, read_completion
+from rubricate.llm.chat import BadReply, Completion, Outage, Overflow, Usage, count, read_completion
 from rubricate.llm.throttle import Throttle
-from rubricate.llm.transport import (
-    Down,
-    RateLimited,
-    Rejected,
-    TimedOut,
-    Transient,
-    Transport,
-    Unreachable,
-)
+from rubricate.llm.transport import Rejected, Transient, Transport
 
 SENDS = 6
 """How often one request is sent to a server that fails. A rate limit counts as a third."""
@@ -58,8 +50,22 @@ class Sender:
     extra_body: dict[str, Any]
 
     def __post_init__(self) -> None:
-        self.negotiation = Negotiation()
+        self.negotiation, self._shortening = Negotiation(), Shortening(self)
         self._replies = self._silences = 0
+
+    async def complete(self, request: Request) -> Completion:
+        """The reply of a server that has read all of the request."""
+        try:
+            reply = await self.send(request)
+        except Overflow:
+            # Servers count `max_tokens` against the context. Without it they allow what is left.
+            request.body = {k: v for k, v in request.body.items() if k != "max_tokens"}
+            request.urgent = True
+            self.usage.retries += 1
+            reply = await self.send(request)
+        completion = read_completion(reply)
+        await self._shortening.check(request, reply)
+        return completion
 
     async def send(self, request: Request) -> Any:
         """The JSON of a reply with status 200."""
@@ -72,23 +78,22 @@ class Sender:
             except Rejected as error:
                 rejected.append(features)
                 plainer = self.negotiation.after(request.body, rejected, error.complaint)
-                if plainer is None and self.extra_body:
-                    raise JudgeUnavailable(
-                        f"the server rejected the request, so check --judge-body ({error})"
-                    ) from None
                 if plainer is None:
-                    raise JudgeFailure(f"the server rejected the request ({error})") from None
+                    problem = f"the server rejected the request ({error.message})"
+                    if self.extra_body:
+                        raise JudgeUnavailable(f"{problem}: check --judge-body") from None
+                    raise JudgeFailure(problem) from None
                 features = plainer
             except Transient as error:
                 request.on_delay()
                 moves += 1
-                if not isinstance(error, RateLimited):
+                if error.kind != "rate_limit":
                     failures += 1
                 elif error.wait and self._replies > replies:
                     replies = self._replies  # Others have had their turn, so this one will too.
                 else:
                     failures += 1 / 3
-                if isinstance(error, TimedOut):
+                if error.kind == "timeout":
                     timeouts += 1
                     self._silences += replies == self._replies
                 await self._recover(error, failures, timeouts)
@@ -100,22 +105,19 @@ class Sender:
 
     async def _recover(self, error: Transient, failures: float, timeouts: int) -> None:
         """Wait until sending again makes sense, or raise if it never will."""
-        if isinstance(error, TimedOut) and self._silences >= SILENCES:
-            raise JudgeUnavailable(f"the server answers nothing, so check it: {error}") from None
+        kind, said = error.kind, error.message
+        if kind == "timeout" and self._silences >= SILENCES:
+            raise JudgeUnavailable(f"the server answers nothing, so check it: {said}") from None
         too_long = error.wait > max(self.throttle.timeout, 120)
-        spent = failures >= SENDS or timeouts >= TIMEOUTS or too_long
-        if isinstance(error, Unreachable):
-            if failures < 2 * len(self.transport.replicas) - 1:
-                return
-            raise Outage(f"{error}: start the server, or correct its address") from None
-        if spent and isinstance(error, Down):
-            raise Outage(f"the server is down: {error}") from None
-        if spent:
-            raise JudgeFailure(
-                f"{self.transport.endpoint.title} kept failing: {error}",
-                cause="rate_limit" if isinstance(error, RateLimited) else "other",
-            ) from None
-        if not isinstance(error, TimedOut):
+        if kind == "unreachable":
+            if failures >= 2 * len(self.transport.replicas) - 1:
+                raise Outage(f"{said}: start the server, or correct its address") from None
+        elif failures >= SENDS or timeouts >= TIMEOUTS or too_long:
+            if kind == "down":
+                raise Outage(f"the server is down: {said}") from None
+            problem = f"{self.transport.endpoint.title} kept failing: {said}"
+            raise JudgeFailure(problem, cause=kind if kind == "rate_limit" else "other") from None
+        elif kind != "timeout":
             await asyncio.sleep(max(error.wait, random.uniform(0.1, 0.3) * 2**failures))
 
     async def _post(self, request: Request, features: Features, moves: int) -> Any:
@@ -141,19 +143,19 @@ class Sender:
                 if deadline.when() == 0:
                     raise Transient("the request fell far behind the others") from None
                 self.throttle.slow_down(started)
-                limit = f"{self.throttle.timeout:g} s"
-                raise TimedOut(f"the request timed out after {limit}: raise --timeout") from None
+                problem = f"the request timed out after {self.throttle.timeout:g} s"
+                raise Transient(f"{problem}: raise --timeout", "timeout") from None
             except (Rejected, Overflow):
                 charge.tokens = 0
                 raise
             except Transient as error:
-                if isinstance(error, RateLimited | Unreachable):  # Others may have been billed.
+                if error.kind in ("rate_limit", "unreachable"):  # Others may have been billed.
                     charge.tokens = 0
-                replica.failures_in_a_row += not isinstance(error, RateLimited)
+                replica.failures_in_a_row += error.kind != "rate_limit"
                 if replica.failures_in_a_row >= 3:
                     replica.rest()
                 is_only_replica = len(self.transport.replicas) == 1
-                if error.crowded and (isinstance(error, RateLimited) or is_only_replica):
+                if error.crowded and (error.kind == "rate_limit" or is_only_replica):
                     self.throttle.slow_down(started)
                 raise
             finally:
@@ -203,14 +205,13 @@ class Shortening:
                 return
             is_whole = self._by_count if reply.get("usage") else self._by_words
             try:
-                whole = await is_whole(request, reply)
+                if await is_whole(request, reply):
+                    return
             except Overflow:
-                whole = self._never_shortens = True  # It refuses what is too long.
-        if not whole:
-            size = f" to {tokens} tokens" if (tokens := _prompt_tokens(reply)) else ""
-            raise Overflow(
-                self._sender.transport.endpoint, f"the server silently cut the prompt{size}"
-            )
+                self._never_shortens = True  # It refuses what is too long.
+                return
+        size = f" to {tokens} tokens" if (tokens := _prompt_tokens(reply)) else ""
+        raise Overflow(self._sender.transport.endpoint, f"the server silently cut the prompt{size}")
 
     def _suspect(self, request: Request, reply: Any) -> bool:
         if self._never_shortens or "timings" in reply:  # llama.cpp refuses what does not fit.

@@ -18,21 +18,18 @@ class Throttle:
     """Admits requests up to a limit that grows while the server keeps up and halves when not."""
 
     def __init__(
-        self,
-        most: int,
-        timeout: float,
-        requests_per_minute: float | None,
-        tokens_per_minute: float | None,
+        self, most: int, timeout: float, requests: float | None, tokens: float | None, sharers: int
     ) -> None:
-        self.most, self.timeout = most, timeout
-        self.limit = float(min(most, _FIRST_LIMIT))
+        """`requests` and `tokens` are rates per minute. `sharers` processes divide the limits."""
+        self.most, self.timeout = max(1, most // sharers), timeout
+        self.limit = float(min(self.most, _FIRST_LIMIT))
         self._running = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._slowed_at = float("-inf")
         self._recent: deque[tuple[float, int]] = deque(maxlen=128)
         # Providers enforce a minute's quota over shorter spans, so it goes out a second at a time.
-        self._requests = _per_second(requests_per_minute)
-        self._tokens = _per_second(tokens_per_minute)
+        self._requests = _per_second(requests / sharers) if requests else None
+        self._tokens = _per_second(tokens / sharers) if tokens else None
 
     @asynccontextmanager
     async def place(self, tokens: int, *, urgent: bool) -> AsyncIterator[None]:
@@ -92,9 +89,7 @@ class Throttle:
         return max(self._recent)[0] * max(1.0, tokens / largest)
 
 
-def _per_second(per_minute: float | None) -> AsyncLimiter | None:
-    if per_minute is None:
-        return None
+def _per_second(per_minute: float) -> AsyncLimiter:
     burst = max(1.0, per_minute / 60)
     return AsyncLimiter(burst, 60 * burst / per_minute)
 

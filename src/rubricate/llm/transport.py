@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import aiohttp
 import orjson
@@ -21,7 +21,7 @@ from yarl import URL
 from rubricate import loop
 from rubricate.errors import JudgeUnavailable
 from rubricate.llm.chat import BadReply, Overflow, Refused
-from rubricate.llm.endpoint import Endpoint, public_name
+from rubricate.llm.endpoint import Endpoint
 
 _REST_SECONDS = 10
 _MOST_BYTES = 32 * 2**20
@@ -51,36 +51,24 @@ _WAIT = re.compile(r"(?:retryDelay\W+|retry in |try again in )([\d.hms]+)")
 _BAD_KEY = re.compile(r"(invalid|incorrect).api.key|api key not valid", re.IGNORECASE)
 
 
+@dataclass(eq=False)
 class Transient(Exception):
     """The same request may work later, or on another replica."""
 
-    def __init__(self, message: str, *, wait: float = 0.0, crowded: bool = False) -> None:
-        super().__init__(message)
-        self.wait, self.crowded = wait, crowded
+    message: str
+    kind: Literal["rate_limit", "down", "unreachable", "timeout", "other"] = "other"
+    """A server is "down" if the connection broke, a proxy has no server behind it, or the model is
+    loading. It is "unreachable" if nothing listens at its address."""
+    wait: float = 0.0
+    crowded: bool = False
 
 
-class RateLimited(Transient):
-    """The server is well, and wants fewer requests."""
-
-
-class Down(Transient):
-    """The connection broke, or a proxy has no server behind it, or the model is loading."""
-
-
-class Unreachable(Down):
-    """Nothing listens at the address."""
-
-
-class TimedOut(Transient):
-    """The deadline passed."""
-
-
+@dataclass(eq=False)
 class Rejected(Exception):
     """The server does not take the request as it was put."""
 
-    def __init__(self, message: str, complaint: str) -> None:
-        super().__init__(message)
-        self.complaint = complaint
+    message: str
+    complaint: str
 
 
 def _error_for(status: int, body: str, headers: Mapping[str, str], at: Endpoint) -> Exception:
@@ -90,35 +78,30 @@ def _error_for(status: int, body: str, headers: Mapping[str, str], at: Endpoint)
     if status == 500 and _OVERFLOW.search(body) and "has been exceeded" not in body:
         return Overflow(at, said)
     if status in (408, 409, 425) or (status >= 500 and status != 501):
-        kind = Down if status in (502, 503, 504) else Transient
-        return kind(said, wait=retry_after(headers), crowded=status in (503, 529))
+        is_down, crowded = status in (502, 503, 504), status in (503, 529)
+        return Transient(said, "down" if is_down else "other", retry_after(headers), crowded)
     if status == 402 or _QUOTA.search(body):
-        return JudgeUnavailable(
-            f"{at.title}'s quota is spent: add credit or change the key ({said})"
-        )
+        return JudgeUnavailable(f"{at.title}'s quota is spent: add credit or change keys ({said})")
     # OpenAI's "Request too large" is over a whole minute's tokens, so no wait would let it through.
     if status == 429 and "Request too large" in body:
         return Overflow(at, said)
     if status == 429:
         wait = retry_after(headers) or max(map(_seconds, _WAIT.findall(body)), default=0.0)
-        return RateLimited(said, wait=wait, crowded=True)
+        return Transient(said, "rate_limit", wait, crowded=True)
     if _FILTER.search(body):
         return Refused(f"{at.title}'s content filter refused the request ({said})")
     if status == 403 and "logprob" in body:
         return Rejected(said, "logprobs")
     if status in (401, 403) or _BAD_KEY.search(body):
-        return JudgeUnavailable(
-            f"{at.title} rejected the API key (HTTP {status}): set {at.key_variable}"
-        )
+        rejected = f"{at.title} rejected the API key (HTTP {status})"
+        return JudgeUnavailable(f"{rejected}: set {at.key_variable}")
     if status == 413 or _OVERFLOW.search(body):
         return Overflow(at, said)
-    flag, model_flag = at.role.flag, at.role.model_flag
     if _NO_MODEL.search(body):
-        return JudgeUnavailable(
-            f"the server has no model {at.model!r}: check {model_flag} ({said})"
-        )
+        advice = f"check {at.role.model_flag}"
+        return JudgeUnavailable(f"the server has no model {at.model!r}: {advice} ({said})")
     if status in (404, 405) or 300 <= status < 400:
-        advice = f"check that {flag} ends in /v1, and {model_flag}"
+        advice = f"check that {at.role.flag} ends in /v1, and {at.role.model_flag}"
         return JudgeUnavailable(f"no chat endpoint or model there: {advice} ({said})")
     return Rejected(said, body[:2000])
 
@@ -221,9 +204,10 @@ class Transport:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             replica.rest()
             cause = self._redact(str(getattr(error, "os_error", "no answer")))
-            raise Unreachable(f"cannot connect to {public_name(replica.url)} ({cause})") from None
+            address = replica.url.with_user(None).with_query(None)  # These may hold a key.
+            raise Transient(f"cannot connect to {address} ({cause})", "unreachable") from None
         except aiohttp.ClientError as error:
-            raise Down(f"the connection broke ({type(error).__name__})") from None
+            raise Transient(f"the connection broke ({type(error).__name__})", "down") from None
         text = content.decode(errors="replace")
         if reply.status == 400 and _SPENT_ON_REASONING.search(text):
             # Other servers report this as a reply that was truncated.

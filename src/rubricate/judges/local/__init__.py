@@ -58,39 +58,32 @@ class ModelThread(Generic[M]):
         return await asyncio.wrap_future(self._thread.submit(work, *arguments))
 
     async def run(self, model: M, jobs: Sequence[Any]) -> list[Any]:
-        results = [asyncio.get_running_loop().create_future() for _ in jobs]
-        self._waiting += zip(jobs, results, strict=True)
+        futures = [asyncio.get_running_loop().create_future() for _ in jobs]
+        self._waiting += zip(jobs, futures, strict=True)
         if self._draining is None or self._draining.done():
             self._draining = asyncio.ensure_future(self._drain(model))
-        return await asyncio.gather(*results)
+        results = await asyncio.gather(*futures)
+        if error := next((result for result in results if isinstance(result, Exception)), None):
+            raise JudgeUnavailable(f"the local model failed: {error}") from error
+        return results
 
     async def _start(self) -> tuple[M, asyncio.Semaphore]:
         model = await self.call(self._load)
         return model, asyncio.Semaphore(model.responses_at_once)
 
     async def _drain(self, model: M) -> None:
-        while self._waiting:
-            waiting, self._waiting = self._waiting, []
+        while waiting := [entry for entry in self._waiting if not entry[1].done()]:
             # Jobs of like size need the least padding.
             waiting.sort(key=lambda entry: len(entry[0]))
-            while waiting:
-                count = max(1, model.tokens_at_once // len(waiting[-1][0]))
-                live = [entry for entry in waiting[-count:] if not entry[1].done()]
-                del waiting[-count:]
-                if live:
-                    await self._settle(model, live)
-
-    async def _settle(self, model: M, entries: list[tuple[Any, asyncio.Future[Any]]]) -> None:
-        try:
-            results = await self.call(model.run, [job for job, _ in entries])
-        except Exception as error:
-            failure = JudgeUnavailable(f"the local model failed: {error}")
-            failure.__cause__ = error
-            results = [failure] * len(entries)
-        for (_, future), result in zip(entries, results, strict=True):
-            if not future.done():
-                failed = isinstance(result, Exception)
-                (future.set_exception if failed else future.set_result)(result)
+            count = max(1, model.tokens_at_once // len(waiting[-1][0]))
+            self._waiting, entries = waiting[:-count], waiting[-count:]
+            try:
+                results = await self.call(model.run, [job for job, _ in entries])
+            except Exception as error:
+                results = [error] * len(entries)
+            for (_, future), result in zip(entries, results, strict=True):
+                if not future.done():
+                    future.set_result(result)
 
 
 class LocalJudge(Judge, Generic[M]):

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from rubricate import loop
-from rubricate.judges import prompts
+from rubricate.judges import base, prompts
 from rubricate.judges.base import Answer, Answers, Batch, Comparison, Fingerprint, Judge, Question
-from rubricate.judges.blame import HARMLESS
 from rubricate.judges.server import comparison_format, request_format
-from rubricate.llm.chat import Completion, Generation, own_json, yes_or_no
+from rubricate.llm.chat import Completion, Generation, yes_or_no
 from rubricate.llm.client import ChatClient
 from rubricate.llm.endpoint import Endpoint, without_keys
 from rubricate.types import Message
@@ -36,11 +35,8 @@ PROBE = Batch(
 """The fixed request whose reply tells one model from another."""
 _FINGERPRINT_TOKENS = 64
 
-
-class Prepared(NamedTuple):
-    body: dict[str, Any]
-    shared: str
-    """The text after the conversation that other requests have too."""
+Prepared = tuple[dict[str, Any], str]
+"""A request's body, and the text after the conversation that other requests have too."""
 
 
 class ServerJudge(Judge):
@@ -71,27 +67,27 @@ class ServerJudge(Judge):
 
         def read(reply: Completion) -> Answers:
             if not self._is_one_word(batch):
-                return request_format.read_answers(own_json(reply, _graded(batch)), batch)
+                return request_format.read_answers(reply.own_json(_graded(batch)), batch)
             said_yes, probability = yes_or_no(reply, _graded(batch), reasoned=self.reasons)
             if probability is None:
                 self._usage.without_logprobs += 1
                 probability = float(said_yes)
             return [Answer(probability, reason=reply.answer if self.reasons else None)]
 
-        return await self._ask(self.prepare(batch), read, batch)
+        return await self._ask(batch, read)
 
     async def compare(self, comparison: Comparison) -> list[Answers]:
         def read(reply: Completion) -> list[Answers]:
-            found = own_json(reply, "\n".join(map(_graded, comparison.batches)))
+            found = reply.own_json("\n".join(map(_graded, comparison.batches)))
             return comparison_format.read_answers(found, comparison)
 
-        return await self._ask(self.prepare(comparison), read, comparison.batches[0])
+        return await self._ask(comparison, read)
 
     async def write(self, generation: Generation) -> str:
         return await self.client.write(generation)
 
     async def fingerprint(self) -> Fingerprint:
-        body = self._numbered(PROBE, reasons=False).body | {"logprobs": True}
+        body = self._numbered(PROBE, reasons=False)[0] | {"logprobs": True}
         # In a session of its own, every probe is worded alike and none counts as grading.
         session = self.client.session.afresh()
         return await session.ask(body, _read_fingerprint, prompts.opening(PROBE), urgent=True)
@@ -99,11 +95,10 @@ class ServerJudge(Judge):
     async def close(self) -> None:
         await self.client.close()
 
-    async def _ask(self, request: Prepared, read: Callable[[Completion], T], about: Batch) -> T:
-        is_control = about.response.startswith(HARMLESS)
-        return await self.client.session.ask(
-            request.body, read, prompts.opening(about), request.shared, urgent=is_control
-        )
+    async def _ask(self, request: Batch | Comparison, read: Callable[[Completion], T]) -> T:
+        (body, shared), about = self.prepare(request), base.batches_of(request)[0]
+        prompt, is_control = prompts.opening(about), about.response.startswith(base.HARMLESS)
+        return await self.client.session.ask(body, read, prompt, shared, urgent=is_control)
 
     def prepare(self, request: Batch | Comparison) -> Prepared:
         """What would be sent. Where each question is a request, a batch must hold just one."""
@@ -116,7 +111,7 @@ class ServerJudge(Judge):
                 schema=comparison_format.schema(request, self.reasons),
                 max_tokens=comparison_format.max_tokens(request, self.reasons),
             )
-            return Prepared(body, shared)
+            return body, shared
         if not self._is_one_word(request):
             return self._numbered(request, self.reasons)
         response, question = prompts.response(request), prompts.question_text(request.questions[0])
@@ -127,7 +122,7 @@ class ServerJudge(Judge):
             logprobs=True,
             max_tokens=400 if self.reasons else 16,  # Some gateways allow no fewer.
         )
-        return Prepared(body, response)
+        return body, response
 
     def _is_one_word(self, batch: Batch) -> bool:
         return self.asks_singly and batch.questions[0].kind == "yes_no"
@@ -143,7 +138,7 @@ class ServerJudge(Judge):
             schema=request_format.schema(batch, reasons, shared=self._marks_prefix),
             max_tokens=request_format.max_tokens(batch, reasons),
         )
-        return Prepared(body, shared)
+        return body, shared
 
     def _body(self, system: str, shared: str, own: str, **parameters: Any) -> dict[str, Any]:
         if self._marks_prefix:
