@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from platformdirs import user_cache_path
 from typer import Argument, Exit, Option
 
-from rubricate.errors import InputError
+from rubricate.errors import InputError, input_at
 
 if TYPE_CHECKING:
     from rubricate.io import Layout
@@ -97,10 +97,8 @@ def cache_folder(cache: Path | None, no_cache: bool) -> Path | None:
 
 
 def _json(text: str) -> Any:
-    try:
+    with input_at("--judge-body is not JSON"):
         return json.loads(text)
-    except ValueError as error:
-        raise InputError(f"--judge-body is not JSON: {error}") from None
 
 
 def _header(text: str) -> tuple[str, str]:

@@ -37,14 +37,13 @@ def make_judge(
 
     A server may carry its model and the variable with its key: `URL#MODEL#key_env=NAME`.
     """
+    spec = spec if isinstance(spec, Endpoint) else (spec or default_spec()).strip()
+    if isinstance(spec, str) and is_server(spec):
+        spec = Endpoint.parse(spec, model=model or os.environ.get("RUBRICATE_MODEL"))
     if isinstance(spec, Endpoint):
         from rubricate.judges.server import ServerJudge
 
         return ServerJudge(spec, **server_options)
-    spec = (spec or default_spec()).strip()
-    if is_server(spec):
-        endpoint = Endpoint.parse(spec, model=model or os.environ.get("RUBRICATE_MODEL"))
-        return make_judge(endpoint, **server_options)
     if spec == "rules":
         return RulesJudge()
     if spec == "recorded":

@@ -93,8 +93,7 @@ class LocalJudge(Judge, Generic[M]):
     def __init__(self, checkpoint: Checkpoint, head: Head | None = None) -> None:
         super().__init__()
         self.checkpoint, self.head, self.name = checkpoint, head, f"local:{checkpoint.name}"
-        if head:
-            self.caveat = head.caveat
+        self.caveat = head.caveat if head else self.caveat
 
     @per_process
     def _thread(self) -> ModelThread[M]:

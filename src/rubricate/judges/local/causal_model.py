@@ -66,9 +66,8 @@ class CausalModel:
         layout, units = self.layout, len(batch.units)
         probes = [probe for q in batch.questions for probe in layout.probes(q, units)]
         job = Job(batch, layout.prefix(batch), layout.body(batch), probes, head)
-        later = [
-            p for q in batch.questions if q.kind == "locate" for p in layout.unit_probes(q, units)
-        ]
+        located = (question for question in batch.questions if question.kind == "locate")
+        later = [probe for question in located for probe in layout.unit_probes(question, units)]
         needed = len(job) + max((len(probe.tail) for probe in probes + later), default=0)
         if needed > self.room:
             fits_without = needed - len(job.body) < self.room
@@ -82,10 +81,8 @@ class CausalModel:
 
     @torch.inference_mode()
     def run(self, jobs: Sequence[Job]) -> Sequence[Job]:
-        groups = defaultdict(list)
-        for job in jobs:
-            groups[job.prefix].append(job)
-        for group in groups.values():
+        for prefix in dict.fromkeys(job.prefix for job in jobs):
+            group = [job for job in jobs if job.prefix == prefix]
             count = max(1, _SIDE_BY_SIDE_TOKENS // max(map(len, group)))
             for start in range(0, len(group), count):
                 self._answer(group[start : start + count])

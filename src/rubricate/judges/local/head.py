@@ -10,9 +10,10 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
-from rubricate.errors import InputError, first_problem
+from rubricate.errors import InputError, input_at
+from rubricate.io.files import read_text
 from rubricate.judges.base import Claim, Question
 from rubricate.judges.local.wording import FRAME, WORD, statement
 
@@ -48,15 +49,9 @@ class Head(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate_json(path.read_bytes())
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except ValidationError as error:
-            raise InputError(
-                f"{path}: not a judge that this version of `rubricate distill` wrote "
-                f"({first_problem(error)}): distill it again"
-            ) from None
+        text = read_text(path)
+        with input_at(f"{path} is not a judge that this version wrote, so distill it again"):
+            return cls.model_validate_json(text)
 
     @cached_property
     def digest(self) -> str:
