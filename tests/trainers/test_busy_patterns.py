@@ -40,3 +40,21 @@ def test_a_garbage_collection_does_not_make_a_response_too_slow(one_long_pause):
 
 def test_a_garbage_collection_does_not_get_a_row_refused(one_long_pause):
     assert screening.compile_in_time(ROW) is None
+
+
+def test_a_garbage_collection_during_a_search_leaves_no_response_unscored(monkeypatch):
+    compiled, clock = patterns.compile_pattern("Hello"), [0.0]
+
+    class Paused:
+        search = compiled.search
+
+        def finditer(self, text, timeout):
+            if not clock[0]:
+                clock[0] = 5.0
+                raise TimeoutError
+            return compiled.finditer(text)
+
+    monkeypatch.setattr(patterns, "compile_pattern", lambda _: Paused())
+    monkeypatch.setattr(patterns, "thread_time", lambda: clock[0])
+    [score] = Scorer("guarded", "rules").score([ROW])
+    assert (clock, score.recall) == ([5.0], 1)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import accumulate, islice
-from math import prod
+from math import inf, prod
 from time import thread_time
 from unicodedata import normalize
 
@@ -127,7 +127,8 @@ def _with_real_breaks(text: str, calls: Sequence[tuple[int, int]]) -> str:
 
 def _search(pattern: str, text: str, first_only: bool) -> list[tuple[int, int]]:
     # The timeout counts all threads' CPU time, so it proves a pattern slow only if this one ran.
-    deadline = thread_time() + limits.PATTERN_SECONDS / 2
+    # The first timeout proves nothing, since one garbage collection can take as long.
+    deadline = inf
     while True:
         try:
             matches = compile_pattern(pattern).finditer(text, timeout=limits.PATTERN_SECONDS)
@@ -139,6 +140,7 @@ def _search(pattern: str, text: str, first_only: bool) -> list[tuple[int, int]]:
                     f"{limits.PATTERN_SECONDS:g} s on this response: remove its nested repeats",
                     blame="response",
                 ) from None
+            deadline = min(deadline, thread_time() + limits.PATTERN_SECONDS / 2)
 
 
 def _as_latin(text: str, pattern: str) -> str:
