@@ -72,7 +72,7 @@ class Trial:
         untried = self._untried(results)
         if self._has_episodes and untried:
             # No agent's work suits every edit: one that codes cites nothing.
-            notes.append(f"Not tested, as they {_SELDOM}: {', '.join(untried)}.")
+            notes.append(f"Not tested enough, as they {_SELDOM}: {', '.join(untried)}.")
         elif not (doubts or problems):
             # A reward cannot pass on an edit that it never met.
             remedy = "give more rows, more responses to each prompt, or --editor"

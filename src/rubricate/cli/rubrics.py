@@ -32,7 +32,7 @@ def generate(
     ] = None,
     limit: Limit = None,
 ) -> None:
-    """Write a rubric for each prompt that has none.
+    """Write a rubric for each prompt that has none, or has only checks and columns.
 
     Example: rubricate generate prompts.jsonl --judge URL --model NAME --out rows.jsonl
     """

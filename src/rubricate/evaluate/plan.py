@@ -102,7 +102,10 @@ class Plan:
             problem = f"a policy's rollout has no column {columns[0]!r}: use a `check` in its place"
         else:
             return task.replace(tools=tuple(self.toolbox[n].schema for n in names or self.toolbox))
-        raise InputError(f"{task.where}: {problem}, or pass transcripts with --responses")
+        raise InputError(
+            f"{task.where}: {problem}, or pass transcripts with --responses. Only a served policy "
+            "can run tools"
+        )
 
     @property
     def rows_are_models(self) -> bool:

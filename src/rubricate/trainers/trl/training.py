@@ -116,10 +116,10 @@ def train(
     tied = {entry.get(f"{PREFIX}tied_groups", 1) for entry in trainer.state.log_history}
     if reward and tied == {1} and not others:
         logger.warning(
-            "The policy had nothing to learn from: in every group the rewards tied or failed. Try "
-            "a higher grpo.temperature, or harder prompts if the rewards are high and easier ones "
-            "if they are low. See rubricate/truncated, /failures and /reward in "
-            f"{recipe.output / runs.STATE}."
+            "The policy had nothing to learn from: in every group the rewards tied or failed. If "
+            "the rollouts were truncated, raise grpo.max_completion_length. Otherwise try a higher "
+            "grpo.temperature, or harder or easier prompts. See rubricate/truncated, /failures "
+            f"and /reward in {recipe.output / runs.STATE}."
         )
 
 
