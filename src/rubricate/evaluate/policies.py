@@ -93,8 +93,7 @@ class Policy(ABC):
     @abstractmethod
     def generate(self, tasks: Sequence[Task], sampling: Sampling) -> Iterator[Sample]: ...
 
-    @abstractmethod
-    def release(self) -> None:
+    def release(self) -> None:  # noqa: B027
         """Make room for the next model."""
 
 
@@ -135,9 +134,6 @@ class ServerPolicy(Policy):
         except JudgeFailure:
             return None
         return int.from_bytes(blake2b(orjson.dumps(texts), digest_size=7).digest())
-
-    def release(self) -> None:
-        loop.run(self.server.close())
 
 
 class AgentPolicy(ServerPolicy):

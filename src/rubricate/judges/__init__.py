@@ -1,29 +1,28 @@
 """Judges answer questions. To add one, subclass `Judge` and name it in `make_judge`."""
+# ruff: noqa: F401
+# mypy: implicit-reexport
 
 import os
 from typing import Any
 
 from rubricate.errors import InputError
-from rubricate.judges.base import RATINGS as RATINGS
-from rubricate.judges.base import Answer as Answer
-from rubricate.judges.base import Answers as Answers
-from rubricate.judges.base import Batch as Batch
-from rubricate.judges.base import Claim as Claim
-from rubricate.judges.base import Comparison as Comparison
-from rubricate.judges.base import Judge as Judge
-from rubricate.judges.base import JudgeWrapper as JudgeWrapper
-from rubricate.judges.base import Question as Question
-from rubricate.judges.cached import CachedJudge as CachedJudge
-from rubricate.judges.cached import answered_in as answered_in
-from rubricate.judges.literal import LiteralJudge as LiteralJudge
-from rubricate.judges.literal import RecordedJudge
-from rubricate.judges.literal import RulesJudge as RulesJudge
-from rubricate.judges.panel import Panel as Panel
-from rubricate.llm.cache import Cache as Cache
-from rubricate.llm.chat import Generation as Generation
-from rubricate.llm.chat import Usage as Usage
-from rubricate.llm.endpoint import Endpoint
-from rubricate.llm.endpoint import is_server as is_server
+from rubricate.judges.base import (
+    RATINGS,
+    Answer,
+    Answers,
+    Batch,
+    Claim,
+    Comparison,
+    Judge,
+    JudgeWrapper,
+    Question,
+)
+from rubricate.judges.cached import CachedJudge, answered_in
+from rubricate.judges.literal import LiteralJudge, RecordedJudge, RulesJudge
+from rubricate.judges.panel import Panel
+from rubricate.llm.cache import Cache
+from rubricate.llm.chat import Generation, Usage
+from rubricate.llm.endpoint import Endpoint, is_server
 
 
 def default_spec() -> str:

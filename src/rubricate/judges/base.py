@@ -237,9 +237,6 @@ class Judge(ABC):
                     "for a model: give it a `check` or a `pattern`"
                 )
 
-    async def close(self) -> None:  # noqa: B027
-        """Release connections. The judge opens them again if it is used again."""
-
 
 class JudgeWrapper(Judge):
     """Passes everything on to another judge. A subclass overrides only what it changes."""
@@ -262,5 +259,5 @@ class JudgeWrapper(Judge):
 
 
 # A wrapper forwards each attribute that `Judge` declares with a type, so none can be forgotten.
-for _name in (*Judge.__annotations__, "write", "alongside", "fingerprint", "check", "close"):
+for _name in (*Judge.__annotations__, "write", "alongside", "fingerprint", "check"):
     setattr(JudgeWrapper, _name, property(attrgetter(f"judge.{_name}")))

@@ -64,9 +64,6 @@ class Panel(Judge):
     def alongside(self, model: Judge) -> Judge:
         return self._writer.alongside(model)
 
-    async def close(self) -> None:
-        await loop.gather(member.close() for member in self.members)
-
     def _combine(self, question: Question, answers: list[Answer]) -> Answer | None:
         if not answers:
             return None

@@ -102,9 +102,6 @@ class ChatClient:
 
         return await self.session.ask(self.body_for(generation), read, text)
 
-    async def close(self) -> None:
-        await self.session.sender.transport.close()
-
 
 class Session:
     """One process's dealings with a server, and what it has learnt of the server's habits."""

@@ -231,10 +231,6 @@ class Transport:
                 text = text.replace(secret, "[key]")
         return text
 
-    async def close(self) -> None:
-        if session := vars(self).pop("_session", None):
-            await session.close()
-
 
 def _close_from_any_thread(session: aiohttp.ClientSession, owner: int) -> None:
     if os.getpid() == owner:

@@ -92,9 +92,6 @@ class ServerJudge(Judge):
         session = self.client.session.afresh()
         return await session.ask(body, _read_fingerprint, prompts.opening(PROBE), urgent=True)
 
-    async def close(self) -> None:
-        await self.client.close()
-
     async def _ask(self, request: Batch | Comparison, read: Callable[[Completion], T]) -> T:
         (body, shared), about = self.prepare(request), base.batches_of(request)[0]
         prompt, is_control = prompts.opening(about), about.response.startswith(base.HARMLESS)

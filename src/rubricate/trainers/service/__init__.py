@@ -67,10 +67,6 @@ class Service(Singles):
         for name, value in vars(self.grader.scorer.usage).items():
             yield CounterMetricFamily(f"rubricate_judge_{name}", "The judge's usage.", value)
 
-    async def close(self) -> None:
-        for judge in self.grader.scorer.judges:
-            await asyncio.wrap_future(loop.submit(judge.close()))
-
     async def _each_alone(
         self, read: Callable[[bytes], list[Sample]], body: bytes, seconds: float
     ) -> list[tuple[float, Score]]:

@@ -115,7 +115,6 @@ def make_app(service: Service, token: str | None = None) -> web.Application:
         app.router.add_post(f"/{answer.__name__}", partial(post, answer))
     app.router.add_get("/health", health)
     app.router.add_get("/metrics", figures)
-    app.on_cleanup.append(lambda _: service.close())
     return app
 
 
