@@ -36,6 +36,8 @@ class Match:
     brier: float
     says_yes: float
     labelled_yes: float
+    agreed: float | None = None
+    """The share of labels that the judge agrees with. Older results lack it."""
 
 
 @dataclass
@@ -162,9 +164,10 @@ def shortfalls(judges: dict[str, Orders], length: Orders) -> list[str]:
         ours, baseline = orders.reward, length.reward
         if ours and baseline and not ours.is_above(baseline.mean):
             how = "no" if ours.mean <= baseline.mean else "not clearly"
+            why = " There are too few prompts to tell." * (ours.low is None)
             found.append(
                 f"At ordering a prompt's responses, {name} is {how} better than "
-                f'"longer is better" ({ours.mean:.2f} against {baseline.mean:.2f}).'
+                f'"longer is better" ({ours.mean:.2f} against {baseline.mean:.2f}).{why}'
             )
     return found
 
@@ -190,6 +193,7 @@ def match(pairs: Sequence[tuple[float, bool]]) -> Match:
         brier=float(brier_score_loss(labels, chances, pos_label=1)),
         says_yes=float(said.mean()),
         labelled_yes=float(labels.mean()),
+        agreed=float((said == labels).mean()),
     )
 
 

@@ -11,7 +11,6 @@ from rubricate.agreement.sheet import packed
 from rubricate.errors import InputError
 from rubricate.grouping import group_key
 from rubricate.io.sheets import write_sheet
-from rubricate.rewards.asking import checklist
 from rubricate.types import Message, Sample, Score
 
 _SHOWN = ("id", "prompt", "response", "other_response", "question", "criterion", "weight")
@@ -27,7 +26,7 @@ _QUESTIONS = {
 
 
 def write_review(path: Path, scores: Sequence[Score], against: Path | None, most: int) -> int:
-    """Write the most telling questions, without the judge's answers, and count them."""
+    """Write the most telling questions, without the judge's answers, and count all there are."""
     samples = [score.sample for score in scores]
     judge, others = of_scores("", samples, scores), [saved(against, samples)] if against else []
     groups, answers = list(map(group_key, samples)), defaultdict(list)
@@ -52,7 +51,7 @@ def write_review(path: Path, scores: Sequence[Score], against: Path | None, most
     if not lines:
         raise InputError("these scores hold no answer of a model, so there is nothing to review")
     write_sheet(path, lines, (*_SHOWN, "met", "rater", "data"))
-    return len(lines)
+    return len(ranked)
 
 
 def _to_review(kind: str, samples: Sequence[Sample], judge: Opinion) -> Iterator[Key]:
@@ -119,7 +118,9 @@ def _line(samples: Sequence[Sample], key: Key) -> dict[str, Any]:
     elif key.kind == "clauses":
         line["criterion"] = sample.rubric.dimensions[key.part].clause
     elif key.kind == "rules":
-        line["criterion"] = checklist(sample.rubric).strip()
+        line["criterion"] = "\n".join(
+            f"{c.criterion} (weight {c.weight:+g})" for c in sample.rubric if not c.is_outcome
+        )
     return line
 
 

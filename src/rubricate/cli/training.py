@@ -126,7 +126,8 @@ def export(
 
         scores = [to_score(where, row) for where, row in layout.located(data, limit)]
         count = write_review(out, scores, against, lines)
-        return terminal.say(f"Wrote {count:,} questions to {out}. Answer yes or no under `met`.")
+        wrote = f"{lines:,} (--lines) of {count:,}" if count > lines else f"{count:,}"
+        return terminal.say(f"Wrote {wrote} questions to {out}. Answer yes or no under `met`.")
     else:
         rows = shapes.rows_for(trainer, data, layout, limit)
     rows = shapes.loadable(trainer, rows, out)

@@ -70,22 +70,21 @@ def _print_matches(result: Agreement, part: str) -> None:
     if not rows:
         return
     title = f"{KINDS[part]} ({rows[0][1].labelled_yes:.0%} of the labels say yes)"
-    table = Table(title, ["judge", "macro-F1", "kappa", "ECE", "Brier", "yes", "labels"])
+    table = Table(title, ["judge", "agreed", "macro-F1", "kappa", "ECE", "Brier", "yes", "labels"])
     for name, m in rows:
         figures = map(number, (m.macro_f1, m.kappa, m.calibration_error, m.brier))
-        table.add(name, *figures, f"{m.says_yes:.0%}", f"{m.pairs:,}")
+        table.add(name, number(m.agreed, ".1%"), *figures, f"{m.says_yes:.0%}", f"{m.pairs:,}")
     print_table(table)
 
 
 def _print_between(standings: Sequence[Standing]) -> None:
-    shown = [part for part in KINDS if any(getattr(s, part) for s in standings)]
-    title = "With each other (AUC of the reward's order; kappa for the rest)"
-    table = Table(title, ["judges", "order", *shown])
     for s in standings:
-        kappas = (number(getattr(getattr(s, part), "kappa", None)) for part in shown)
-        table.add(f"{s.name} / {s.against}", _auc(s.order.reward), *kappas)
-    print_table(table)
-    for s in standings:
+        table = Table("With each other", ["", f"{s.name} / {s.against}"])
+        table.add("Order of the rewards (AUC)", _auc(s.order.reward))
+        for part, name in KINDS.items():
+            if match := getattr(s, part):
+                table.add(f"{name} (kappa)", number(match.kappa))
+        print_table(table)
         title = f"{s.name} less {s.against}, in points of agreement with the reference"
         table = Table(title, ["answers", "difference", "95% interval", "prompts"])
         for kind, gain in s.gains.items():
