@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rubricate.scorer import Scorer
     from rubricate.types import Evidence, Group, Rollout, Sample, Score, Task
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Criterion",

@@ -7,7 +7,7 @@ Those two steps would pay wrong answers, so they are done here.
 import logging
 import unicodedata
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 from unittest.mock import patch
 
@@ -132,7 +132,9 @@ def _conversion(unit: str, to: str) -> float:
     return all(any(alike(a, b) for b in long) for a in short)
 
 
-_registry = lru_cache(pint.UnitRegistry)
+@cache
+def _registry() -> Any:
+    return pint.UnitRegistry()
 
 
 @lru_cache(maxsize=256)
