@@ -21,7 +21,7 @@ from rubricate.llm.chat import Overflow
 from rubricate.llm.endpoint import CONTROL, Endpoint, is_server
 from rubricate.rewards.asking import Reply, write_json
 from rubricate.rubric import Criterion, Rubric
-from rubricate.text.reasoning import cut_reasoning
+from rubricate.text.reasoning import cut_reasoning, unopened_mark
 from rubricate.text.units import says_nothing
 from rubricate.types import Group, Rollout, Score
 
@@ -168,8 +168,7 @@ def _from_column(columns: Row, name: str) -> Rollout:
 def _as_control(value: Any) -> Rollout:
     """A control is never graded, so reasoning whose end is in doubt may stay in it."""
     turns = parse_turns(value)
-    last = turns[-1].content if turns else ""
-    is_prefilled = "</think>" in last and "<think>" not in last
+    is_prefilled = turns and unopened_mark(turns[-1].content)
     try:
         return cut_reasoning(turns, "prefilled" if is_prefilled else "tags")
     except ValueError:

@@ -107,6 +107,14 @@ def unknown_mark(text: str) -> str | None:
     return found[1] if found and not opening_mark(text) else None
 
 
+def unopened_mark(text: str) -> str | None:
+    """A mark that closes reasoning which the text never opened, as when a template opened it."""
+    for opens, closes in _TAGS.items():
+        if closes in text and opens not in text[: text.find(closes)]:
+            return closes
+    return None
+
+
 def _refuse_doubt(text: str, stated: Reasoning | None) -> None:
     """Raise ValueError if cutting by the tags might leave reasoning in this text."""
     if stated in (None, "tags") and (mark := unknown_mark(text)):
@@ -114,9 +122,8 @@ def _refuse_doubt(text: str, stated: Reasoning | None) -> None:
             f"the response opens with `{mark}`, reasoning whose marks rubricate cannot follow: "
             "remove it, or pass `--reasoning none` to grade it"
         )
-    for opens, closes in _TAGS.items() if stated is None else ():
-        if closes in text and opens not in text[: text.find(closes)]:
-            raise ValueError(
-                f"the response has a {closes} that nothing opened: pass `--reasoning prefilled` "
-                "if the chat template opened it, or `--reasoning tags` if it is part of the answer"
-            )
+    if stated is None and (mark := unopened_mark(text)):
+        raise ValueError(
+            f"the response has a {mark} that nothing opened: pass `--reasoning prefilled` "
+            "if the chat template opened it, or `--reasoning tags` if it is part of the answer"
+        )
