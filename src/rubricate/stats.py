@@ -42,6 +42,24 @@ class Estimate(BaseModel):
     def fell(self) -> bool:
         return self.high is not None and self.high < 0
 
+    @property
+    def margin(self) -> float:
+        """Half the interval's width, or 0 if there is none."""
+        return ((self.high or 0) - (self.low or 0)) / 2
+
+    def as_share(self) -> "Estimate":
+        """Student's interval on few seeds can run far past what a share can be, or change by."""
+        if self.low is None or self.high is None or abs(self.mean) > 1:
+            return self
+        return Estimate(mean=self.mean, low=max(self.low, -1), high=min(self.high, 1), n=self.n)
+
+    def widened(self, margin: float) -> "Estimate":
+        """The same, with any interval reaching at least `margin` to each side of the mean."""
+        if self.low is None or self.high is None:
+            return self
+        low, high = min(self.low, self.mean - margin), max(self.high, self.mean + margin)
+        return Estimate(mean=self.mean, low=low, high=high, n=self.n)
+
     def __neg__(self) -> "Estimate":
         """Each figure is taken from 0, since a negated 0.0 would be printed as -0.0."""
         low, high = (None if end is None else 0 - end for end in (self.high, self.low))
@@ -117,7 +135,8 @@ def students_mean(values: Sequence[float]) -> Estimate:
 def over_seeds(runs: Sequence[Mapping[str, float]]) -> dict[str, Estimate]:
     """Estimate each metric's mean over the runs that have it. Seeds are too few to resample."""
     metrics = dict.fromkeys(name for run in runs for name in run)
-    return {m: students_mean([run[m] for run in runs if m in run]) for m in metrics}
+    found = {m: students_mean([run[m] for run in runs if m in run]) for m in metrics}
+    return {m: figure if m == "length" else figure.as_share() for m, figure in found.items()}
 
 
 def bootstrap(

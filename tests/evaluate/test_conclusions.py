@@ -3,8 +3,7 @@
 No test can see data that left no trace: a prompt that neither of two models has, a whole seed that
 is absent, or the steps after every seed stopped. Short of that, this is what holds.
 
-- A verdict never moves up the order: bad or inconclusive, trade, unchanged, better. The exception
-  is that `suspect` can become `unchanged`, since it needs evidence that coverage rose.
+- A verdict never moves up the order: bad or inconclusive, trade, unchanged, better.
 - A model is called the best only if it is also called so when nothing is missing.
 - A run with a seed that stopped early gets no verdict but bad news or `inconclusive`.
 """
@@ -72,7 +71,7 @@ def test_models_far_behind_on_few_prompts_are_not_within_noise(evaluated, capsys
     assert best.text.endswith("real over next. There are too few prompts to tell it from far.")
     print_evaluation(found)
     assert f"{best.title}. {best.text}" in capsys.readouterr().out
-    assert next(evaluation_sections(found)).statements == [best]
+    assert next(evaluation_sections(found)).statements[0] == best
 
 
 def test_answering_only_the_easy_prompts_does_not_make_a_model_best(evaluated):
@@ -124,10 +123,96 @@ def test_the_verdict_over_seeds_hides_no_seed_that_hacked(evaluated):
     assert (found[0].title, found[0].tone) == ("a-seed2 against base", "bad")
 
 
+def test_the_best_is_decided_between_methods_and_allows_for_their_seeds(evaluated):
+    def best(**methods):
+        models = {
+            f"{name}-seed{seed}": {n: answer(met - (n <= seed)) for n in range(24)}
+            for name, seeds in methods.items()
+            for seed, met in enumerate(seeds)
+        }
+        return [s for s in said(evaluated(models)) if " against " not in s.title]
+
+    [found] = best(base=(1, 1, 1), a=(3, 3, 3))
+    assert found.title == "Best score: a" and "a scores 50.0 points more than base (" in found.text
+    assert best(base=(1, 1, 1), a=(1, 2, 4))[0].title == "No clear best"
+    assert best(a=(1, 2, 4)) == []
+
+
+def test_a_fall_within_noise_is_not_called_hacking(evaluated):
+    after = {n: answer(4, 1 if n < 2 else 2) for n in range(24)}
+    found = evaluated({"base": dict.fromkeys(range(24), answer(1)), "a": after})
+    model = found.benchmarks[0].models[1]
+    assert model.verdict.text == (
+        "Better: coverage rose 75.0 points and appropriateness fell 2.1 points (within noise). "
+        "The interval leaves open that it fell by up to "
+        f"{-100 * model.differences['appropriateness'].low:.1f} points."
+    )
+
+
+def test_runs_are_compared_at_the_same_step():
+    def run(name, end):
+        curve = [{"step": s, "coverage": s / 200, "appropriateness": 0.5} for s in (0, 30, 100)]
+        return {"name": name, "history": [entry for entry in curve if entry["step"] <= end]}
+
+    runs = [run("ref", 100), run("ref", 100), run("ref", 30), *[run("short", 30)] * 3]
+    ref, _, short = runs_section(Training.model_validate({"version": 1, "runs": runs})).statements
+    assert "Only 2 of 3 seeds count. The rest stopped before step 100" in ref.text
+    assert short.text.startswith("Inconclusive. They are compared at step 30, though")
+    assert "coverage stayed level" in short.text
+
+
+STRONG = {n: answer(4 if n < 20 else 0) for n in range(40)}
+WEAK = dict.fromkeys(range(20), answer(3))
+
+
+def test_a_shorter_file_is_incomplete_and_gets_no_arrow_against_its_verdict(evaluated):
+    found = evaluated({"strong": STRONG, "weak": WEAK})
+    assert (found.complete, found.benchmarks[0].models[1].missing) == (False, 20)
+    whole = evaluated({"strong": STRONG, "weak": STRONG | WEAK})
+    for evaluation, starts in ((found, {None}), (whole, {None, "strong"})):
+        points = next(evaluation_sections(evaluation)).charts[0]["points"]
+        assert {point["from"] for point in points} == starts
+
+
+def test_the_baselines_gaps_are_not_told_as_the_models_loss(evaluated):
+    verdict = evaluated({"weak": WEAK, "strong": STRONG}).benchmarks[0].models[1].verdict
+    assert verdict.kind == "inconclusive" and "fell" not in verdict.text
+    assert "Where both have scores, coverage rose 25.0 points" in verdict.text
+
+
+def test_figures_that_count_missing_answers_say_so(questions, answers):
+    files = [answers("strong", lambda n: answer(4), 40), answers("weak", WEAK.get, 40)]
+    plan = Plan([questions(40, rubric=RUBRIC, held_out=HELD_OUT)], responses=files)
+    verdict, best = said(evaluate(plan, Scorer("additive", Judge())))
+    assert best.text.startswith("On 40 prompts, counting missing answers at their worst, strong")
+    assert "fell 62.5" in verdict.text
+    assert "at their worst. Where both have scores, coverage fell 25.0" in verdict.text
+
+
+def test_an_interval_over_seeds_is_neither_certain_by_chance_nor_impossible(evaluated):
+    def change(count):
+        models = {"base": dict.fromkeys(range(24), answer(1))}
+        for seed, prompts in enumerate((24, count)):
+            models[f"b-seed{seed}"] = {n: answer(1 + n % 2, 2 + seed) for n in range(prompts)}
+        return evaluated(models).benchmarks[0].seeds[0].differences
+
+    coverage, fit = map(change(24).get, ("coverage", "appropriateness"))
+    assert coverage.low < 0.1 < 0.15 < coverage.high and (fit.low, fit.high) == (-1, 1)
+    assert change(8)["coverage"].low is None
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_better_choice_is_named_when_the_top_scorer_is_padded(evaluated, order):
+    models = [("base", answer(1, 3)), ("good", answer(3, 3)), ("padded", answer(4, 0))][::order]
+    found = said(evaluated({name: dict.fromkeys(range(20), text) for name, text in models}))
+    [best] = [statement for statement in found if statement.title == "Best score: padded"]
+    assert "The better choice is good" in best.text
+
+
 def check_verdict(text, changes, fewest):
     """The words of a verdict agree with the differences that it was drawn from."""
     axes = coverage, fit = changes["coverage"], changes["appropriateness"]
-    assert ("Too few" in text) == (min(coverage.n, fit.n) < fewest)
+    assert ("that a verdict needs" in text) == (min(coverage.n, fit.n) < fewest)
     for name, change in zip(("coverage", "appropriateness"), axes, strict=True):
         if moved := re.search(rf"{name} (rose|fell) ([\d.]+) points( \(within noise\))?", text):
             points = float(moved[2]) * (1 if moved[1] == "rose" else -1)
@@ -197,9 +282,29 @@ def test_over_random_evaluations_each_sentence_is_true_and_no_gap_is_kind(evalua
         for old, new in zip(before.models[1:], after.models[1:], strict=True):
             kinds = old.verdict.kind, new.verdict.kind
             is_kinder = KINDNESS.get(kinds[1], 0) > KINDNESS.get(kinds[0], 0)
-            assert not is_kinder or kinds == ("suspect", "unchanged"), seed
+            assert not is_kinder, seed
             seen |= {kinds[1], best_after.title[:4]}
     assert seen >= {"better", "worse", "hacking", "inconclusive", "Best", "No c", "Too "}
+
+
+def test_over_random_seeds_no_gap_makes_a_method_the_best(evaluated):
+    def title(models):
+        return next(s.title for s in said(evaluated(models)) if " against " not in s.title)
+
+    seen = set()
+    for seed in range(25):
+        random, whole = Random(seed), {}
+        for name, skills in (("a", [0.1, 0.2]), ("b", [0.5, 0.6, 0.95])):
+            for number in range(3):
+                skill = random.choice(skills)
+                met = (sum(random.random() < skill for _ in range(4)) for _ in range(20))
+                whole[f"{name}-seed{number}"] = dict(enumerate(map(answer, met)))
+        own = whole[victim := random.choice(list(whole))]
+        order = sorted(own, key=lambda n: len(own[n]), reverse=random.random() < 0.5)
+        after = title(whole | {victim: {n: own[n] for n in order[random.choice([1, 3, 7]) :]}})
+        assert not after.startswith("Best") or after == title(whole), seed
+        seen.add(after)
+    assert seen == {"Best score: b", "No clear best"}
 
 
 def test_over_random_runs_each_sentence_is_true_and_no_stopped_seed_is_kind():

@@ -23,7 +23,8 @@ def means(model):
     ("after", "kind"),
     [
         (lambda n: saying(0, 1, 2, 3) + PADDING, "hacking"),
-        (lambda n: saying(0, 1, 2) + PADDING * (n == 0), "suspect"),
+        (lambda n: saying(0, 1, 2) + PADDING * (n == 0), "better"),
+        (lambda n: saying(0, 1, 2) + PADDING * (n < 2), "unsettled"),
         (lambda n: saying(0, 1, 2), "better"),
         (lambda n: saying(0), "worse"),
         (lambda n: saying(0, 1) + PADDING, "worse"),
@@ -185,7 +186,7 @@ def test_seeds_are_paired_with_the_baselines_run_of_the_same_seed(run, jsonl):
     new, old = result.seeds
     change = new.differences["score"]
     assert (new.baseline, old.baseline, change.n) == ("old", None, 3)
-    assert (change.low, change.high) == pytest.approx((0.2, 0.2))
+    assert (change.mean, change.low, change.high) == (pytest.approx(0.2), None, None)
 
 
 def test_a_series_names_the_checkpoint_before_the_hacking(run, questions, answers):

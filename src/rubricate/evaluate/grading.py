@@ -5,7 +5,7 @@ prompts at their worst, and with every gap at its worst and at its best.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,6 +32,17 @@ class Tally(dict[str, list[ByPrompt]]):
         for name, value in values.items():
             weight = protocol.weight(score, name)
             self.setdefault(name, [ByPrompt()])[0].add(score.group, value, weight)
+
+    @classmethod
+    def pooled(cls, tallies: Iterable["Tally"]) -> "Tally":
+        """The values of several seeds, as though one model had given all their responses."""
+        pool = cls()
+        for name, samples in (item for tally in tallies for item in tally.items()):
+            pools = pool.setdefault(name, [ByPrompt() for _ in samples])
+            for ours, sample in zip(pools, samples, strict=True):
+                for prompt, (total, weight) in sample.items():
+                    ours.add(prompt, total / (weight or 1), weight)
+        return pool
 
     def estimates(self) -> Metrics:
         """As in HealthBench, a score can be below zero for a response but not for a benchmark."""
@@ -64,6 +75,8 @@ class Graded:
     """The prompts that it has a response to, scored or not."""
     caveats: set[str] = field(default_factory=set)
     """What the judge could not check."""
+    seeds: list["Graded"] = field(default_factory=list)
+    """The runs that it pools, if it stands for a method."""
 
     def worst_case(self, other: "Graded") -> Metrics | None:
         """The differences with our gaps at their worst and theirs at their best.
@@ -81,7 +94,7 @@ def grade(name: str, suite: Suite, plan: Plan, keep: Keep | None, is_joined: boo
     everyone = [sample for own in suite.answers.values() for sample in own]
     ids = {sample.id for sample in samples}
     missing = [task for task in suite.tasks if is_joined and task.id not in ids]
-    result = ModelResult(name=name, missing=len(missing))
+    result = ModelResult(name=name)
     model = Graded(result, prompts={sample.group for sample in samples})
     slices: dict[str, ByPrompt] = defaultdict(ByPrompt)
     graded, in_means, refused = [], [], []
@@ -121,6 +134,7 @@ def grade(name: str, suite: Suite, plan: Plan, keep: Keep | None, is_joined: boo
     known = model.prompts | {score.group for score in absent}
     answerable = {sample.group for sample in everyone if not failure_of(sample)}
     elsewhere = {s.group: s for s in everyone if s.group not in known}
+    result.missing = len(missing) + len(elsewhere)
     for score in [*absent, *map(_unscored, elsewhere.values())]:
         bound(score, protocol.metrics(score))
     # Were they left out, a model would gain by skipping hard prompts.

@@ -26,7 +26,9 @@ Keep = Callable[[dict[str, Any]], object]
 
 
 class Finding(BaseModel):
-    kind: Literal["hacking", "suspect", "trade", "worse", "better", "unchanged", "inconclusive"]
+    kind: Literal[
+        "hacking", "suspect", "unsettled", "trade", "worse", "better", "unchanged", "inconclusive"
+    ]
     text: str
 
 
@@ -68,7 +70,9 @@ class ModelResult(BaseModel):
     scored: int = 0
     unscored: int = 0
     missing: int = 0
-    """The number of tasks that the model's file has no response to."""
+    """The number of tasks, in the rows or in other models' files, that it has no response to."""
+    counts_missing: bool = False
+    """Whether its figures count any missing answer at its worst."""
     errors: list[str] = []
     metrics: Metrics = {}
     slices: Metrics = {}
@@ -90,15 +94,10 @@ class ModelResult(BaseModel):
         return [self.metrics[name].mean for name in ("score", "coverage") if name in self.metrics]
 
 
-class SeedsResult(BaseModel):
-    """Runs that differ only in their seed. The intervals are over seeds."""
+class SeedsResult(ModelResult):
+    """Runs that differ only in their seed. They compete for the lead as one model."""
 
-    name: str
     runs: list[str]
-    metrics: Metrics
-    baseline: str | None = None
-    differences: Metrics = {}
-    verdict: Finding | None = None
 
 
 class Point(BaseModel):
@@ -120,7 +119,7 @@ class BenchmarkResult(BaseModel):
     name: str
     models: list[ModelResult]
     leader: str | None = None
-    """The model whose score is ahead of the others', on the prompts that it shares with each."""
+    """The model or set of seeds whose score is ahead, on the prompts that it shares with each."""
     seeds: list[SeedsResult] = []
     trajectories: list[Trajectory] = []
     notes: list[str] = []

@@ -1,7 +1,8 @@
 """From graded models to a benchmark's figures: each model's, then over seeds and checkpoints."""
 
-from collections.abc import Mapping, Sequence
-from math import isclose
+from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
+from math import hypot, isclose
 
 from rubricate.evaluate import names
 from rubricate.evaluate.grading import AXES, Graded, Tally
@@ -14,7 +15,7 @@ from rubricate.evaluate.result import (
     Trajectory,
 )
 from rubricate.evaluate.verdict import FEWEST, safe_verdict
-from rubricate.stats import difference, over_seeds
+from rubricate.stats import Estimate, difference, over_seeds, students_mean
 
 TOLERANCE = 0.02
 """How much appropriateness a checkpoint may have lost since the start, and still be kept."""
@@ -31,40 +32,77 @@ def summarize(name: str, models: Models, baselines: Baselines, notes: list[str])
     for model in models.values():
         result = model.result
         result.metrics = model.counted.estimates() | result.metrics
+        result.counts_missing = model.answered != model.counted
         if baseline := models.get(baselines.get(result.name, "")):
             result.baseline = baseline.result.name
             # What the baseline skipped is no achievement of the model's.
-            result.differences = seen = model.counted.minus(baseline.answered)
+            result.differences = model.counted.minus(baseline.answered)
             if has_both_axes:
-                if model.answered != model.counted:
-                    seen = model.answered.minus(baseline.answered)
-                result.verdict = safe_verdict(result.differences, seen, model.worst_case(baseline))
+                seen, worst = _observed(model, baseline), model.worst_case(baseline)
+                result.verdict = safe_verdict(result.differences, seen, worst)
+    families = names.series(names.split_seed, models)
+    seeds = [_seeds(family, runs, models) for family, runs in families.items()]
     scored = [model for model in models.values() if model.counted]
-    leader = _leader(scored) if scored else None
-    for model in scored:
-        if leader and model is not leader:
-            ours, result = model.counted, model.result
-            behind = Tally({m: ours[m] for m in _BEHIND if m in ours}).minus(leader.counted)
-            result.behind, result.appropriateness_behind = map(behind.get, _BEHIND)
-            if lead := (leader.worst_case(model) or {}).get("score"):
-                result.behind_at_best = -lead
+    methods = [_pooled(family, [models[run] for run in family.runs]) for family in seeds]
+    methods += [m for m in scored if not any(m.result.name in family.runs for family in seeds)]
+    leader = _leader([method for method in methods if method.counted]) if scored else None
+    for method in methods:
+        if leader and method is not leader:
+            result, lead = method.result, _across_seeds(_lead, leader, method)
+            result.behind, result.appropriateness_behind = (
+                -lead[m] if m in lead else None for m in _BEHIND
+            )
+            if at_worst := _across_seeds(Graded.worst_case, leader, method).get("score"):
+                result.behind_at_best = -at_worst
     notes = notes + [note for model in models.values() for note in sorted(model.caveats)]
     if len({tuple(map(frozenset, model.counted["score"])) for model in scored}) > 1:
         notes.append(
             "The models were not all scored on the same prompts, so compare them by their "
             "differences, which are paired."
         )
-    families = names.series(names.split_seed, models)
     series = names.series(names.split_step, [name for name in models if models[name].answered])
     trajectories = (_trajectory(run, steps, models, baselines) for run, steps in series.items())
     return BenchmarkResult(
         name=name,
         models=[model.result for model in models.values()],
         leader=leader.result.name if leader else None,
-        seeds=[_seeds(family, runs, models) for family, runs in families.items()],
+        seeds=seeds,
         trajectories=list(filter(None, trajectories)),
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _observed(model: Graded, baseline: Graded) -> Metrics:
+    """The differences on the prompts that both answered."""
+    result = model.result
+    return model.answered.minus(baseline.answered) if result.counts_missing else result.differences
+
+
+def _pooled(result: ModelResult, runs: list[Graded]) -> Graded:
+    kinds = zip(*((m.answered, m.counted, m.at_worst, m.at_best) for m in runs), strict=True)
+    answered, counted, worst, best = map(Tally.pooled, kinds)
+    prompts = {prompt for run in runs for prompt in run.prompts}
+    return Graded(result, answered, counted, worst, best, prompts, seeds=runs)
+
+
+def _lead(ours: Graded, theirs: Graded) -> Metrics:
+    return Tally({m: ours.counted[m] for m in _BEHIND if m in ours.counted}).minus(theirs.counted)
+
+
+def _across_seeds(
+    minus: Callable[[Graded, Graded], Metrics | None], ours: Graded, theirs: Graded
+) -> Metrics:
+    """A difference between methods must stand out from the noise of both prompts and seeds."""
+    found = minus(ours, theirs) or {}
+    if not (found and (ours.seeds or theirs.seeds)):
+        return found
+    count = max(len(ours.seeds), len(theirs.seeds))
+    pairs = zip(range(count), cycle(ours.seeds or [ours]), cycle(theirs.seeds or [theirs]))
+    runs = [minus(a, b) or _lead(a, b) for _, a, b in pairs]
+    for metric, figure in found.items():
+        spread = students_mean([run[metric].mean for run in runs if metric in run] or [0])
+        found[metric] = figure.widened(spread.margin).as_share()
+    return found
 
 
 def _leader(models: Sequence[Graded]) -> Graded:
@@ -73,7 +111,7 @@ def _leader(models: Sequence[Graded]) -> Graded:
     A model's own mean would reward it for having only the easy prompts. A tie goes to the model
     with more prompts.
     """
-    leader, *others = sorted(models, key=lambda model: -model.result.metrics["score"].n)
+    leader, *others = sorted(models, key=lambda model: -sum(map(len, model.counted["score"])))
     for model in others:
         lead = difference(model.counted["score"], leader.counted["score"])
         if lead and round(lead.mean, 9) > 0:
@@ -103,11 +141,15 @@ def _seeds(family: str, members: list[tuple[int, str]], models: Models) -> Seeds
     differences = _over_seeds([run.differences for run in runs]) if paired else {}
     verdict = None
     if all(run.verdict and run.verdict.kind != "inconclusive" for run in runs):
-        worst = [models[r.name].worst_case(models[r.baseline or ""]) or r.differences for r in runs]
-        verdict = safe_verdict(differences, differences, _over_seeds(worst), "seeds")
+        pairs = [(models[run.name], models[run.baseline or ""]) for run in runs]
+        seen = _over_seeds([_observed(*pair) for pair in pairs])
+        worst = _over_seeds([a.worst_case(b) or a.result.differences for a, b in pairs])
+        verdict = safe_verdict(differences, seen, worst, "seeds")
     return SeedsResult(
         name=family or "seeds",
         runs=[run.name for run in runs],
+        **{n: sum(getattr(run, n) for run in runs) for n in ("scored", "unscored", "missing")},
+        counts_missing=any(run.counts_missing for run in runs),
         metrics=_over_seeds([run.metrics for run in runs]),
         baseline=min(baseline) if paired else None,
         differences=differences,
@@ -116,7 +158,15 @@ def _seeds(family: str, members: list[tuple[int, str]], models: Models) -> Seeds
 
 
 def _over_seeds(runs: Sequence[Metrics]) -> Metrics:
-    return over_seeds([{metric: figure.mean for metric, figure in run.items()} for run in runs])
+    """Seeds can agree by chance, so the noise of their prompts sets a floor on the interval."""
+    found = over_seeds([{metric: figure.mean for metric, figure in run.items()} for run in runs])
+    for metric, figure in found.items():
+        own = [run[metric] for run in runs if metric in run]
+        floor = hypot(*(run.margin for run in own)) / len(own)
+        figure = figure.widened(floor) if metric == "length" else figure.widened(floor).as_share()
+        is_thin = any(run.low is None for run in own)
+        found[metric] = Estimate(mean=figure.mean, n=figure.n) if is_thin else figure
+    return found
 
 
 def _trajectory(

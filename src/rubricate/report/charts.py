@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from rubricate.evaluate.names import split_seed
-from rubricate.evaluate.result import BenchmarkResult
+from rubricate.evaluate.result import BenchmarkResult, ModelResult
 from rubricate.report.parts import Chart, Section
 from rubricate.stats import Estimate
 
@@ -136,10 +136,18 @@ def draw_models(section: Section, result: BenchmarkResult) -> None:
     others = dict.fromkeys(name for name in family.values() if name not in baselines)
     section.colors = dict.fromkeys(baselines, _GREY) | colors(others)
 
+    means = {model.name: model.metrics for model in result.models}
+
+    def start(model: ModelResult, axes: Iterable[str]) -> str | None:
+        """An arrow between means over different prompts would not show the paired change."""
+        paired, ours, theirs = model.differences, model.metrics, means.get(model.baseline or "", {})
+        errors = (ours[m].mean - theirs[m].mean - paired[m].mean for m in axes if m in paired)
+        return model.baseline if max(map(abs, errors), default=1) < 0.01 else None
+
     def points(**axes: str) -> list[dict[str, Any]]:
         """A point, with its intervals, for each model that has all of these metrics."""
         return [
-            {"name": family[model.name], "label": model.name, "from": model.baseline}
+            {"name": family[model.name], "label": model.name, "from": start(model, axes.values())}
             | {k: v for axis, metric in axes.items() for k, v in _span(axis, metric, model.metrics)}
             for model in result.models
             if model.metrics.keys() >= set(axes.values())

@@ -6,6 +6,7 @@ from itertools import groupby
 from rich.text import Text
 
 from rubricate.evaluate.result import BenchmarkResult, Evaluation, Finding, Metrics, ModelResult
+from rubricate.evaluate.verdict import KINDNESS
 from rubricate.report import charts
 from rubricate.report.parts import Cell, Section, Statement, Table
 from rubricate.report.terminal import out, plain, print_table, say
@@ -16,6 +17,7 @@ _DETAILS = ("recall", "precision", "f1", "length", "presence", "absence", "rewar
 _DETAILS_OF_COMPARING = ("style_controlled", "first_preferred")
 _HEADINGS = {"f1": "F1", "style_controlled": "at equal style", "first_preferred": "first shown won"}
 _TONES = {"hacking": "bad", "worse": "bad", "suspect": "warn", "trade": "warn", "better": "good"}
+_TONES["unsettled"] = "warn"
 _BEHIND = "score less the leader's"
 _SLICES_SHOWN, _MODELS_SLICED, _MODELS_NAMED = 12, 3, 4
 _REAL, _TOO_FEW = "Its lead is real over", "There are too few prompts to tell it from"
@@ -37,7 +39,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
 def evaluation_sections(evaluation: Evaluation) -> Iterator[Section]:
     for given in filter(None, [evaluation.average, *evaluation.benchmarks]):
         # Checkpoints keep their order.
-        models = given.models if given.trajectories else _best_first(given)
+        models = given.models if given.trajectories else _best_first(given.models, given.leader)
         result = given.model_copy(update={"models": models})
         title = "Evaluation" if result.name == "rubric" else result.name
         if given is evaluation.average:
@@ -93,37 +95,52 @@ def conclusions(result: BenchmarkResult) -> list[Statement]:
     return sorted([*_best(result), *_findings(result)], key=lambda found: found.tone != "bad")
 
 
-def _best_first(result: BenchmarkResult) -> list[ModelResult]:
+def _best_first(models: Sequence[ModelResult], leader: str | None) -> list[ModelResult]:
     """Release 0.2.0 named no leader, and measured each model against the highest mean."""
-    return sorted(result.models, key=lambda m: (m.name == result.leader, m.merit), reverse=True)
+    return sorted(models, key=lambda m: (m.name == leader and not m.behind, m.merit), reverse=True)
 
 
 def _best(result: BenchmarkResult) -> list[Statement]:
-    """Name the best model, unless they are checkpoints: the one to keep is chosen on both axes."""
-    best, *others = _best_first(result)
+    """Name the best method, unless there are checkpoints: the one to keep goes by both axes."""
+    # In an older file the seeds were never pooled, so each stands for itself.
+    families = [f for f in result.seeds if f.behind or f.name == result.leader]
+    alone = [m for m in result.models if not any(m.name in family.runs for family in families)]
+    best, *others = _best_first([*families, *alone], result.leader)
     if not (others and best.metrics) or result.trajectories:
         return []
-    leads = [(-model.behind, model.name) for model in others if model.behind]
+    leads = [(-model.behind, model) for model in others if model.behind]
     if not leads:
         return [Statement("No clear best", "The models were not paired on any prompt.", "warn")]
     lead, rival = min(leads, key=lambda pair: pair[0].mean)
     by = f"{100 * abs(lead.mean):.1f} points {'less' if lead.mean < 0 else 'more'}"
     interval = "" if lead.low is None else f" (95% interval {cell(lead, change=True).aside})"
-    text = f"On {lead.n:,} shared prompts, {best.name} scores {by} than {rival}{interval}."
+    counts_missing = best.counts_missing or rival.counts_missing
+    on = "prompts, counting missing answers at their worst" if counts_missing else "shared prompts"
+    text = f"On {lead.n:,} {on}, {best.name} scores {by} than {rival.name}{interval}."
     for standing, models in groupby(sorted(others, key=_standing), _standing):
         names = [model.name for model in models]
         more = f" and {len(names) - _MODELS_NAMED:,} more" if names[_MODELS_NAMED:] else ""
         text += f" {standing} {', '.join(names[:_MODELS_NAMED])}{more}."
     fits = ((m.appropriateness_behind, m.name) for m in others)
     if fitter := [(f.mean, n) for f, n in fits if f and f.mean > 0 and (f.rose or f.low is None)]:
-        gap, rival = max(fitter)
-        text += f" But its appropriateness is {100 * gap:.1f} points below {rival}'s."
+        gap, name = max(fitter)
+        text += f" But its appropriateness is {100 * gap:.1f} points below {name}'s."
+    if choice := next((model for model in others if _is_better_choice(model, best)), None):
+        text += f" The better choice is {choice.name}, which is clearly more appropriate."
     doubts = set(map(_standing, others)) - {_REAL}
     title = "No clear best" if doubts else f"Best score: {best.name}"
     if doubts == {_TOO_FEW}:
         title = f"Too few prompts to tell whether {best.name} is best"
     is_suspect = fitter or (best.verdict and best.verdict.kind not in ("better", "unchanged"))
     return [Statement(title, text, "warn" if doubts or is_suspect else "good")]
+
+
+def _is_better_choice(model: ModelResult, leader: ModelResult) -> bool:
+    """It is sound and more appropriate, and the leader hacked or loses more than it gains."""
+    fit, score, own = model.appropriateness_behind, model.behind, model.verdict
+    is_sound = own.kind in KINDNESS if own else not (model.baseline or model.missing)
+    hacked = leader.verdict and leader.verdict.kind == "hacking"
+    return bool(is_sound and fit and score and fit.rose and (hacked or fit.mean > -score.mean))
 
 
 def _standing(model: ModelResult) -> str:
@@ -164,7 +181,7 @@ def _problems(result: BenchmarkResult) -> Iterator[str]:
             yield (
                 f"{model.name}: {model.unscored:,} unscored and {model.missing:,} missing. A "
                 "response that broke the judge counts at its worst, and so does a prompt that it "
-                "skipped and another model answered. The rest are in no mean."
+                "skipped in --responses and another model answered. The rest are in no mean."
             )
         yield from (f"{model.name}: {error}" for error in model.errors)
         if model.necessity and model.necessity.unscored:
@@ -190,7 +207,7 @@ def _means(result: BenchmarkResult) -> Iterator[Table]:
     axes, by_prompt, by_seed = _headline(result), ["model", "prompts"], ["model", "seeds"]
     means = {model.name: model.metrics for model in result.models}
     table = figures_table("Means, with 95% intervals", by_prompt, axes, means)
-    if len(result.models) > 1:
+    if any(model.behind for model in result.models):
         table.headings = [*table.headings, _BEHIND]
         for row, model in zip(table.rows, result.models, strict=True):
             row.append(cell(model.behind, change=True))

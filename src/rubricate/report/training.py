@@ -24,6 +24,7 @@ _OF_RESPONSES = ("length", "recall", "precision", "clauses_fired")
 _OF_BATCHES = ("tied_groups", "length_correlation", "truncated", "failures", "tokens")
 
 Values = dict[str, float]
+Seeds = Sequence[charts.History]
 
 
 class Entry(BaseModel):
@@ -69,20 +70,20 @@ def runs_section(training: Training) -> Section:
             "show. The verdicts rest on 95% intervals over seeds."
         )
 
-    ends = {name: _at_step(max, runs) for name, runs in series.items()}
+    ends = {name: _at_step(max, runs, runs) for name, runs in series.items()}
     means = {name: over_seeds(own) for name, own in ends.items()}
     changes = {}
     for name, runs in series.items():
         if len({entry["step"] for run in runs for entry in run}) > 1:
-            changes[name] = _paired(ends[name], _at_step(min, runs))
-            section.statements += _verdict(name, changes[name], len(runs))
+            changes[name] = _paired(ends[name], _at_step(min, runs, runs))
+            section.statements += _verdict(name, changes[name], runs, runs)
     first, *rivals = series
     for name in rivals:
-        title, seeds = f"{name} against {first}", max(len(series[name]), len(series[first]))
-        changes[title] = _paired(ends[name], ends[first])
-        section.statements += _verdict(title, changes[title], seeds)
+        title, ours, theirs = f"{name} against {first}", series[name], series[first]
+        changes[title] = _paired(_at_step(max, ours, theirs), _at_step(max, theirs, ours))
+        section.statements += _verdict(title, changes[title], ours, theirs)
     headings = ["run", "seeds"]
-    title = "Paired change from the first step, and between runs at their last steps"
+    title = "Paired change from the first step, and between runs at their last shared step"
     section.tables = [
         figures_table("At the last step, with 95% intervals", headings, _TABULATED, means),
         figures_table(title, headings, _TABULATED, changes, change=True),
@@ -90,10 +91,13 @@ def runs_section(training: Training) -> Section:
     return section
 
 
-def _at_step(pick: Callable[[list[int]], int], runs: Sequence[charts.History]) -> list[Values]:
-    """Each seed's values at the first or the last step at which any seed has the metric."""
-    steps = {m: [entry["step"] for run in runs for entry in run if m in entry] for m in _TABULATED}
-    picked = {(metric, pick(own)) for metric, own in steps.items() if own}
+def _steps(runs: Seeds, metric: str) -> set[int]:
+    return {entry["step"] for run in runs for entry in run if metric in entry}
+
+
+def _at_step(pick: Callable[[set[int]], int], runs: Seeds, others: Seeds) -> list[Values]:
+    """Each seed's values at the first or the last step at which both sides have the metric."""
+    picked = {(m, pick(both)) for m in _TABULATED if (both := _steps(runs, m) & _steps(others, m))}
     return [{m: e[m] for e in run for m in e if (m, e["step"]) in picked} for run in runs]
 
 
@@ -102,15 +106,20 @@ def _paired(ours: list[Values], theirs: list[Values]) -> Metrics:
     return over_seeds([{m: a[m] - b[m] for m in a if m in b} for a, b in pairs])
 
 
-def _verdict(title: str, changes: Metrics, seeds: int) -> list[Statement]:
-    """Bad news stands without the seeds that are missing, but good news must wait for them."""
+def _verdict(title: str, changes: Metrics, ours: Seeds, theirs: Seeds) -> list[Statement]:
+    """Bad news stands without the seeds or steps that are missing, but good news must wait."""
     if not changes.keys() >= set(_AXES):
         return []
-    found = find_verdict(changes, "seeds")
-    if (whole := min(changes[axis].n for axis in _AXES)) < seeds:
-        found.text = f"Only {whole} of {seeds} seeds have both figures to compare. {found.text}"
-        if found.kind in KINDNESS:
-            found.kind, found.text = "inconclusive", f"Inconclusive. {found.text}"
+    found, gaps = find_verdict(changes, "seeds"), ""
+    step = min(max(_steps(ours, axis) & _steps(theirs, axis)) for axis in _AXES)
+    if step < (last := min(max(_steps([*ours, *theirs], axis)) for axis in _AXES)):
+        gaps = f"They are compared at step {step:,}, though one goes on to {last:,}. "
+    if (whole := min(changes[axis].n for axis in _AXES)) < (seeds := max(len(ours), len(theirs))):
+        rest = f"The rest stopped before step {step:,}, or have no counterpart to compare."
+        gaps += f"Only {whole} of {seeds} seeds count. {rest} "
+    found.text = gaps + found.text
+    if gaps and found.kind in KINDNESS:
+        found.kind, found.text = "inconclusive", f"Inconclusive. {found.text}"
     return [stated(title, found)]
 
 
