@@ -13,6 +13,7 @@ demo: $(VENV)/.local
 	@$(BIN)/python examples/demo.py build/demo.jsonl $(BIN)/rubricate
 
 test: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src  # Many tests start Python, which may not write bytecode.
 	$(BIN)/pytest -q
 
 test-verl: $(VERL_VENV)/.dev
