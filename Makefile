@@ -14,7 +14,7 @@ demo: $(VENV)/.local
 
 test: $(VENV)/.dev
 	$(BIN)/python -m compileall -q src  # Many tests start Python, which may not write bytecode.
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-verl: $(VERL_VENV)/.dev
 	$(VERL_VENV)/bin/python -c "import verl"  # The tests would skip without it.

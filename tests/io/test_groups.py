@@ -1,5 +1,6 @@
 """Rows are compared only if they share a prompt and a whole rubric, wherever they stand."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,19 +29,24 @@ CRITERIA = [
 ]
 
 
+@pytest.fixture(scope="module")
+def census():
+    """One scorer serves every example, since each new one starts a process for its checks."""
+    return Scorer(Census(), "rules")
+
+
 @given(
     st.lists(
         st.tuples(st.sampled_from("AB"), st.sampled_from(CRITERIA), st.sampled_from([None, 1]))
     )
 )
-def test_scattered_groups_are_scored_whole_and_come_back_in_order(kinds):
+def test_scattered_groups_are_scored_whole_and_come_back_in_order(census, kinds):
     rows = [
         {"id": n, "prompt": prompt, "response": "a", "rubric": [{"criterion": "Is right.", **how}]}
         | {"group": group}
         for n, (prompt, how, group) in enumerate(kinds)
     ]
-    scorer = Scorer(Census(), "rules")
-    for scores in (scorer.stream(rows), scorer.score(rows)):
+    for scores in (census.stream(rows), census.score(rows)):
         for n, (score, row) in enumerate(zip(scores, rows, strict=True)):
             together = [other for other, kind in enumerate(kinds) if kind == kinds[n]]
             assert (score.id, score.notes) == (n, [str(together), str({"rubric": row["rubric"]})])

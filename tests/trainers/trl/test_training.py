@@ -69,7 +69,8 @@ def test_a_run_in_which_every_group_ties_says_so(small, jsonl, caplog):
     data = jsonl([row(rubric=never)] * 2, "never.jsonl")
     training.train(small("grpo.max_steps=1", f"data={data}", f"output={data}.run"), scorer)
     assert "nothing to learn from" in caplog.text
-    assert "a higher grpo.temperature, or harder prompts" in caplog.text
+    assert "raise grpo.max_completion_length" in caplog.text
+    assert "a higher grpo.temperature, or harder or easier prompts" in caplog.text
 
 
 def test_a_judge_that_refuses_stops_the_run_before_the_policy_loads(small, serve, jsonl):
