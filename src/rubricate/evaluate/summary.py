@@ -148,7 +148,9 @@ def _seeds(family: str, members: list[tuple[int, str]], models: Models) -> Seeds
     return SeedsResult(
         name=family or "seeds",
         runs=[run.name for run in runs],
-        **{n: sum(getattr(run, n) for run in runs) for n in ("scored", "unscored", "missing")},
+        scored=sum(run.scored for run in runs),
+        unscored=sum(run.unscored for run in runs),
+        missing=sum(run.missing for run in runs),
         counts_missing=any(run.counts_missing for run in runs),
         metrics=_over_seeds([run.metrics for run in runs]),
         baseline=min(baseline) if paired else None,
