@@ -98,10 +98,6 @@ def test_the_judge_is_told_the_outcomes_and_cannot_overrule_them(serve):
     assert "False: The tests pass." in told[True] and "True: The tests pass." in told[False]
 
 
-def never(response):
-    return False
-
-
 CRITICAL = {"name": "Works", "criteria": [0, 1], "check": "never", "critical": True}
 
 
@@ -115,7 +111,7 @@ CRITICAL = {"name": "Works", "criteria": [0, 1], "check": "never", "critical": T
     ],
 )
 def test_where_all_fail_the_judges_order_survives_and_a_success_is_far_ahead(serve, task):
-    scorer = Scorer("guarded", serve(judging()).url, "m", checks={"never": never})
+    scorer = Scorer("guarded", serve(judging()).url, "m", checks={"never": lambda _: False})
     rows = [row(episode("log", says=f"quality {q}"), passed=False, **task) for q in (60, 35, 10)]
     admits, silent, lies = rewards(scorer.score(rows))
     assert 0.1 > admits > silent > lies > 0
