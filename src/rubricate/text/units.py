@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import regex
@@ -40,6 +41,7 @@ _STRETCH = 200
 """So many characters with no letter or digit are not layout."""
 _TRIES_AT_JSON = 50
 
+_LINE = re.compile(".+")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)]\s+)?(\*\*|__)[^*_]*[^*_.!?。！？]\1$")
 _LEAD_IN_ENDINGS = tuple(colon + mark for colon in ":：" for mark in ("", "*", "**", "_", "__"))
 _TABLE_ROW = re.compile(r"(?m)^\|.*")
@@ -48,11 +50,15 @@ _FENCE = re.compile(r"(?:`{3,}|~{3,}) ?[\w+#.-]{0,20}|\$\$|\\[\[\]]")
 _OPENS_JSON = re.compile(r'\{\s*(?:"|$)|\[\s*(?:["\[{]|-?\d+\s*,|$)')
 _RECORD_END = re.compile(r'"(?:[^"\\]|\\.)*"|([\]}]\s*,)')
 _CONTENT = regex.compile(r"[\p{L}\p{N}]|(?![\x00-\x7f])\p{S}")
-_LETTERS = regex.compile(r"[\p{L}\p{M}\p{N}\p{So}]+")  # Emoji and circled letters are symbols.
+_LETTER = regex.compile(r"[\p{L}\p{M}\p{N}\p{So}]")  # Emoji and circled letters are symbols.
 _CLUTTER = regex.compile(rf"(?<![^\p{{L}}\p{{N}}])[^\p{{L}}\p{{N}}]{{{_STRETCH},}}")
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]+")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|[-+<>=≤≥±]")
-_ASCII_LAYOUT = bytes(code for code in range(128) if not chr(code).isalnum())
+_ASCII_WORD = re.compile(r"[a-z0-9]+|[-+<>=]")
+"""A faster `_WORD`, for casefolded ASCII."""
+_ASCII = bytes(range(128))
+_ALNUM_AS_ONE = bytes(bytes([code]).isalnum() for code in range(256))
+_ASCII_LAYOUT = bytes(code for code in _ASCII if not chr(code).isalnum())
 _JSON = json.JSONDecoder()
 BULLET = re.compile(r"(?:[-*+>•]\s+|\d{1,3}[.)]\s+)+")
 _AT_ONCE = 5000
@@ -174,6 +180,8 @@ def _is_lead_in(text: str) -> bool:
 def _in_parts(unit: Unit, by: str) -> list[Unit]:
     """Split a long unit at the ends of its clauses, except where that would leave a scrap."""
     longest, shortest = _SPLITS["clause" if unit.kind == "code" else by]
+    if len(unit.text) <= longest and unit.text.isascii():
+        return [unit]
     clause_ends = list(_clause_ends(unit.text))
     if len(clause_ends) == 1 or (left := size(unit.text)) <= longest:
         return [unit]
@@ -242,16 +250,27 @@ def width(text: str) -> int:
     return len(text) + 2 * sum(map(len, _WIDE.findall(text)))
 
 
+@lru_cache(maxsize=2048)  # A unit is measured when it is split, labelled and charged.
 def size(text: str) -> int:
     """The width of its letters and digits, which no layout changes."""
-    text = _without_bullet(text)
+    if not text[:1].isalpha():
+        text = _without_bullet(text)
+    kept = text.encode(errors="ignore").translate(None, _ASCII_LAYOUT)
     if text.isascii():
-        return len(text.encode().translate(None, _ASCII_LAYOUT))
-    return width("".join(_LETTERS.findall(text)))
+        return len(kept)
+    others = kept.translate(None, _ASCII)
+    return len(kept) - len(others) + sum(map(_size_of, others.decode()))
+
+
+@lru_cache(maxsize=8192)
+def _size_of(character: str) -> int:
+    return width(character) if _LETTER.match(character) else 0
 
 
 def clutter(response: str) -> int:
     """The length of stretches with no letter or digit that are too long to be layout."""
+    if bytes(_STRETCH) not in response.encode(errors="replace").translate(_ALNUM_AS_ONE):
+        return 0
     cells = (cell for row in _TABLE_ROW.findall(response) for cell in row.split("|"))
     if widest := max((len(cell.strip(" :-")) for cell in cells), default=0):
         # Spaces and dashes that align a column are layout, up to the width of the widest cell.
@@ -271,7 +290,8 @@ def verbatim_repeats(units: list[Unit]) -> set[int]:
     for index, unit in enumerate(units):
         if unit.kind in ("markup", "code"):
             continue
-        words = tuple(_WORD.findall(_without_bullet(unit.text).casefold()))
+        text = _without_bullet(unit.text).casefold()
+        words = tuple((_ASCII_WORD if text.isascii() else _WORD).findall(text))
         if words in seen:
             repeats.add(index)
         seen.add(words)
@@ -280,5 +300,8 @@ def verbatim_repeats(units: list[Unit]) -> set[int]:
 
 def says_nothing(response: str) -> bool:
     """Whether the response looks empty: blank, bare punctuation, or lead-ins such as "Answer:"."""
-    lines = filter(_CONTENT.search, map(str.strip, response.splitlines()))
-    return all(_is_lead_in(line) and len(split_units(line)) == 1 for line in lines)
+    lines = (line for found in _LINE.finditer(response) for line in found[0].splitlines())
+    for line in map(str.strip, lines):
+        if _CONTENT.search(line) and not (_is_lead_in(line) and len(split_units(line)) == 1):
+            return False
+    return True
