@@ -4,6 +4,7 @@ A command imports what it needs when it runs, so that --help is quick.
 """
 
 import functools
+import gc
 import inspect
 import signal
 import sys
@@ -107,6 +108,9 @@ def _root(
 def main() -> None:
     # A scheduler's SIGTERM then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Collecting at the usual pace takes a third of a large run. A trainer's garbage holds tensors.
+    if sys.argv[1:2] != ["train"]:
+        gc.set_threshold(50_000)
     try:
         app()
     except RubricateError as error:

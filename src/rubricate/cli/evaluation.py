@@ -1,6 +1,5 @@
 """The commands that find out what training did."""
 
-import gc
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -110,8 +109,6 @@ def eval(
     from rubricate.report import terminal
     from rubricate.report.evaluation import print_evaluation
 
-    # All the samples stay in memory. Collecting at the usual pace would take a third of the time.
-    gc.set_threshold(50_000)
     given = {name: value for name, value in vars(asked).items() if value is not None}
     given |= {"layout": reading.layout(), "timeout": flags.timeout, "dry_run": flags.rehearsal}
     plan = Plan(**given, progress=terminal.progress)
